@@ -1,0 +1,22 @@
+# Every key, with its default. `das COMMAND --help` says which keys a command takes, and what they do.
+defaults:
+  - spine: standard
+  - _self_
+
+product: pl94_persons
+estimator: null
+solver: null
+release: null
+format: null
+
+input: {path: null}
+output: {path: null}
+work: {path: null}
+given: {release: null}
+budget: {mechanism: null, rho: null, epsilon: null, delta: null}
+noise: {test_seed: null}
+spark: {master: "local[*]", driver_memory: 3g, blocks_per_task: null}
+
+scale: "0.01"
+seed: 1
+states: null

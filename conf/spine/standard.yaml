@@ -1,0 +1,3 @@
+# The tabulation hierarchy itself.
+name: standard
+follow: []

@@ -1,0 +1,133 @@
+"""Settings: `key=value` overrides composed by Hydra, and the plan that they describe."""
+
+import re
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import Any
+
+from hydra import compose, initialize_config_dir
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.errors import HydraException
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from das.errors import BadInput, suggest
+from das.model.budget import GAUSSIAN, MECHANISMS
+from das.model.document import Node, read_yaml
+from das.model.plan import Plan
+from das.model.product_yaml import parse_product
+from das.model.spine import SpineRule
+from das.store.files import read_file
+
+_PACKAGE = Path(__file__).parent
+CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
+_GROUPS = ("spine",)
+_LISTS = ("spine.follow", "release")
+
+
+def presets(group: str) -> list[str]:
+    return sorted(path.stem for path in (CONF / group).glob("*.yaml"))
+
+
+def load_settings(command: str, keys: Collection[str], overrides: Sequence[str]) -> Node:
+    """Every value comes back as text, so that `0.1` stays exact and `06` keeps its zero."""
+    pairs = {}
+    for override in overrides:
+        key, equals, value = override.partition("=")
+        key = key.lstrip("+")
+        if not equals:
+            raise BadInput(f"{override!r} is not of the form key=value. See `das {command} --help`.")
+        if key not in keys:
+            raise BadInput(f"`das {command}` has no key {key}. {suggest(key, keys)}")
+        pairs[key] = value
+    outer = GlobalHydra.instance().hydra  # the calling program may be using Hydra itself
+    GlobalHydra.instance().clear()
+    try:
+        with initialize_config_dir(str(CONF), version_base="1.3"):
+            composed = compose("config", [_override(key, value) for key, value in pairs.items()])
+    except (HydraException, OmegaConfBaseException) as error:
+        raise BadInput(f"The overrides cannot be read: {str(error).splitlines()[0]}. Check their quotes.") from None
+    finally:
+        GlobalHydra.instance().hydra = outer
+    return Node(_as_text(OmegaConf.to_container(composed)))
+
+
+def _override(key: str, value: str) -> str:
+    """Quote the value, or Hydra would take the commas and equals signs of a path for its own syntax."""
+    if key in _GROUPS:
+        return f"{key}={Node(value, key).choice(*presets(key))}"
+    if key in _LISTS and re.fullmatch(r"\[.*\]", value):
+        return f"{key}=[{','.join(_quoted(item.strip()) for item in value[1:-1].split(',') if item.strip())}]"
+    return f"{key}={_quoted(value)}"
+
+
+def _quoted(value: str) -> str:
+    is_quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "'\""
+    return QuotedString(value[1:-1] if is_quoted else value, Quote.single).with_quotes()
+
+
+def _as_text(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _as_text(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_as_text(item) for item in value]
+    return None if value is None else str(value)
+
+
+def setting(settings: Node, key: str) -> Node:
+    for name in key.split("."):
+        settings = settings.get(name)
+    return settings
+
+
+def optional(settings: Node, key: str) -> str | None:
+    node = setting(settings, key)
+    return node.text() if node else None
+
+
+def required(settings: Node, key: str) -> str:
+    value = optional(settings, key)
+    if value is None:
+        raise BadInput(f"{key} is required. Add {key}=... to the command.")
+    return value
+
+
+def product_document(name: str, depth: int = 0) -> dict[str, Any]:
+    """A preset or a user's file. Its sections replace, whole, those of any product that it `extends`."""
+    if name in presets("product"):
+        data = (CONF / "product" / f"{name}.yaml").read_bytes()
+    elif name.endswith((".yaml", ".yml")) or "/" in name:
+        data = read_file(name, "product")
+    else:
+        raise BadInput(f"product: there is no preset {name}. {suggest(name, presets('product'))} Or name a .yaml file.")
+    document = read_yaml(data, name)
+    base = Node(document.pop("extends", None), "extends", name)
+    if not base:
+        return document
+    if depth > 8:
+        base.fail("products extend each other in a circle. Break it.")
+    beside = base.text() not in presets("product") and "/" not in base.text() and "/" in name
+    return product_document(f"{name.rpartition('/')[0]}/{base.value}" if beside else base.value, depth + 1) | document
+
+
+def plan_of(settings: Node) -> Plan:
+    name = required(settings, "product")
+    document = product_document(name)
+    document["budget"] = _with_overrides(Node(document, source=name)["budget"], settings["budget"])
+    seeded = ("its noise comes from a test seed",) if setting(settings, "noise.test_seed") else ()
+    spine = SpineRule(required(settings, "spine.name"), tuple(c.upper() for c in setting(settings, "spine.follow").texts()))
+    return Plan(parse_product(document, name), document, spine, None, seeded)
+
+
+def _with_overrides(budget: Node, overrides: Node) -> dict[str, Any]:
+    """The product's budget section. Numbers are put in lowest terms, so that 0.5 and 1/2 are one plan."""
+    mechanism = budget.get("mechanism", GAUSSIAN).choice(*MECHANISMS)
+    nodes = dict(budget.items())
+    if overrides.get("mechanism") and overrides["mechanism"].choice(*MECHANISMS) != mechanism:
+        mechanism = overrides["mechanism"].text()
+        nodes = {key: node for key, node in nodes.items() if key not in ("rho", "epsilon")}
+    nodes |= {key: node for key, node in overrides.items() if node}
+    numbers = {key: str(nodes[key].positive()) for key in ("rho", "epsilon", "delta") if key in nodes}
+    rest = {key: node.value for key, node in nodes.items() if key not in numbers and key != "mechanism"}
+    return {"mechanism": mechanism, **numbers, **rest}

@@ -1,0 +1,31 @@
+"""Expected failures. Each message gives the cause and the remedy, and never a value from confidential input."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class DasError(Exception):
+    """A failure that the user can act on."""
+
+    exit_status = 1
+
+
+class BadInput(DasError):
+    """Bad configuration or input, found before any noise is drawn."""
+
+    exit_status = 2
+
+
+class LedgerRefusal(DasError):
+    """The budget ledger does not allow this noise."""
+
+    exit_status = 3
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """The remedy for a name that is not among `known`."""
+    known = list(known)
+    close = get_close_matches(word, known, n=1, cutoff=0.75)
+    if close:
+        return f"Did you mean {close[0]}?"
+    return f"Choose from: {', '.join(known[:40])}{', ...' if len(known) > 40 else ''}."

@@ -1,0 +1,1 @@
+"""Estimation from noisy measurements: arrays in, arrays out. Publishable side."""

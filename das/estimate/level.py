@@ -1,0 +1,100 @@
+"""One step down the tree: every family between some parents and their children."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from das.estimate.family import Solver, Totals, solve_family
+from das.estimate.measurements import Measurements, own_objective
+from das.estimate.problem import Constraints, Objective
+from das.model.arrays import Histograms, Ints, histograms
+from das.model.bounds import Bounds
+from das.model.product import Product
+from das.model.tree import Geounits
+
+# What an estimator knows of one family: given its children's rows, the parent's cells and the constraints.
+Evidence = Callable[[slice, Ints, Constraints], tuple[Objective, Totals | None]]
+_NONE = np.zeros(0, np.int64)
+
+
+@dataclass(frozen=True)
+class Cells:
+    """A product's partitions of the cells, as arrays."""
+
+    answers: Ints  # by query, then cell
+    sizes: Ints
+    types: Ints
+    nesting: Ints  # finest first
+    total_query: int  # -1 if there is none
+
+
+@lru_cache(maxsize=4)
+def cells_of(product: Product) -> Cells:
+    sizes = [query.size for query in product.queries]
+    nesting = [product.answers(query) for query in reversed(product.nesting)]
+    return Cells(
+        np.stack([product.answers(query) for query in product.queries]),
+        np.array(sizes),
+        product.answers(product.types).astype(np.int64),
+        np.array(nesting, np.int64).reshape(len(nesting), product.schema.size),
+        sizes.index(1) if 1 in sizes else -1,
+    )
+
+
+def own_evidence(product: Product, level: int, measured: Measurements) -> Evidence:
+    """TopDown's evidence: each child's own measurements."""
+    cells = cells_of(product)
+    total = cells.total_query
+    totals_first = level in product.totals_first and total >= 0 and product.budget.query_shares[level][total] > 0
+    skip = total if totals_first and product.schema.size > 1 else -1
+
+    def evidence(rows: slice, present: Ints, constraints: Constraints) -> tuple[Objective, Totals | None]:
+        family = measured.of(rows)
+        objective = own_objective(family, cells.answers, cells.sizes, present, skip)
+        if not totals_first:
+            return objective, None
+        return objective, Totals(family.values[family.offsets[:, total]].astype(float), family.weights[:, total])
+
+    return evidence
+
+
+def solve_level(
+    product: Product, parents: Histograms | None, children: Geounits, bounds: Bounds, evidence: Evidence, solver: Solver
+) -> tuple[Histograms, Counter[str]]:
+    """The children's histograms, and a count of the families solved. Without `parents`, the child is the root."""
+    cells = cells_of(product)
+    starts = children.family_starts(1 if parents is None else parents.shape[0])
+    entries: list[tuple[Ints, Ints, Ints]] = [(_NONE, _NONE, _NONE)]
+    tally: Counter[str] = Counter()
+    for family, (start, stop) in enumerate(zip(starts.tolist(), starts[1:].tolist())):
+        if parents is None:
+            present, counts = np.flatnonzero(product.possible_cells() & (bounds.upper[0, cells.types] > 0)), _NONE
+        else:
+            span = slice(parents.indptr[family], parents.indptr[family + 1])
+            present, counts = parents.indices[span].astype(np.int64), parents.data[span]
+        if not len(present):
+            continue
+        if len(counts) and stop - start == 1:
+            entries.append((np.full(len(present), start), present, counts))
+            continue
+        rows = slice(start, stop)
+        constraints = _constraints(counts, cells.types[present], children, bounds, rows)
+        objective, totals = evidence(rows, present, constraints)
+        whole, fell_back = solve_family(solver, objective, constraints, cells.nesting.take(present, 1), totals)
+        cell, child = np.nonzero(whole)
+        entries.append((start + child, present[cell], whole[cell, child]))
+        tally.update(families=1, fallbacks=int(fell_back))
+    geounit, cell, count = (np.concatenate(part) for part in zip(*entries))
+    return histograms(geounit, cell, count, (len(children), product.schema.size)), tally
+
+
+def _constraints(parent: Ints, types: Ints, children: Geounits, bounds: Bounds, rows: slice) -> Constraints:
+    groups = totals = _NONE
+    if children.totals[rows.start] >= 0:
+        _, first, groups = np.unique(children.areas[rows], return_index=True, return_inverse=True)
+        totals = children.totals[rows][first]
+    lower, upper = (np.array(side[rows].T, order="C") for side in (bounds.lower, bounds.upper))
+    return Constraints(parent, types, lower, upper, groups, totals, bounds.areas.binding(rows.start, rows.stop))

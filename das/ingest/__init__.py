@@ -1,0 +1,1 @@
+"""Reading and checking confidential input. Confidential side."""

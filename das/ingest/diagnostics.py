@@ -1,0 +1,61 @@
+"""Whatever names confidential rows or values goes to the private work folder. Messages only say where."""
+
+import csv
+import io
+import os
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+
+from das.errors import BadInput, DasError
+from das.store.files import Folder
+from das.store.tables import UnreadableRow
+
+DIAGNOSTICS = "diagnostics"
+MAX_ROWS = 1000  # kept for each fault in each pack
+
+
+@dataclass(frozen=True)
+class Diagnostics:
+    work: Folder
+
+    @property
+    def uri(self) -> str:
+        return f"{self.work.uri}/{DIAGNOSTICS}"
+
+    def record(self, name: str, faults: dict[str, list[str]]) -> None:
+        text = io.StringIO()
+        writer = csv.writer(text)
+        writer.writerow(["fault", "where"])
+        # The quotes keep a spreadsheet from taking the input's text for a number or a formula.
+        writer.writerows([fault, f"<{row}>"] for fault, rows in faults.items() for row in rows[:MAX_ROWS])
+        self.work.write(f"{DIAGNOSTICS}/{name}.csv", text.getvalue().encode())
+
+    def refusal(self, faults: set[str]) -> BadInput:
+        listed = "".join(f"\n  - {fault}" for fault in sorted(faults))
+        return BadInput(f"The input is not valid:{listed}\nThe rows are listed in {self.uri}, which is confidential.")
+
+    @contextmanager
+    def withholding(self) -> Iterator[None]:
+        """Keep the text of an unforeseen error out of every log, since it may quote the data."""
+        try:
+            yield
+        except UnreadableRow as error:
+            self.record("unreadable", {str(error): [error.detail]})
+            raise BadInput(f"{error} Details are in {self.uri}, which is confidential.") from None
+        except DasError:
+            raise
+        except Exception as error:
+            if isinstance(error, OSError) and (error.errno or str(error).startswith("S3 ")):
+                raise  # from the disk or from S3, which know no values
+            with suppress(OSError):
+                self.work.write(f"{DIAGNOSTICS}/error-{os.urandom(4).hex()}.txt", traceback.format_exc().encode())
+            raise WithheldError(
+                f"{type(error).__name__} while handling confidential data; its text may quote the data, "
+                f"so it is in {self.uri}"
+            ) from None
+
+
+class WithheldError(Exception):
+    """An unforeseen error whose text was kept back. Not a `DasError`, so that Spark tries the task again."""

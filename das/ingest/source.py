@@ -1,0 +1,107 @@
+"""The input folder: finding its tables, and its public geography."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from das.errors import BadInput
+from das.model.arrays import Ints, Texts, consecutive_batches
+from das.model.codes import read_geoids, tidy
+from das.model.hierarchy import Hierarchy
+from das.model.product import Product
+from das.store.files import digest, folder_at
+from das.store.tables import Table, UnreadableRow, column_key, find_table
+
+COUNT = "COUNT"  # an optional column: how many identical rows this one stands for
+
+
+@dataclass(frozen=True)
+class Source:
+    geography: Table
+    tables: dict[str, Table]  # persons, units or both
+
+    def listing(self) -> str:
+        """Changes when a file is added, removed or written again. Confidential, as it follows from the data."""
+        tables = (self.geography, *self.tables.values())
+        files = [(table.name, table.folder.stamp(name)) for table in tables for name in table.files]
+        return digest(repr(files).encode())["sha256"]
+
+    def geography_digest(self) -> str:
+        folder = self.geography.folder
+        return digest(repr([folder.digest(name) for name in self.geography.files]).encode())["sha256"]
+
+
+@dataclass(frozen=True)
+class Packing:
+    """Which pack takes each tabulation area of the pack level."""
+
+    areas: Texts
+    packs: Ints
+    first_ordinals: Ints  # of each pack's blocks
+
+
+def place_columns(hierarchy: Hierarchy, table: Table) -> list[str]:
+    """The hierarchy's columns, or GEOID where a table has only that."""
+    columns = [column_key(name) for name in hierarchy.columns]
+    by_geoid = hierarchy.widths and "GEOID" in table.columns and not set(columns) <= set(table.columns)
+    return ["GEOID"] if by_geoid else columns
+
+
+def value_columns(product: Product, name: str) -> list[str]:
+    attributes = [
+        *(product.schema.attributes if name == product.table else ()),
+        *((product.units.kinds,) if product.units and name == "units" else ()),
+    ]
+    return list(dict.fromkeys(column_key(column) for attribute in attributes for column in attribute.columns))
+
+
+def open_source(uri: str, product: Product) -> Source:
+    """Find the tables and check their columns. No row is read."""
+    folder, hierarchy = folder_at(uri), product.hierarchy
+    places = ["GEOID", *map(column_key, hierarchy.columns)]
+    tables = {}
+    for name in dict.fromkeys([product.table, *(["units"] if product.units else [])]):
+        table = tables[name] = find_table(folder, name, places + value_columns(product, name))
+        table.require(place_columns(hierarchy, table) + value_columns(product, name))
+    geography = find_table(folder, "geography", places)
+    if hierarchy.widths and not set(places) & set(geography.columns):
+        geography.require(["GEOID"])
+    geography.require(place_columns(hierarchy, geography))
+    return Source(geography, tables)
+
+
+def area_columns(hierarchy: Hierarchy, geography: Table) -> list[str]:
+    return [name for name in geography.columns if name and name not in ("GEOID", *place_columns(hierarchy, geography))]
+
+
+def geography_batches(hierarchy: Hierarchy, geography: Table) -> Iterator[pa.Table]:
+    """GEOID and the area columns. The geography is public, so errors may quote it."""
+    places, areas = place_columns(hierarchy, geography), area_columns(hierarchy, geography)
+    try:
+        for batch in geography.batches(places + areas):
+            geoids, faults = read_geoids(hierarchy, {name: batch[name] for name in places})
+            if faults.null_count < len(faults):
+                row = pc.index(faults.is_valid(), True).as_py()
+                example = ", ".join(repr(batch[name][row].as_py()) for name in places)
+                raise BadInput(f"{geography.uri}: {faults[row].as_py()} The first such row has {example}.")
+            yield pa.table({"GEOID": geoids, **{name: tidy(batch[name]) for name in areas}})
+    except UnreadableRow as error:
+        raise BadInput(f"{error} ({error.detail})") from None
+
+
+def blocks_by_area(hierarchy: Hierarchy, geoids: pa.Array) -> Counter[str]:
+    counts = pc.value_counts(hierarchy.geocodes(geoids, hierarchy.pack_level))
+    return Counter(dict(zip(counts.field(0).to_pylist(), counts.field(1).to_pylist())))
+
+
+def pack_areas(hierarchy: Hierarchy, blocks: Counter[str], blocks_per_pack: int) -> Packing:
+    # Free-text codes sort as their blocks do only with the separator that follows them.
+    areas = sorted(blocks, key=lambda area: area if hierarchy.widths else area + "|")
+    sizes = np.array([blocks[area] for area in areas])
+    packs = consecutive_batches(sizes, blocks_per_pack)
+    per_pack = np.bincount(packs, sizes).astype(np.int64)
+    return Packing(np.array(areas, object), packs, np.cumsum(per_pack) - per_pack)

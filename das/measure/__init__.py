@@ -1,0 +1,1 @@
+"""The stages from records to a sealed Noisy Measurement File. Confidential side."""

@@ -1,0 +1,94 @@
+"""From the bound counts to a sealed Noisy Measurement File, from the blocks up. Every task can be repeated."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from das import __version__
+from das.ingest.diagnostics import Diagnostics
+from das.measure.prepare import truth_file
+from das.measure.work import Binding, read_key
+from das.model.arrays import Histograms, merge_rows
+from das.model.plan import FORMAT_VERSION
+from das.model.tree import Geounits, Shard
+from das.noise import sampler
+from das.noise.mechanism import measure
+from das.spark import Cluster
+from das.store import release as names
+from das.store.files import Digests, Folder, digest, json_bytes
+from das.store.mdf import mdf_bytes, read_mdf
+from das.store.nmf import nmf_bytes
+from das.store.release import Release
+
+_DRIVER_LEVELS = 2  # the root and the states
+
+
+def measure_and_seal(cluster: Cluster, binding: Binding, output: Folder, accounting: dict[str, Any] | None) -> None:
+    counts = binding.counts
+    levels = counts.product.hierarchy.levels
+    files = _publish(counts, output, [names.PLAN])
+    sums: Digests = {}
+    for shards in reversed(counts.shards()):
+        level = shards[0].level
+        title = f"Measuring {levels[level]}" + (f" to {levels[-1]}" if shards[0].is_pack else "")
+        task = partial(_measure_shard, binding, sums, output)
+        results = cluster.map(title, task, shards, on_driver=level < _DRIVER_LEVELS and not shards[0].is_pack)
+        files |= {name: found for published, _ in results for name, found in published.items()}
+        sums = {name: found for _, summed in results for name, found in summed.items()}
+    files |= _publish(counts, output, [name for name in counts.files if name.startswith("public/") and name not in files])
+    seal = {
+        "format_version": FORMAT_VERSION,
+        "das_version": __version__,
+        "sampler_version": sampler.VERSION,
+        "plan_sha256": counts.plan.digest,
+        "private": counts.plan.private,
+        "key_id": binding.key_id,
+        "ledger": accounting,
+        "files": dict(sorted(files.items())),
+    }
+    output.create(names.SEAL, json_bytes(seal))
+
+
+def _publish(counts: Release, output: Folder, files: list[str]) -> Digests:
+    for name in files:
+        if not output.exists(name):
+            output.create(name, counts.read(name))
+    return {name: counts.files[name] for name in files}
+
+
+def _measure_shard(binding: Binding, below: Digests, output: Folder, shard: Shard) -> tuple[Digests, Digests]:
+    """The digests of the files published, and of the true sums left in the work folder for the level above."""
+    counts = binding.counts.with_files(below)
+    product = counts.product
+    with Diagnostics(counts.folder).withholding():
+        if shard.children is None:
+            files = _publish(counts, output, [names.invariants_file(shard.number), names.geography_file(shard.number)])
+            tree = counts.pack(shard).tree
+            truth = read_mdf(product.schema, [counts.read(truth_file(shard.number))], tree[-1].geocodes)
+            for parents, children in reversed(list(zip(tree, tree[1:]))):
+                files |= _measure_geounits(binding, output, shard.number, children, truth)
+                truth = merge_rows(truth, children.parents, len(parents))
+        else:
+            files, children = {}, shard.children
+            parts = [names.level_file("sums", product, children.level, n) for n in np.unique(children.shards).tolist()]
+            truth = read_mdf(product.schema, map(counts.read, parts), children.geocodes)
+            truth = merge_rows(truth, children.parents, len(shard.geounits))
+        files |= _measure_geounits(binding, output, shard.number, shard.geounits, truth)
+        name = names.level_file("sums", product, shard.level, shard.number)
+        data = mdf_bytes(product.schema, shard.geounits.geocodes, truth)
+        counts.folder.write(counts.prefix + name, data)
+        return files, {name: digest(data)}
+
+
+def _measure_geounits(binding: Binding, output: Folder, shard: int, geounits: Geounits, truth: Histograms) -> Digests:
+    """A file that has reached storage is never written again."""
+    if not geounits.reach.any():
+        return {}
+    product = binding.counts.product
+    name = names.level_file("nmf", product, geounits.level, shard)
+    if not output.exists(name):
+        data = nmf_bytes(measure(read_key(binding), product, geounits, truth))
+        if output.create(name, data):
+            return {name: digest(data)}
+    return {name: output.digest(name)}

@@ -1,0 +1,96 @@
+"""The private work folder: the run key, and the one copy of the counts that the key may be used on.
+
+The same key on different data would show the exact difference. So the key and the digests of what it is bound to
+are created together, as one file, and measurement reads nothing that fails those digests.
+"""
+
+import secrets
+from dataclasses import dataclass
+from typing import Any
+
+from das.errors import BadInput
+from das.ingest.diagnostics import DIAGNOSTICS
+from das.model.plan import FORMAT_VERSION, plan_from
+from das.noise import sampler
+from das.noise.stream import RunKey
+from das.store.files import Folder, folder_at, is_s3, is_within, json_bytes, normal_uri
+from das.store.lock import LOCK
+from das.store.release import Release, read_document
+
+KEY = "key.json"
+COUNTS = "counts"
+
+
+@dataclass(frozen=True)
+class Binding:
+    """All that the key file says, except the key."""
+
+    key_id: str  # random, so it may be shown
+    output: str
+    listing: str
+    counts: Release
+
+
+def work_folder(uri: str | None, output: str, source: str) -> Folder:
+    output = normal_uri(output)
+    if uri is None and is_s3(output):
+        raise BadInput("output.path is on S3, so work.path is required. Name a prefix in a private, unversioned bucket.")
+    work = folder_at(uri or output + ".work", private=True)
+    for key, other in (("output.path", output), ("output.path", output + ".staging")):
+        if is_within(work.uri, other) or is_within(other, work.uri):
+            raise BadInput(f"work.path and {key} overlap, and the work folder is confidential. Keep them apart.")
+    if is_within(normal_uri(source), output) or is_within(normal_uri(source), work.uri):
+        raise BadInput("input.path is inside output.path or work.path. Keep the input apart from both.")
+    for name in work.list():
+        if name.split("/")[0] not in (KEY, COUNTS, DIAGNOSTICS, LOCK) and not name.startswith(".das-"):
+            raise BadInput(f"{work.uri} holds files that are not from das. Give an empty folder as work.path.")
+    return work
+
+
+def bind(counts: Release, output: str, listing: str, seed: int | None) -> Binding:
+    """Make the run key for these counts."""
+    key = RunKey.fresh() if seed is None else RunKey.for_testing(seed)
+    key_id = secrets.token_hex(16)
+    document = {
+        "format_version": FORMAT_VERSION,
+        "sampler_version": sampler.VERSION,
+        "key_id": key_id,
+        "key": key.secret.hex(),
+        "output": output,
+        "listing": listing,
+        "plan": counts.plan.document(),
+        "counts": counts.prefix,
+        "files": counts.files,
+    }
+    counts.folder.create(KEY, json_bytes(document))  # should another key be there, `read_key` refuses it
+    return Binding(key_id, output, listing, counts)
+
+
+def read_binding(work: Folder) -> Binding | None:
+    if not work.exists(KEY):
+        return None
+    document = _key_file(work)
+    counts = Release(work, plan_from(document["plan"], f"{work.uri}/{KEY}"), document["files"], document["counts"])
+    return Binding(document["key_id"], document["output"], document["listing"], counts)
+
+
+def read_key(binding: Binding) -> RunKey:
+    document = _key_file(binding.counts.folder)
+    if document["key_id"] != binding.key_id:
+        raise BadInput(f"{binding.counts.folder.uri} now belongs to another run. Give each run its own work.path.")
+    return RunKey(bytes.fromhex(document["key"]))
+
+
+def destroy(work: Folder, keep_diagnostics: bool = False) -> None:
+    """The key goes first, with any temporary copy that a crash left."""
+    for name in (KEY, *(name for name in work.list() if name.startswith(".das-")), COUNTS):
+        work.delete(name)
+    if not keep_diagnostics:
+        work.delete(DIAGNOSTICS)
+
+
+def _key_file(work: Folder) -> dict[str, Any]:
+    document = read_document(work, KEY)
+    if document["sampler_version"] != sampler.VERSION:
+        raise BadInput(f"{work.uri} was begun with another version of the sampler. Finish it with that version of das.")
+    return document

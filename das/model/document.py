@@ -1,0 +1,122 @@
+"""YAML read as text, and a cursor over it that names the key in every error.
+
+Scalars stay strings: YAML's own typing would read the code `010` as octal and the share `0.1` as a float.
+"""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any, NoReturn
+
+import yaml
+
+from das.errors import BadInput, suggest
+
+_NUMBER = re.compile(r"[+-]?(\d+/\d+|(\d+\.?\d*|\.\d+)(e[+-]?\d{1,3})?)", re.IGNORECASE)
+
+
+class _TextLoader(yaml.BaseLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise yaml.MarkedYAMLError(problem=f"the key {key.value} is repeated", problem_mark=key.start_mark)
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+def read_yaml(data: bytes, source: str) -> dict[str, Any]:
+    try:
+        document = yaml.load(data, _TextLoader)
+    except yaml.YAMLError as error:
+        raise BadInput(f"{source} is not valid YAML: {' '.join(str(error).split())}. Correct that line.") from None
+    if not isinstance(document, dict):
+        raise BadInput(f"{source} does not hold YAML keys. Write it as `key: value` lines.")
+    return document
+
+
+@dataclass(frozen=True)
+class Node:
+    value: Any
+    key: str = ""
+    source: str = ""
+
+    def fail(self, problem: str) -> NoReturn:
+        raise BadInput(": ".join(part for part in (self.source, self.key, problem) if part))
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Put this key in front of an error from code that does not know it."""
+        try:
+            yield
+        except BadInput as error:
+            self.fail(str(error))
+
+    def __bool__(self) -> bool:
+        return self.value not in (None, "", "null", "~", [], {})
+
+    def get(self, name: str, default: Any = None) -> "Node":
+        return Node(self._mapping().get(name, default), f"{self.key}.{name}" if self.key else name, self.source)
+
+    def __getitem__(self, name: str) -> "Node":
+        child = self.get(name)
+        if not child:
+            child.fail("this key is required. Add it.")
+        return child
+
+    def only(self, *names: str) -> "Node":
+        for name in self._mapping():
+            if name not in names:
+                self.get(name).fail(f"unknown key. {suggest(name, names)}")
+        return self
+
+    def items(self) -> list[tuple[str, "Node"]]:
+        return [(name, self.get(name)) for name in self._mapping()]
+
+    def each(self) -> list["Node"]:
+        """A list's items. One value stands for a list of one."""
+        if not isinstance(self.value, list):
+            return [self] if self else []
+        return [Node(item, f"{self.key}[{i}]", self.source) for i, item in enumerate(self.value)]
+
+    def text(self) -> str:
+        if not isinstance(self.value, str):
+            self.fail("expected a single value. Remove the list or the keys under it.")
+        return self.value
+
+    def texts(self) -> tuple[str, ...]:
+        return tuple(item.text() for item in self.each())
+
+    def choice(self, *options: str) -> str:
+        if self.text() not in options:
+            self.fail(f"{self.value!r} is not allowed. {suggest(self.value, options)}")
+        return self.value
+
+    def flag(self) -> bool:
+        return bool(self) and Node(self.text().lower(), self.key, self.source).choice("true", "false") == "true"
+
+    def number(self) -> Fraction:
+        text = self.text().replace("_", "").replace(" ", "")
+        if not _NUMBER.fullmatch(text) or re.search(r"/0+$", text):
+            self.fail(f"{self.value!r} is not a number. Write one such as 0.5, 1e-10 or 1/3.")
+        return Fraction(text)
+
+    def positive(self) -> Fraction:
+        if self.number() <= 0:
+            self.fail(f"{self.value} is not allowed. Give a number above 0.")
+        return self.number()
+
+    def whole(self, least: int = 0, most: int = 2**63 - 1) -> int:
+        number = self.number()
+        if number.denominator != 1 or not least <= number <= most:
+            self.fail(f"{self.value} is not allowed. Give a whole number from {least:,} to {most:,}.")
+        return int(number)
+
+    def _mapping(self) -> dict[str, Any]:
+        if not self:
+            return {}
+        if not isinstance(self.value, dict):
+            self.fail("expected keys with values. Write them as `key: value`.")
+        return self.value

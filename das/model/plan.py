@@ -1,0 +1,72 @@
+"""The measurement plan: a product, a spine and what the release builds on. Noise and accounting both follow from it."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from das.errors import BadInput
+from das.model.product import Product
+from das.model.product_yaml import parse_product
+from das.model.spine import SpineRule, check_rule
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Plan:
+    product: Product
+    source: dict[str, Any]  # the product's YAML, with the budget keys that overrode it
+    spine: SpineRule
+    given: str | None  # the digest of the earlier release's manifest
+    not_private: tuple[str, ...]  # why the release has no guarantee; empty when it has one
+
+    def __post_init__(self) -> None:
+        check_rule(self.spine, self.product)
+
+    @property
+    def private(self) -> bool:
+        return not self.not_private
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(json.dumps(self.document()).encode()).hexdigest()
+
+    def document(self) -> dict[str, Any]:
+        return {
+            "format_version": FORMAT_VERSION,
+            "product": self.source,
+            "spine": asdict(self.spine),
+            "given": self.given,
+            "not_private": list(self.not_private),
+        }
+
+    def differences(self, other: "Plan") -> str:
+        """The parts in which two plans differ, for a message."""
+        if self.product.name != other.product.name:
+            return "product"
+        ours, theirs = (
+            {**plan.source, "spine": plan.spine, "given.release": plan.given, "noise.test_seed": plan.not_private}
+            for plan in (self, other)
+        )
+        return ", ".join(key for key in {**ours, **theirs} if ours.get(key) != theirs.get(key)) or "order of keys"
+
+
+def check_version(document: dict[str, Any], what: str) -> None:
+    if document.get("format_version") != FORMAT_VERSION:
+        raise BadInput(
+            f"{what} has format version {document.get('format_version')}, and this das reads version "
+            f"{FORMAT_VERSION}. Upgrade das."
+        )
+
+
+def plan_from(document: dict[str, Any], source: str) -> Plan:
+    check_version(document, source)
+    spine = document["spine"]
+    return Plan(
+        parse_product(document["product"], source),
+        document["product"],
+        SpineRule(spine["name"], tuple(spine["follow"])),
+        document["given"],
+        tuple(document["not_private"]),
+    )

@@ -1,0 +1,150 @@
+"""A product's YAML, checked once into frozen objects."""
+
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from das.model.budget import GAUSSIAN, MECHANISMS, Budget
+from das.model.document import Node
+from das.model.hierarchy import Hierarchy
+from das.model.product import Occupancy, Product, Units
+from das.model.schema import Axis, Query, Schema
+from das.model.schema_yaml import (
+    attribute_from_rows,
+    checked_name,
+    parse_hierarchy,
+    parse_schema,
+    parse_selection,
+    select,
+)
+
+SECTIONS = (
+    *("name", "title", "records", "geography", "attributes", "recodes", "units", "bounds_on"),
+    *("structural_zeros", "exact_totals", "budget", "estimation", "given"),
+)
+MAX_QUERIES = 255  # the noise address has one byte for the query
+
+
+def parse_product(document: dict[str, Any], source: str) -> Product:
+    node = Node(document, source=source).only(*SECTIONS)
+    schema = parse_schema(node["attributes"], node.get("recodes"))
+    hierarchy = parse_hierarchy(node["geography"])
+    if {c.upper() for c in hierarchy.columns} & {c.upper() for a in schema.attributes for c in a.columns}:
+        node["attributes"].fail("an attribute uses a geography column. Use each column once.")
+    queries, budget = _budget(node["budget"], schema, hierarchy)
+    records = node.get("records").only("table", "kind")
+    types = _axes(node.get("bounds_on"), schema)
+    if len(types) > 1:
+        node["bounds_on"].fail("bounds apply to one partition of the cells. Name one attribute or recode.")
+    estimation = node.get("estimation").only("totals_first", "rounding")
+    exact = node.get("exact_totals")
+    product = Product(
+        name=checked_name(node["name"].text(), node["name"]),
+        title=node.get("title", node["name"].value).text(),
+        table=records.get("table", "persons").choice("persons", "units"),
+        schema=schema,
+        hierarchy=hierarchy,
+        queries=queries,
+        budget=budget,
+        units=_units(node, types),
+        types=Query("types", types),
+        zeros=tuple(parse_selection(zero, schema) for zero in node.get("structural_zeros").each()),
+        exact_level=hierarchy.level(exact.choice(*hierarchy.levels)) if exact else -1,
+        totals_first=tuple(hierarchy.level(n.choice(*hierarchy.levels)) for n in estimation.get("totals_first").each()),
+        nesting=_nesting(estimation.get("rounding"), schema, types),
+        given=_given(node.get("given"), types),
+    )
+    if np.bincount(product.answers(product.types)[product.possible_cells()], minlength=product.types.size).min() == 0:
+        node["structural_zeros"].fail("they leave no cell for a whole bounded type. Drop that level instead.")
+    return product
+
+
+def _axes(node: Node, schema: Schema) -> tuple[Axis, ...]:
+    return tuple(schema.axis(name.choice(*(axis.name for axis in schema.axes))) for name in node.each())
+
+
+def _nesting(node: Node, schema: Schema, types: tuple[Axis, ...]) -> tuple[Query, ...]:
+    axes = _axes(node, schema)
+    return tuple(Query("nesting", (*types, *axes[: i + 1])) for i in range(len(axes)))
+
+
+def _budget(node: Node, schema: Schema, hierarchy: Hierarchy) -> tuple[tuple[Query, ...], Budget]:
+    node.only("mechanism", "rho", "epsilon", "delta", "geolevels", "queries")
+    mechanism = node.get("mechanism", GAUSSIAN).choice(*MECHANISMS)
+    unit, other = ("rho", "epsilon") if mechanism == GAUSSIAN else ("epsilon", "rho")
+    if node.get(other) or not node.get(unit):
+        node.fail(
+            f"the {mechanism} mechanism takes budget.{unit}, and not budget.{other}. "
+            f"Set budget.{unit}, or change budget.mechanism."
+        )
+    delta = node.get("delta", "1e-10")
+    if delta.positive() >= 1:
+        delta.fail(f"{delta.value} is not allowed. Give a number between 0 and 1, such as 1e-10.")
+    geolevels = node["geolevels"].only(*hierarchy.levels)
+    level_shares = tuple(geolevels[name].positive() for name in hierarchy.levels)
+    _check_sum(geolevels, level_shares)
+    rows = node["queries"].items()
+    if len(rows) > MAX_QUERIES:
+        node["queries"].fail(f"there are {len(rows)} queries, and the limit is {MAX_QUERIES}. Drop some.")
+    queries = []
+    for name, row in rows:
+        with row.blamed():
+            queries.append(schema.query(name))
+    by_level = tuple(zip(*(_shares_by_level(row, hierarchy) for _, row in rows)))
+    for level, shares in zip(hierarchy.levels, by_level):
+        _check_sum(node["queries"], shares, f" at the level {level}")
+        if not any(share and query.size == schema.size for query, share in zip(queries, shares)):
+            node["queries"].fail(f"no query tells the cells apart at the level {level}. Give `detailed` a share there.")
+    total = node[unit].positive()
+    with node.blamed():
+        return tuple(queries), Budget(mechanism, total, delta.number(), level_shares, by_level)
+
+
+def _shares_by_level(node: Node, hierarchy: Hierarchy) -> tuple[Fraction, ...]:
+    entries = node.each()
+    if len(entries) not in (1, len(hierarchy.levels)):
+        node.fail(f"give one share for all levels, or a list with one for each of {', '.join(hierarchy.levels)}.")
+    for entry in entries:
+        if entry.number() < 0:
+            entry.fail("a share cannot be negative. Use 0 to leave the query out.")
+    return tuple(entry.number() for entry in entries) * (len(hierarchy.levels) // len(entries))
+
+
+def _check_sum(node: Node, shares: tuple[Fraction, ...], where: str = "") -> None:
+    if sum(shares) != 1:
+        node.fail(f"the shares{where} sum to {sum(shares)}. Make them sum to exactly 1; fractions such as 1/3 work.")
+
+
+def _units(product: Node, types: tuple[Axis, ...]) -> Units | None:
+    node, records = product.get("units"), product.get("records")
+    records_are_units = records.get("table").value == "units"
+    if not node:
+        if records_are_units:
+            node.fail("this key is required when the records are units. List the kinds of unit.")
+        return None
+    kinds = [kind.only("where", "holds", "min", "max") for _, kind in node.items()]
+    attribute = attribute_from_rows("kind", node, [(label, kind["where"]) for label, kind in node.items()])
+    if records_are_units:
+        return Units(attribute, (), (), (), attribute.labels.index(records["kind"].choice(*attribute.labels)))
+    holds = tuple(_one_type(kind["holds"], types) if types or kind.get("holds") else 0 for kind in kinds)
+    least = tuple(kind.get("min", "0").whole(0, 10**6) for kind in kinds)
+    most = tuple(kind.get("max", "99999").whole(low, 10**6) for kind, low in zip(kinds, least))
+    return Units(attribute, holds, least, most, None)
+
+
+def _one_type(node: Node, types: tuple[Axis, ...]) -> int:
+    if not types:
+        node.fail("this names a level of the attribute in bounds_on. Add bounds_on.")
+    found = select(types[0], node)
+    if len(found) != 1:
+        node.fail(f"name exactly one level of {types[0].name}.")
+    return found[0]
+
+
+def _given(node: Node, types: tuple[Axis, ...]) -> Occupancy | None:
+    if not node:
+        return None
+    node.only("product", "residents", "occupied")
+    residents = tuple((name, words.texts()) for name, words in node["residents"].items())
+    return Occupancy(node["product"].text(), residents, _one_type(node["occupied"], types))

@@ -1,0 +1,140 @@
+"""The cells of a histogram, and the queries that partition them."""
+
+import math
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from das.errors import BadInput, suggest
+from das.model.arrays import Bools, Ints
+
+MAX_CELLS = 2_000_000
+_WHOLE_NUMBER = re.compile(r"\+?0*([0-9]+?)(?:[.,]0{1,2})?")
+
+
+def canonical(code: str) -> str:
+    """A code as it is compared: `01`, ` 1` and `1.0` are all `1`."""
+    code = code.strip()
+    whole = _WHOLE_NUMBER.fullmatch(code)
+    return whole[1] if whole else code
+
+
+@dataclass(frozen=True)
+class Attribute:
+    """One axis of the histogram, and how its levels are written in a table.
+
+    `codes[level]` lists the rows of values in `columns` that mean that level; microdata use the first. With
+    `edges`, the column is a number, and level i runs from `edges[i]` up to but not including `edges[i + 1]`.
+    """
+
+    name: str
+    columns: tuple[str, ...]
+    codes: tuple[tuple[tuple[str, ...], ...], ...]
+    labels: tuple[str, ...]
+    edges: tuple[float, ...] = ()
+    also: tuple[tuple[str, tuple[str, ...]], ...] = ()  # further output columns, with a value per level
+
+    @property
+    def size(self) -> int:
+        return len(self.codes)
+
+
+@dataclass(frozen=True)
+class Axis:
+    """An attribute, or a recode of one: a partition of that attribute's levels."""
+
+    name: str
+    attribute: int
+    groups: tuple[int, ...]  # the group of each level of the attribute
+    labels: tuple[str, ...]
+    codes: tuple[tuple[str, ...], ...]  # by which a user may name each group
+
+    @property
+    def size(self) -> int:
+        return len(self.labels)
+
+    @property
+    def is_whole_attribute(self) -> bool:
+        return self.groups == tuple(range(len(self.groups)))
+
+    def select(self, word: str) -> list[int]:
+        """The groups that a code, a label or a range of codes such as `18..64` names."""
+        found = [i for i, codes in enumerate(self.codes) if canonical(word) in codes]
+        found = found or [i for i, label in enumerate(self.labels) if label.lower() == word.strip().lower()]
+        if not found and (span := re.fullmatch(r"(\d+)\.\.(\d+)", word.strip())):
+            low, high = int(span[1]), int(span[2])
+            found = [i for i, codes in enumerate(self.codes) if any(c.isdigit() and low <= int(c) <= high for c in codes)]
+        if not found:
+            raise BadInput(f"{self.name} has no code or label {word!r}. {suggest(word, self.labels)}")
+        return found
+
+
+@dataclass(frozen=True)
+class Query:
+    """A cross-tabulation. It has at most one axis per attribute, so every cell counts in exactly one answer."""
+
+    name: str
+    axes: tuple[Axis, ...]  # in histogram order
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(axis.size for axis in self.axes)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+
+Selection = tuple[tuple[Axis, tuple[int, ...]], ...]  # the cells that lie in one of the given groups on every axis
+
+
+@dataclass(frozen=True)
+class Schema:
+    attributes: tuple[Attribute, ...]
+    axes: tuple[Axis, ...]  # the attributes, then the recodes
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(attribute.size for attribute in self.attributes)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def axis(self, name: str) -> Axis:
+        for axis in self.axes:
+            if axis.name == name:
+                return axis
+        raise BadInput(f"There is no attribute or recode {name!r}. {suggest(name, (a.name for a in self.axes))}")
+
+    def query(self, name: str) -> Query:
+        """Parse `total`, `detailed`, or axes joined by `*`."""
+        if name == "total":
+            return Query(name, ())
+        if name == "detailed":
+            return Query(name, self.axes[: len(self.attributes)])
+        axes = sorted((self.axis(part.strip()) for part in name.split("*")), key=lambda axis: axis.attribute)
+        if len({axis.attribute for axis in axes}) < len(axes):
+            raise BadInput(f"The query {name!r} uses one attribute twice. Keep one recode of each attribute.")
+        return Query(name, tuple(axes))
+
+    def cells_in(self, selection: Selection) -> Bools:
+        inside = np.ones(self.shape, bool)
+        for axis, groups in selection:
+            inside &= _along(np.isin(axis.groups, groups), axis.attribute, len(self.shape))
+        return inside.ravel()
+
+
+@lru_cache(maxsize=128)
+def answer_of_cell(shape: tuple[int, ...], query: Query) -> Ints:
+    """The answer that each cell counts in. Cells and answers are both numbered row-major."""
+    answer = np.zeros(shape, np.int32)
+    for axis in query.axes:
+        answer = answer * axis.size + _along(np.array(axis.groups, np.int32), axis.attribute, len(shape))
+    return answer.ravel()
+
+
+def _along(values: Ints, dimension: int, dimensions: int) -> Ints:
+    return values.reshape([-1 if d == dimension else 1 for d in range(dimensions)])

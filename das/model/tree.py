@@ -1,0 +1,124 @@
+"""The spine as a tree of geounits, and its division into shards, the units of work.
+
+A pack is a shard at the pack level: a run of whole tracts with everything below them. A shard at a higher level
+is a run of that level's geounits, which sees their children but nothing lower.
+"""
+
+from dataclasses import dataclass, fields, replace
+
+import numpy as np
+import pyarrow as pa
+
+from das.model.arrays import Ints, Texts, as_texts, consecutive_batches, run_starts, sum_by
+from das.model.product import Product
+
+
+@dataclass(frozen=True)
+class Geounits:
+    """Some geounits of one geolevel. Siblings are adjacent, in the order of their parents."""
+
+    level: int
+    geocodes: Texts
+    areas: Texts  # the tabulation area of which each is a part, or the whole
+    parents: Ints  # positions in the geounits above
+    ordinals: Ints  # the rank of its first block in the geography: its address for noise
+    reach: Ints  # how many levels' shares it spends: 0 for an only child, more than 1 for the parent of one
+    totals: Ints  # the invariant total of its area; -1 below the exact level
+    shards: Ints
+
+    def __len__(self) -> int:
+        return len(self.geocodes)
+
+    def take(self, rows: Ints) -> "Geounits":
+        return Geounits(self.level, *(getattr(self, field.name)[rows] for field in fields(self)[1:]))
+
+    def area_groups(self) -> tuple[Ints, Ints]:
+        """Each geounit's area as a number from 0, and the first geounit of each area."""
+        _, first, group = np.unique(self.areas, return_index=True, return_inverse=True)
+        return group, first
+
+    def family_starts(self, parents: int) -> Ints:
+        return np.searchsorted(self.parents, np.arange(parents + 1))
+
+
+Tree = tuple[Geounits, ...]  # consecutive geolevels, highest first
+
+
+@dataclass(frozen=True)
+class Shard:
+    number: int
+    geounits: Geounits
+    children: Geounits | None  # None in a pack, which finds its lower levels in its own file of blocks
+    parent_shards: tuple[int, ...]
+
+    @property
+    def level(self) -> int:
+        return self.geounits.level
+
+    @property
+    def is_pack(self) -> bool:
+        return self.children is None
+
+
+def grow(product: Product, rows: pa.Table, first: int, last: int) -> Tree:
+    """The levels `first` to `last` of the tree over `rows`, the geounits of level `last` in tree order.
+
+    `rows` has a geocode column for each level, and GEOID (any block inside), ordinal, reach and total. A total is
+    that of the exact area around the row, or the row's own if it is above the exact level. The top level's reach
+    is given as if no geounit there were an only child.
+    """
+    hierarchy, exact = product.hierarchy, product.exact_level
+    layers: list[Geounits] = []
+    above = np.zeros(1, np.int64)
+    for level in range(first, last + 1):
+        codes = as_texts(rows[hierarchy.levels[level]])
+        starts = run_starts(codes)
+        areas = as_texts(hierarchy.geocodes(rows["GEOID"].take(starts).combine_chunks(), level))
+        ordinals = np.minimum.reduceat(rows["ordinal"].to_numpy(), starts)
+        totals = rows["total"].to_numpy()[starts] if level <= exact else np.full(len(starts), -1)
+        parents = np.searchsorted(above, starts, side="right") - 1
+        reach = rows["reach"].to_numpy()[starts]
+        layers.append(Geounits(level, codes[starts], areas, parents, ordinals, reach, totals, np.zeros_like(starts)))
+        above = starts
+    for i in range(len(layers) - 1, 0, -1):
+        layers[i - 1], layers[i] = _settle(layers[i - 1], layers[i], exact)
+    return tuple(layers)
+
+
+def _settle(parents: Geounits, children: Geounits, exact_level: int) -> tuple[Geounits, Geounits]:
+    """Give each only child's budget to its parent, and sum exact totals upward."""
+    only = (np.bincount(children.parents) == 1)[children.parents]
+    reach = 1 + sum_by(children.reach * only, children.parents, len(parents))
+    totals = parents.totals
+    if children.level <= exact_level:
+        _, first = children.area_groups()
+        totals = sum_by(children.totals[first], children.parents[first], len(parents))
+    return replace(parents, reach=reach, totals=totals), replace(children, reach=children.reach * ~only)
+
+
+def widest_family(tree: Tree) -> int:
+    return max((int(np.bincount(layer.parents).max()) for layer in tree[1:]), default=1)
+
+
+def assign_shards(tree: Tree, packs: Ints, children_per_shard: int) -> Tree:
+    """Divide the levels above the packs into shards of whole families."""
+    layers = [
+        replace(parents, shards=consecutive_batches(np.bincount(children.parents), children_per_shard))
+        for parents, children in zip(tree, tree[1:])
+    ]
+    return (*layers, replace(tree[-1], shards=packs))
+
+
+def shards_at(tree: Tree, level: int) -> list[Shard]:
+    """The shards of one level of the upper tree, which runs from the root to the pack level."""
+    layer, shards = tree[level], []
+    order = np.argsort(layer.shards, kind="stable")
+    for rows in np.split(order, run_starts(layer.shards[order])[1:]):
+        children = None
+        if level + 1 < len(tree):
+            below = tree[level + 1]
+            children = below.take(np.arange(*np.searchsorted(below.parents, [rows[0], rows[-1] + 1])))
+            children = replace(children, parents=children.parents - rows[0])
+        above = np.unique(tree[level - 1].shards[layer.parents[rows]]).tolist() if level else []
+        shards.append(Shard(int(layer.shards[rows[0]]), layer.take(rows), children, tuple(above)))
+    return shards

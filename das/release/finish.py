@@ -1,0 +1,74 @@
+"""From a seal to a manifest: estimate, verify, and only then call the folder a release."""
+
+from functools import partial
+from typing import Any
+
+from das.errors import BadInput
+from das.release.manifest import manifest_of
+from das.release.method import Method, check_solver
+from das.release.stages import Job, clear_staging, discard_estimates, solve_tree
+from das.release.verify import VerificationFailure, verify
+from das.spark import Cluster
+from das.store.files import Folder, is_within, json_bytes
+from das.store.lock import locked
+from das.store.release import MANIFEST, SEAL, Release, open_sealed, read_document, release_folder, staging_of
+
+
+def finish(cluster: Cluster, uri: str, method: Method) -> None:
+    """The caller holds the release's lock."""
+    job = Job(open_sealed(uri), staging_of(uri), method)
+    folder = job.release.folder
+    if not folder.exists(MANIFEST):
+        files, tally = solve_tree(cluster, job)
+        release = job.release.with_files(files | {SEAL: folder.digest(SEAL)})
+        try:
+            verify(cluster, release)
+        except VerificationFailure:
+            discard_estimates(job)  # so that the next attempt does not trust them
+            raise
+        folder.create(MANIFEST, json_bytes(manifest_of(release, method, tally)))
+    clear_staging(job.staging)
+
+
+def check_same_method(folder: Folder, method: Method) -> None:
+    manifest = read_document(folder, MANIFEST)
+    if Method(manifest["estimator"], manifest["solver"]) != method:
+        raise BadInput(
+            f"{folder.uri} is a finished release, made with estimator={manifest['estimator']} "
+            f"solver={manifest['solver']}. For another from the same measurements, at no cost in privacy, run "
+            f"`das estimate release={folder.uri} output.path=NEW estimator={method.estimator} solver={method.solver}`."
+        )
+
+
+def estimate(cluster: Cluster, source: str, target: str | None, method: Method) -> tuple[dict[str, Any], bool]:
+    """The manifest, and whether it was there already."""
+    sealed = open_sealed(source)
+    output = release_folder(target or source)
+    with locked(staging_of(output.uri), output.uri):
+        was_done = output.exists(MANIFEST)
+        if output.uri != sealed.folder.uri:
+            _check_copy_target(sealed, output)
+        if was_done:
+            check_same_method(output, method)
+        else:
+            check_solver(cluster, method, sealed)
+        if not output.exists(SEAL):
+            cluster.map("Copying the measurements", partial(_copy, sealed, output), list(sealed.files), len(sealed.files) < 500)
+            output.create(SEAL, sealed.folder.read(SEAL))
+        finish(cluster, output.uri, method)
+        return read_document(output, MANIFEST), was_done
+
+
+def _check_copy_target(sealed: Release, output: Folder) -> None:
+    if is_within(output.uri, sealed.folder.uri):
+        raise BadInput("output.path is inside the release, which would then fail verification. Give a path beside it.")
+    if output.exists(SEAL):
+        is_ours = output.digest(SEAL) == sealed.folder.digest(SEAL)
+    else:
+        is_ours = all(output.digest(name) == sealed.files.get(name) for name in output.list())
+    if not is_ours:
+        raise BadInput(f"{output.uri} holds other files, and nothing is ever overwritten. Give a new output.path.")
+
+
+def _copy(sealed: Release, output: Folder, name: str) -> None:
+    output.create(name, sealed.read(name))

@@ -1,0 +1,44 @@
+"""A sealed release's measurements and bounds, as the arrays that estimation takes."""
+
+import numpy as np
+
+from das.estimate.measurements import LEAST_VARIANCE, Measurements
+from das.model.arrays import Ints, positions
+from das.model.bounds import Bounds, block_bounds, parent_bounds
+from das.model.product import Product
+from das.model.tree import Geounits
+from das.store.files import parquet_table
+from das.store.release import Pack, Release, level_file
+
+
+def read_measurements(
+    release: Release, geounits: Geounits, shards: Ints | list[int], least_variance: float = LEAST_VARIANCE
+) -> Measurements:
+    """The geounits' own noisy answers, from the files of these shards."""
+    product = release.product
+    shape = (len(geounits), len(product.queries))
+    offsets, weights = np.zeros(shape, np.int64), np.zeros(shape)
+    values: list[Ints] = []
+    for shard in np.unique(shards).tolist():
+        name = level_file("nmf", product, geounits.level, shard)
+        if name not in release.files:  # all its geounits are only children
+            continue
+        columns = ["geocode", "query", "variance", "value"]
+        for batch in parquet_table(release.read(name), columns, read_dictionary=columns[:2]).to_batches():
+            row = positions(batch["geocode"].dictionary, geounits.geocodes)[batch["geocode"].indices.to_numpy()]
+            query = positions(batch["query"].dictionary, [q.name for q in product.queries])[batch["query"].indices.to_numpy()]
+            at = (row[row >= 0], query[row >= 0])
+            offsets[at] = batch["value"].offsets.to_numpy()[:-1][row >= 0].astype(np.int64) + sum(map(len, values))
+            weights[at] = 1 / np.maximum(batch["variance"].to_numpy()[row >= 0], least_variance)
+            values.append(batch["value"].values.to_numpy())
+    joined = values[0] if len(values) == 1 else np.concatenate([np.zeros(0, np.int32), *values])
+    joined.flags.writeable = False  # as Arrow's own are, so that the kernels are compiled for one type
+    return Measurements(joined, offsets, weights)
+
+
+def pack_bounds(product: Product, pack: Pack) -> list[Bounds]:
+    """By level of the pack, highest first."""
+    bounds = [block_bounds(product, pack.units, pack.residents)]
+    for parents, children in reversed(list(zip(pack.tree, pack.tree[1:]))):
+        bounds.insert(0, parent_bounds(bounds[0], children, len(parents), product.exact_level))
+    return bounds

@@ -1,0 +1,32 @@
+"""A few lines on what was spent and written."""
+
+from typing import Any
+
+from das.model.accounting import headline
+from das.model.plan import Plan
+
+
+def summary(uri: str, plan: Plan, document: dict[str, Any]) -> str:
+    """`document` is a manifest or a seal."""
+    product, is_release = plan.product, "estimator" in document
+    sizes = dict.fromkeys(("nmf", "mdf", "microdata", "public") if is_release else ("nmf", "public"), 0)
+    for name, found in document["files"].items():
+        if name.split("/")[0] in sizes:
+            sizes[name.split("/")[0]] += found["bytes"]
+    rows = {
+        "Release" if is_release else "Measurements": uri,
+        "Product": f"{product.name}, on the {plan.spine.name} spine",
+        "Spent": headline(product.budget),
+        "Exact": "; ".join(invariant.split(" (")[0] for invariant in product.invariants()[1:]) or "the list of areas",
+        "Written": ", ".join(f"{name}/ {size / 1e6:,.1f} MB" for name, size in sizes.items()),
+    }
+    if is_release:
+        rows["Solved"] = (
+            f"{document['families']:,} families by {document['estimator']} with the {document['solver']} solver; "
+            f"{document['general_solver_families']:,} went to the general solver"
+        )
+    else:
+        rows["Next"] = f"das estimate release={uri}"
+    if not plan.private:
+        rows["NOT PRIVATE"] = f"{'; '.join(plan.not_private)}. Do not publish it."
+    return "\n".join(f"{label:<14}{text}" for label, text in rows.items())

@@ -1,0 +1,164 @@
+"""Starting Spark quietly, and running a function over shards. Local mode and a cluster take the same path."""
+
+import atexit
+import logging
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+from threadpoolctl import threadpool_limits
+
+from das import progress
+from das.errors import BadInput, DasError
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_INSTALL_JAVA = (
+    "Spark needs Java 17 or 21. Install it (Debian and Ubuntu: `sudo apt-get install openjdk-17-jre-headless`; "
+    "macOS: `brew install openjdk@17`), and set JAVA_HOME if it is not the `java` on your PATH."
+)
+_ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """Where Spark runs. Under spark-submit, or in a program that already has a session, that one is used."""
+
+    master: str = "local[*]"
+    driver_memory: str = "3g"
+
+    @property
+    def session(self) -> "SparkSession":
+        from pyspark import SparkContext
+        from pyspark.sql import SparkSession
+
+        if SparkContext._active_spark_context is None:
+            with progress.stage("Starting Spark"):
+                self._start()
+        # This logger prints the value in a failed cast, even when Spark's own log is off.
+        logging.getLogger("DataFrameQueryContextLogger").disabled = True
+        return SparkSession.builder.getOrCreate()
+
+    @contextmanager
+    def stage(self, title: str) -> Iterator["SparkSession"]:
+        session = self.session
+        tracker = session.sparkContext.statusTracker()
+
+        def fraction_done() -> float | None:
+            stages = [info for info in map(tracker.getStageInfo, tracker.getActiveStageIds()) if info]
+            return sum(s.numCompletedTasks for s in stages) / sum(s.numTasks for s in stages) if stages else None
+
+        with progress.stage(title, fraction_done):
+            yield session
+
+    def map(
+        self, title: str, task: Callable[[Item], Result], items: Sequence[Item], on_driver: bool = False
+    ) -> list[Result]:
+        """`task` of each item, in order. A task may run more than once, so it must be safe to repeat."""
+        if on_driver:
+            with progress.stage(title), threadpool_limits(1):
+                return [task(item) for item in items]
+        from py4j.protocol import Py4JJavaError
+
+        with self.stage(title) as session:
+            context = session.sparkContext
+            # Few enough tasks that Spark's cost for each is small, and enough to keep every core busy to the end.
+            tasks = min(len(items), max(8 * context.defaultParallelism, len(items) // 8))
+            try:
+                results = context.parallelize(items, max(tasks, 1)).map(partial(_attempt, task)).collect()
+            except Py4JJavaError as error:
+                raise DasError(
+                    f"{title} failed: {_cause(str(error))}. Finished work is kept: remove the cause, then repeat the "
+                    "same command."
+                ) from None
+            for result in results:
+                if isinstance(result, DasError):
+                    raise result
+            return [result for result in results if not isinstance(result, DasError)]
+
+    def _start(self) -> None:
+        from pyspark import SparkConf, SparkContext
+        from pyspark.java_gateway import launch_gateway
+
+        settings = {
+            "spark.app.name": "das",
+            "spark.log.level": "OFF",
+            "spark.ui.enabled": "false",
+            "spark.ui.showConsoleProgress": "false",
+            **{f"spark.executorEnv.{name}": "1" for name in _ONE_THREAD},
+        }
+        if "PYSPARK_GATEWAY_PORT" in os.environ:  # spark-submit has started the JVM and chosen the master
+            SparkContext._ensure_initialized()
+            conf = SparkConf()
+            for key, value in settings.items():
+                conf.setIfMissing(key, value)
+            if conf.get("spark.master", "").startswith("local"):
+                os.environ["PYSPARK_PYTHON"] = sys.executable
+            SparkContext(conf=conf)
+            return
+        check_java()
+        # Shuffle files hold confidential rows, and only this user can enter a folder from mkdtemp.
+        scratch = tempfile.mkdtemp(prefix="das-spark-")
+        atexit.register(shutil.rmtree, scratch, ignore_errors=True)
+        settings |= {
+            "spark.master": re.sub(r"^local\[([\d*]+)\]$", r"local[\1,4]", self.master),  # 4 tries, as on a cluster
+            "spark.driver.memory": self.driver_memory,
+            "spark.driver.extraJavaOptions": f"-XX:+UseParallelGC -XX:ErrorFile={scratch}/crash.log",
+            "spark.local.dir": scratch,
+            "spark.sql.warehouse.dir": f"{scratch}/warehouse",
+        }
+        if self.master.startswith("local"):
+            settings |= {"spark.driver.bindAddress": "127.0.0.1", "spark.driver.host": "127.0.0.1"}
+            os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+            os.environ["PYSPARK_PYTHON"] = sys.executable
+        conf = SparkConf(loadDefaults=False).setAll(list(settings.items()))
+        log = Path(scratch, "spark.log")
+        try:
+            with log.open("wb") as stream:
+                gateway = SparkContext._gateway or launch_gateway(conf, {"stdout": stream, "stderr": stream})
+            SparkContext(conf=conf, gateway=gateway)
+        except Exception as error:
+            cause = " ".join((log.read_text()[-400:] + str(error)[:400]).split())
+            raise BadInput(f"Spark did not start: {cause}. Check spark.master and spark.driver_memory.") from None
+
+
+def check_java() -> None:
+    home = os.environ.get("JAVA_HOME")
+    java = shutil.which(os.path.join(home, "bin", "java") if home else "java")
+    said = subprocess.run([java, "-version"], capture_output=True, text=True).stderr if java else ""
+    version = re.search(r'version "(\d+)', said)
+    if not version or not 17 <= int(version[1]) <= 23:
+        raise BadInput(f"{f'Java {version[1]}' if version else 'No Java'} was found. {_INSTALL_JAVA}")
+
+
+def _attempt(task: Callable[[Item], Result], item: Item) -> Result | DasError:
+    """An expected failure would only fail again, so it travels back as a result and is not retried."""
+    try:
+        return task(item)
+    except DasError as error:
+        return error
+
+
+def _cause(java_error: str) -> str:
+    raised = re.findall(r"^\w[\w.]*(?:Error|Exception): .*", java_error, re.MULTILINE)
+    return raised[-1][:400] if raised else java_error.splitlines()[0]
+
+
+if __name__ == "__main__":
+    try:
+        check_java()
+    except BadInput as missing:
+        sys.exit(str(missing))

@@ -1,0 +1,40 @@
+"""One run at a time in a folder. A dead run's lock frees itself."""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from das.errors import DasError
+from das.store.files import Folder
+
+LOCK = "lock"
+
+
+def _busy(what: str) -> DasError:
+    return DasError(f"Another run is using {what}. Wait for it to end, then run this again.")
+
+
+@contextmanager
+def locked(folder: Folder, what: str) -> Iterator[None]:
+    """Hold a lock that the kernel drops when this process dies."""
+    path = Path(folder.uri, LOCK)
+    while True:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with suppress(FileNotFoundError), path.open("a") as stream:
+            try:
+                fcntl.flock(stream, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise _busy(what) from None
+            # The last holder may have removed the file between our opening and locking it.
+            if os.path.samestat(os.fstat(stream.fileno()), path.stat()):
+                held = os.dup(stream.fileno())
+                break
+    try:
+        yield
+    finally:
+        path.unlink(missing_ok=True)
+        with suppress(OSError):
+            path.parent.rmdir()
+        os.close(held)

@@ -1,0 +1,49 @@
+"""The Noisy Measurement File: one row for each geounit and query."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from das.model.arrays import Ints, Texts, as_arrow
+from das.model.budget import Noise, variance
+from das.store.files import parquet_bytes
+
+# Against dictionary encoding, deltas write half as fast again, for a seventh more space.
+WRITE_OPTIONS = {
+    "compression": "none",
+    "use_dictionary": ["geocode", "query", "variance", "mechanism", "scale"],
+    "column_encoding": {"value.list.element": "DELTA_BINARY_PACKED"},
+    "write_statistics": False,
+    "row_group_size": 2**26,
+}
+TEXT_COLUMNS = ["geocode", "query", "mechanism", "scale"]
+
+
+@dataclass(frozen=True)
+class NoisyAnswers:
+    """One query's answers for some geounits that share a noise scale. These may be published."""
+
+    geocodes: Texts
+    query: str
+    noise: Noise
+    values: Ints  # by geounit, then answer
+
+
+def nmf_bytes(measured: Iterable[NoisyAnswers]) -> pa.Buffer:
+    return parquet_bytes(pa.concat_tables(map(_rows, measured)), **WRITE_OPTIONS)
+
+
+def _rows(answers: NoisyAnswers) -> pa.Table:
+    rows, width = answers.values.shape
+    return pa.table(
+        {
+            "geocode": as_arrow(answers.geocodes),
+            "query": pa.repeat(answers.query, rows),
+            "variance": np.full(rows, variance(answers.noise)),
+            "value": pa.ListArray.from_arrays(pa.array(np.arange(rows + 1) * width, pa.int32()), answers.values.ravel()),
+            "mechanism": pa.repeat(answers.noise.mechanism, rows),
+            "scale": pa.repeat(str(answers.noise.scale), rows),
+        }
+    )

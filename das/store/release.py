@@ -1,0 +1,162 @@
+"""The release folder: what its files are called, and reading what a seal or a manifest vouches for."""
+
+import json
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from das.errors import BadInput, DasError
+from das.model.arrays import Histograms, Ints, Texts, as_texts, run_starts
+from das.model.plan import Plan, check_version, plan_from
+from das.model.product import Product
+from das.model.tree import Geounits, Shard, Tree, assign_shards, grow, shards_at
+from das.store.files import Digests, Folder, digest, folder_at, normal_uri, parquet_table, part
+from das.store.mdf import read_mdf
+
+MANIFEST = "manifest.json"
+CERTIFICATE = "certificate.html"
+SEAL = "nmf/_seal.json"
+PLAN = "public/plan.json"
+LAYOUT = "public/layout.json"
+CODEBOOK = "public/codebook.json"
+SPINE = "public/spine.parquet"
+GEOUNITS = "public/geounits.parquet"
+
+
+def invariants_file(pack: int) -> str:
+    return f"public/invariants/{part(pack)}"
+
+
+def geography_file(pack: int) -> str:
+    return f"public/geography/{part(pack)}"
+
+
+def microdata_file(pack: int) -> str:
+    return f"microdata/{part(pack)}"
+
+
+def level_file(kind: str, product: Product, level: int, shard: int) -> str:
+    return f"{kind}/geolevel={product.hierarchy.levels[level]}/{part(shard)}"
+
+
+def staging_of(uri: str) -> Folder:
+    """Beside the release, for its lock and for what is not yet, or never, part of it. Holds nothing confidential."""
+    return folder_at(normal_uri(uri) + ".staging")
+
+
+def release_folder(uri: str) -> Folder:
+    return folder_at(uri, scratch=normal_uri(uri) + ".staging/tmp")
+
+
+@dataclass(frozen=True)
+class Pack:
+    """A pack's geounits, down to its blocks, with the blocks' invariants."""
+
+    tree: Tree
+    units: Ints  # by block, then kind
+    residents: Ints | None  # from the given release
+
+
+@dataclass(frozen=True)
+class Release:
+    """Files whose digests are known, so that a changed file is never used. The work folder's copy is one too."""
+
+    folder: Folder
+    plan: Plan
+    files: Digests
+    prefix: str = ""
+
+    @property
+    def product(self) -> Product:
+        return self.plan.product
+
+    def read(self, name: str) -> bytes:
+        try:
+            data = self.folder.read(self.prefix + name)
+        except FileNotFoundError:
+            raise DasError(f"{self.folder.uri}/{self.prefix}{name} is missing. Restore it from a copy.") from None
+        if digest(data) != self.files.get(name):
+            raise DasError(f"{self.folder.uri}/{self.prefix}{name} has been altered. Restore it from a copy.")
+        return data
+
+    def with_files(self, more: Digests) -> "Release":
+        return replace(self, files=self.files | more)
+
+    def layout(self) -> dict[str, Any]:
+        return json.loads(self.read(LAYOUT))
+
+    def upper_tree(self) -> Tree:
+        """Every geounit from the root to the pack level."""
+        rows = parquet_table(self.read(GEOUNITS))
+        tree = grow(self.product, rows, 0, self.product.hierarchy.pack_level)
+        return assign_shards(tree, rows["pack"].to_numpy(), self.layout()["children_per_shard"])
+
+    def shards(self) -> list[list[Shard]]:
+        """By level, from the root to the packs."""
+        tree = self.upper_tree()
+        return [shards_at(tree, level) for level in range(len(tree))]
+
+    def pack(self, shard: Shard) -> Pack:
+        blocks = parquet_table(self.read(invariants_file(shard.number)))
+        units = blocks["units"].combine_chunks().flatten().to_numpy().astype(np.int64).reshape(len(blocks), -1)
+        residents = blocks["residents"].to_numpy() if "residents" in blocks.column_names else None
+        # Only the upper tree knows which of the pack's top geounits are only children.
+        return Pack((shard.geounits, *pack_tree(self.product, blocks)[1:]), units, residents)
+
+    def histograms(self, level: int, shards: Ints | tuple[int, ...], geocodes: Texts) -> Histograms:
+        """The MDF of some geounits, from the files that these shards wrote."""
+        names = [level_file("mdf", self.product, level, shard) for shard in np.unique(shards).tolist()]
+        return read_mdf(self.product.schema, map(self.read, names), geocodes)
+
+    def own_histograms(self, shard: Shard) -> Histograms:
+        return self.histograms(shard.level, shard.parent_shards or (0,), shard.geounits.geocodes)
+
+
+def pack_tree(product: Product, blocks: pa.Table) -> Tree:
+    rows = blocks.append_column("reach", pa.array(np.ones(len(blocks), np.int64)))
+    return grow(product, rows, product.hierarchy.pack_level, product.hierarchy.lowest)
+
+
+def pack_tops(product: Product, blocks: pa.Table, top: Geounits, pack: int) -> pa.Table:
+    """The pack's rows of `GEOUNITS`."""
+    levels = product.hierarchy.levels[: product.hierarchy.pack_level + 1]
+    rows = blocks.select([*levels, "GEOID"]).take(run_starts(as_texts(blocks[levels[-1]])))
+    more = {"ordinal": top.ordinals, "reach": top.reach, "total": top.totals, "pack": np.full(len(top), pack)}
+    return pa.table({**{name: rows[name] for name in rows.column_names}, **more})
+
+
+def read_document(folder: Folder, name: str) -> dict[str, Any]:
+    try:
+        document = folder.read_json(name)
+        if not isinstance(document, dict):
+            raise ValueError
+    except ValueError:
+        raise DasError(f"{folder.uri}/{name} is damaged. Restore it from a copy.") from None
+    check_version(document, f"{folder.uri}/{name}")
+    return document
+
+
+def _vouched_for(folder: Folder, name: str) -> Release:
+    files = read_document(folder, name).get("files")
+    if not isinstance(files, dict) or not folder.exists(PLAN) or folder.digest(PLAN) != files.get(PLAN):
+        raise DasError(f"{folder.uri}/{PLAN} is missing, or does not match {name}. Restore both from a copy.")
+    return Release(folder, plan_from(folder.read_json(PLAN), f"{folder.uri}/{PLAN}"), files)
+
+
+def open_sealed(uri: str) -> Release:
+    folder = release_folder(uri)
+    if not folder.exists(SEAL):
+        raise BadInput(f"{folder.uri} has no {SEAL}, so it holds no complete measurements. Run `das measure` to the end.")
+    return _vouched_for(folder, SEAL)
+
+
+def open_release(uri: str) -> Release:
+    folder = release_folder(uri)
+    if not folder.exists(MANIFEST):
+        raise BadInput(
+            f"{folder.uri} has no {MANIFEST}, so it is not a release. Check the path, or finish the run that began "
+            "it by repeating its command."
+        )
+    return _vouched_for(folder, MANIFEST)

@@ -1,0 +1,8 @@
+"""`spark-submit jobs/estimate.py key=value ...` is `das estimate key=value ...` on the cluster that spark-submit names."""
+
+import sys
+
+from das.cli import main
+
+if __name__ == "__main__":
+    sys.exit(main(["estimate", *sys.argv[1:]]))
