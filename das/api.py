@@ -22,10 +22,7 @@ from das.release.verify import verify as verify_release
 from das.spark import Cluster
 from das.store.release import MANIFEST, open_release, open_sealed, read_document, release_folder
 
-__all__ = [
-    *("BadInput", "DasError", "LedgerRefusal"),
-    *("budget", "check", "estimate", "measure", "run", "synth", "verify"),
-]
+__all__ = ["BadInput", "DasError", "LedgerRefusal", "budget", "check", "estimate", "measure", "run", "synth", "verify"]
 
 
 def run(*overrides: str) -> dict[str, Any]:
@@ -39,7 +36,9 @@ def check(*overrides: str) -> None:
     request = _request(_settings("check", overrides), estimating=True)
     stages.check(request)
     product = request.plan.product
-    print(f"Nothing would be refused, and no noise was drawn. A run of {product.name} spends {headline(product.budget)}.")
+    print(
+        f"Nothing would be refused, and no noise was drawn. A run of {product.name} spends {headline(product.budget)}."
+    )
     print(f"It publishes exactly: {'; '.join(product.invariants())}.")
 
 
@@ -63,7 +62,7 @@ def verify(*overrides: str) -> dict[str, Any]:
     release = open_release(required(settings, "release"))
     records = verify_release(_cluster(settings), release)
     manifest = check_claims(release)
-    print(f"Verified: every file is whole, all {records:,} records keep the invariants, and the NMF spends the plan's budget.")
+    print(f"Verified: every file is whole, all {records:,} records keep the invariants, and the NMF spends the plan.")
     print(summary(release.folder.uri, release.plan, manifest))
     return manifest
 

@@ -48,7 +48,9 @@ COMMANDS = {
         ("release", "output.path", "estimator", "solver", *_SPARK),
         "release=OUT",
     ),
-    "verify": Command("check a release against its digests, invariants and budget", ("release", *_SPARK), "release=OUT"),
+    "verify": Command(
+        "check a release against its digests, invariants and budget", ("release", *_SPARK), "release=OUT"
+    ),
     "budget": Command("show every share and noise scale, rho and epsilon", (*_PLAN, "format"), "budget.rho=1/2"),
     "synth": Command(
         "write a made-up, census-shaped input",

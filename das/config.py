@@ -116,7 +116,9 @@ def plan_of(settings: Node) -> Plan:
     document = product_document(name)
     document["budget"] = _with_overrides(Node(document, source=name)["budget"], settings["budget"])
     seeded = ("its noise comes from a test seed",) if setting(settings, "noise.test_seed") else ()
-    spine = SpineRule(required(settings, "spine.name"), tuple(c.upper() for c in setting(settings, "spine.follow").texts()))
+    spine = SpineRule(
+        required(settings, "spine.name"), tuple(c.upper() for c in setting(settings, "spine.follow").texts())
+    )
     return Plan(parse_product(document, name), document, spine, None, seeded)
 
 
@@ -128,6 +130,6 @@ def _with_overrides(budget: Node, overrides: Node) -> dict[str, Any]:
         mechanism = overrides["mechanism"].text()
         nodes = {key: node for key, node in nodes.items() if key not in ("rho", "epsilon")}
     nodes |= {key: node for key, node in overrides.items() if node}
-    numbers = {key: str(nodes[key].positive()) for key in ("rho", "epsilon", "delta") if key in nodes}
+    numbers: dict[str, str] = {key: str(nodes[key].positive()) for key in ("rho", "epsilon", "delta") if key in nodes}
     rest = {key: node.value for key, node in nodes.items() if key not in numbers and key != "mechanism"}
     return {"mechanism": mechanism, **numbers, **rest}

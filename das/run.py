@@ -99,7 +99,9 @@ def _check_geography(request: Request, sealed: Release) -> None:
     with suppress(BadInput):  # the input may be gone, and is not needed
         digest = open_source(request.input, request.plan.product).geography_digest()
     if digest not in (None, sealed.layout()["geography_sha256"]):
-        raise BadInput(f"{sealed.folder.uri} holds a release of an input with another geography. Give a new output.path.")
+        raise BadInput(
+            f"{sealed.folder.uri} holds a release of an input with another geography. Give a new output.path."
+        )
 
 
 def _resumable(request: Request, output: Folder, work: Folder) -> Binding | None:
@@ -107,7 +109,9 @@ def _resumable(request: Request, output: Folder, work: Folder) -> Binding | None
     if binding is None:
         return None
     if binding.output != output.uri:
-        raise BadInput(f"{work.uri} holds an unfinished run for {binding.output}. Finish it, or give another work.path.")
+        raise BadInput(
+            f"{work.uri} holds an unfinished run for {binding.output}. Finish it, or give another work.path."
+        )
     _check_plan(request.plan, binding.counts.plan, f"{work.uri} holds an unfinished run")
     with suppress(BadInput):
         if open_source(request.input, request.plan.product).listing() != binding.listing:

@@ -1,4 +1,4 @@
-"""`spark-submit jobs/estimate.py key=value ...` is `das estimate key=value ...` on the cluster that spark-submit names."""
+"""`spark-submit jobs/estimate.py key=value ...` is `das estimate` on the cluster that spark-submit names."""
 
 import sys
 

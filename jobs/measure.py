@@ -1,4 +1,4 @@
-"""`spark-submit jobs/measure.py key=value ...` is `das measure key=value ...` on the cluster that spark-submit names."""
+"""`spark-submit jobs/measure.py key=value ...` is `das measure` on the cluster that spark-submit names."""
 
 import sys
 

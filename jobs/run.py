@@ -1,4 +1,4 @@
-"""`spark-submit jobs/run.py key=value ...` is `das run key=value ...` on the cluster that spark-submit names."""
+"""`spark-submit jobs/run.py key=value ...` is `das run` on the cluster that spark-submit names."""
 
 import sys
 

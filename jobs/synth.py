@@ -1,4 +1,4 @@
-"""`spark-submit jobs/synth.py key=value ...` is `das synth key=value ...` on the cluster that spark-submit names."""
+"""`spark-submit jobs/synth.py key=value ...` is `das synth` on the cluster that spark-submit names."""
 
 import sys
 

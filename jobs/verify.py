@@ -1,4 +1,4 @@
-"""`spark-submit jobs/verify.py key=value ...` is `das verify key=value ...` on the cluster that spark-submit names."""
+"""`spark-submit jobs/verify.py key=value ...` is `das verify` on the cluster that spark-submit names."""
 
 import sys
 

@@ -44,7 +44,8 @@ def _descend(
     type_pace, total_pace = np.zeros((*lower.shape, 2)), np.zeros((len(totals), 2))
     prices = np.zeros(m)  # the multipliers of the parent's sums
     target, change = np.empty(n), np.empty(n)
-    order, state = np.arange(m), np.uint64(1)
+    order: Ints = np.arange(m)
+    state = np.uint64(1)
     history = np.full(_WINDOW, np.inf)
     resolution = 1e-9 + 1e-14 * np.abs(objective.guess).max()
 

@@ -85,7 +85,9 @@ def _marginal_matrices(objective: Objective, open_entries: Bools) -> tuple[spars
     """A and M for all the children at once, without the marginals that hold no open entry."""
     m, n = open_entries.shape
     rows = len(objective.row_starts) - 1
-    member = sparse.csr_array((np.ones(len(objective.marginals)), objective.marginals, objective.cell_starts), (m, rows))
+    member = sparse.csr_array(
+        (np.ones(len(objective.marginals)), objective.marginals, objective.cell_starts), (m, rows)
+    )
     sums = sparse.kron(member.T, sparse.eye_array(n), format="csr")[:, np.flatnonzero(open_entries)]
     row = np.repeat(np.arange(rows), np.diff(objective.row_starts))
     at = tuple((index[:, None] * n + np.arange(n)).ravel() for index in (row, objective.columns))

@@ -34,7 +34,9 @@ def check_licence(variables: int) -> None:
             model.optimize()
     except gp.GurobiError as error:
         small = error.errno == gp.GRB.Error.SIZE_LIMIT_EXCEEDED
-        cause = f"is too small: a family can have {variables:,} variables" if small else f"is missing or invalid ({error})"
+        cause = (
+            f"is too small: a family can have {variables:,} variables" if small else f"is missing or invalid ({error})"
+        )
         raise BadInput(
             f"The Gurobi licence {cause}. Point GRB_LICENSE_FILE at a full licence on every machine, "
             "or use solver=native, which needs none."
@@ -51,7 +53,11 @@ def _least_squares(env: gp.Env, objective: Objective, constraints: Constraints) 
         v = model.addMVar(len(problem.q), lb=problem.least, ub=problem.most)
         model.setMObjective(sparse.csr_matrix(problem.P / 2), problem.q, 0.0)
         fixed = problem.lower == problem.upper
-        for sense, side, rows in (("=", problem.upper, fixed), ("<", problem.upper, ~fixed), (">", problem.lower, ~fixed)):
+        for sense, side, rows in (
+            ("=", problem.upper, fixed),
+            ("<", problem.upper, ~fixed),
+            (">", problem.lower, ~fixed),
+        ):
             rows = rows & np.isfinite(side)
             if rows.any():
                 model.addMConstr(sparse.csr_matrix(problem.A[rows]), v, sense, side[rows])

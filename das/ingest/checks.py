@@ -64,7 +64,8 @@ def _broken_rules(product: Product, truth: Histograms, units: Ints) -> dict[str,
     impossible = np.zeros(len(units), bool)
     impossible[entry_rows(truth)[~product.possible_cells()[truth.indices]]] = True
     zeros = "; ".join(
-        " and ".join(f"{axis.name} {_named(axis.labels, groups)}" for axis, groups in zero) for zero in product.zeros[:3]
+        " and ".join(f"{axis.name} {_named(axis.labels, groups)}" for axis, groups in zero)
+        for zero in product.zeros[:3]
     )
     return {
         f"{table}: a person is in a {block} that has no unit of their type. "

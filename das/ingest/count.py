@@ -94,7 +94,12 @@ def _geography_rows(hierarchy: Hierarchy, geography: StagedGeography, name: str)
 
 
 def _decoded(
-    session: "SparkSession", product: Product, name: str, table: Table, geography: StagedGeography, diagnostics: Diagnostics
+    session: "SparkSession",
+    product: Product,
+    name: str,
+    table: Table,
+    geography: StagedGeography,
+    diagnostics: Diagnostics,
 ) -> "DataFrame":
     from pyspark.sql import functions as sql
 
@@ -146,7 +151,11 @@ def _as_parquet(table: Table, columns: list[str], scratch: Folder) -> Table:
 
 
 def _from_files(
-    session: "SparkSession", files: list[str], read: Callable[[str], Iterator[pa.RecordBatch]], texts: int, lead: str = ""
+    session: "SparkSession",
+    files: list[str],
+    read: Callable[[str], Iterator[pa.RecordBatch]],
+    texts: int,
+    lead: str = "",
 ) -> "DataFrame":
     """A frame from files that the tasks open themselves: the columns `lead`, then `texts` strings."""
     schema = lead + ", ".join(f"t{i} string" for i in range(texts))

@@ -21,7 +21,12 @@ _reader = lru_cache(maxsize=64)(level_reader)
 
 
 def decode(
-    product: Product, name: str, places: list[str], values: list[str], packing: Packing, batches: Iterator[pa.RecordBatch]
+    product: Product,
+    name: str,
+    places: list[str],
+    values: list[str],
+    packing: Packing,
+    batches: Iterator[pa.RecordBatch],
 ) -> Iterator[pa.RecordBatch]:
     """Rows of `DECODED`. `cell` is -1 for a row that is not a record, and `kind` for one that is not a unit.
 

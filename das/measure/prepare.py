@@ -80,7 +80,9 @@ def prepare(cluster: Cluster, plan: Plan, source: Source, work: Folder, blocks_p
             raise diagnostics.refusal(faults)
         packs = sorted((report for report in reports if report.tops is not None), key=lambda report: report.number)
         if not packs:
-            raise BadInput(f"No {product.hierarchy.levels[-1]} has a unit, so there is nothing to publish. Check units.")
+            raise BadInput(
+                f"No {product.hierarchy.levels[-1]} has a unit, so there is nothing to publish. Check units."
+            )
         layout = {
             "format_version": FORMAT_VERSION,
             "geography_sha256": source.geography_digest(),
@@ -99,7 +101,13 @@ def prepare(cluster: Cluster, plan: Plan, source: Source, work: Folder, blocks_p
 
 
 def _take_pack(
-    plan: Plan, folder: Folder, diagnostics: Diagnostics, first_ordinals: Ints, pack: int, places: pa.Table, rows: pa.Table
+    plan: Plan,
+    folder: Folder,
+    diagnostics: Diagnostics,
+    first_ordinals: Ints,
+    pack: int,
+    places: pa.Table,
+    rows: pa.Table,
 ) -> PackReport:
     try:
         counted = None if pack == NO_PACK else count_pack(plan.product, places, rows)
@@ -173,7 +181,9 @@ def _geounits(product: Product, packs: list[PackReport]) -> pa.Table:
         raise BadInput(f"The input has more than {MAX_RECORDS:,} records, which is the limit. Publish it in parts.")
     if 0 <= product.exact_level < hierarchy.pack_level:
         area = positions(hierarchy.geocodes(as_arrow(rows["GEOID"]), product.exact_level), list(totals))
-        rows = rows.set_column(rows.column_names.index("total"), "total", pa.array(np.array(list(totals.values()))[area]))
+        rows = rows.set_column(
+            rows.column_names.index("total"), "total", pa.array(np.array(list(totals.values()))[area])
+        )
     return rows
 
 

@@ -1,5 +1,6 @@
 """From the bound counts to a sealed Noisy Measurement File, from the blocks up. Every task can be repeated."""
 
+import itertools
 from functools import partial
 from typing import Any
 
@@ -36,7 +37,9 @@ def measure_and_seal(cluster: Cluster, binding: Binding, output: Folder, account
         results = cluster.map(title, task, shards, on_driver=level < _DRIVER_LEVELS and not shards[0].is_pack)
         files |= {name: found for published, _ in results for name, found in published.items()}
         sums = {name: found for _, summed in results for name, found in summed.items()}
-    files |= _publish(counts, output, [name for name in counts.files if name.startswith("public/") and name not in files])
+    files |= _publish(
+        counts, output, [name for name in counts.files if name.startswith("public/") and name not in files]
+    )
     seal = {
         "format_version": FORMAT_VERSION,
         "das_version": __version__,
@@ -66,7 +69,7 @@ def _measure_shard(binding: Binding, below: Digests, output: Folder, shard: Shar
             files = _publish(counts, output, [names.invariants_file(shard.number), names.geography_file(shard.number)])
             tree = counts.pack(shard).tree
             truth = read_mdf(product.schema, [counts.read(truth_file(shard.number))], tree[-1].geocodes)
-            for parents, children in reversed(list(zip(tree, tree[1:]))):
+            for parents, children in reversed(list(itertools.pairwise(tree))):
                 files |= _measure_geounits(binding, output, shard.number, children, truth)
                 truth = merge_rows(truth, children.parents, len(parents))
         else:

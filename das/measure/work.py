@@ -34,7 +34,9 @@ class Binding:
 def work_folder(uri: str | None, output: str, source: str) -> Folder:
     output = normal_uri(output)
     if uri is None and is_s3(output):
-        raise BadInput("output.path is on S3, so work.path is required. Name a prefix in a private, unversioned bucket.")
+        raise BadInput(
+            "output.path is on S3, so work.path is required. Name a prefix in a private, unversioned bucket."
+        )
     work = folder_at(uri or output + ".work", private=True)
     for key, other in (("output.path", output), ("output.path", output + ".staging")):
         if is_within(work.uri, other) or is_within(other, work.uri):

@@ -32,7 +32,8 @@ def statement(plan: Plan) -> dict[str, Any]:
             for i, attribute in enumerate(product.schema.attributes)
         },
         "location_within": {
-            name: _spend(budget, sum(budget.level_shares[level + 1 :], Fraction(0))) for level, name in enumerate(levels[:-1])
+            name: _spend(budget, sum(budget.level_shares[level + 1 :], Fraction(0)))
+            for level, name in enumerate(levels[:-1])
         },
         "plan_sha256": plan.digest,
     }

@@ -1,7 +1,7 @@
 """Array types, and the few array operations that every room needs."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +13,7 @@ Ints = NDArray[Any]
 Floats = NDArray[Any]
 Bools = NDArray[Any]
 Texts = NDArray[Any]
-Histograms = sparse.csr_array  # one row per geounit, one column per cell
+Histograms: TypeAlias = sparse.csr_array  # one row per geounit, one column per cell
 
 
 def as_arrow(texts: Texts | Sequence[str] | pa.Array | pa.ChunkedArray) -> pa.Array:

@@ -44,13 +44,15 @@ class Bounds:
 
 
 def no_areas(types: int) -> Areas:
-    return Areas(np.zeros(0, np.int64), *np.zeros((2, 0, types), np.int64), np.zeros(0, np.int64))
+    none, no_rows = np.zeros(0, np.int64), np.zeros((0, types), np.int64)
+    return Areas(none, no_rows, no_rows, none)
 
 
 def block_bounds(product: Product, units: Ints, residents: Ints | None = None) -> Bounds:
     """Bounds from each block's units by kind, and from an earlier release's count of its residents."""
     types = product.types.size
-    lower, upper = np.zeros((len(units), types), np.int64), np.full((len(units), types), UNBOUNDED)
+    lower: Ints = np.zeros((len(units), types), np.int64)
+    upper: Ints = np.full((len(units), types), UNBOUNDED)
     if product.units and product.units.holds:
         holds = np.eye(types, dtype=np.int64)[list(product.units.holds)]
         lower = (units * product.units.least) @ holds
@@ -71,7 +73,9 @@ def parent_bounds(bounds: Bounds, children: Geounits, parents: int, exact_level:
         lower, upper = (sum_by(side, group, len(first)) for side in (bounds.lower, bounds.upper))
         areas = Areas(children.parents[first], lower, upper, children.totals[first])
     else:
-        areas = Areas(children.parents[bounds.areas.owners], bounds.areas.lower, bounds.areas.upper, bounds.areas.totals)
+        areas = Areas(
+            children.parents[bounds.areas.owners], bounds.areas.lower, bounds.areas.upper, bounds.areas.totals
+        )
     areas = _merged(areas)
     return Bounds(sum_by(areas.lower, areas.owners, parents), sum_by(areas.upper, areas.owners, parents), areas)
 

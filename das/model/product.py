@@ -63,5 +63,7 @@ class Product:
         if self.exact_level >= 0:
             found.append(f"the number of {self.table} in each {levels[self.exact_level]}")
         if self.units:
-            found.append(f"the number of units of each kind in each {levels[-1]} ({'; '.join(self.units.kinds.labels)})")
+            found.append(
+                f"the number of units of each kind in each {levels[-1]} ({'; '.join(self.units.kinds.labels)})"
+            )
         return found

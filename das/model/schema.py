@@ -65,7 +65,9 @@ class Axis:
         found = found or [i for i, label in enumerate(self.labels) if label.lower() == word.strip().lower()]
         if not found and (span := re.fullmatch(r"(\d+)\.\.(\d+)", word.strip())):
             low, high = int(span[1]), int(span[2])
-            found = [i for i, codes in enumerate(self.codes) if any(c.isdigit() and low <= int(c) <= high for c in codes)]
+            found = [
+                i for i, codes in enumerate(self.codes) if any(c.isdigit() and low <= int(c) <= high for c in codes)
+            ]
         if not found:
             raise BadInput(f"{self.name} has no code or label {word!r}. {suggest(word, self.labels)}")
         return found

@@ -4,6 +4,7 @@ A pack is a shard at the pack level: a run of whole tracts with everything below
 is a run of that level's geounits, which sees their children but nothing lower.
 """
 
+import itertools
 from dataclasses import dataclass, fields, replace
 
 import numpy as np
@@ -104,7 +105,7 @@ def assign_shards(tree: Tree, packs: Ints, children_per_shard: int) -> Tree:
     """Divide the levels above the packs into shards of whole families."""
     layers = [
         replace(parents, shards=consecutive_batches(np.bincount(children.parents), children_per_shard))
-        for parents, children in zip(tree, tree[1:])
+        for parents, children in itertools.pairwise(tree)
     ]
     return (*layers, replace(tree[-1], shards=packs))
 

@@ -53,7 +53,9 @@ def estimate(cluster: Cluster, source: str, target: str | None, method: Method) 
         else:
             check_solver(cluster, method, sealed)
         if not output.exists(SEAL):
-            cluster.map("Copying the measurements", partial(_copy, sealed, output), list(sealed.files), len(sealed.files) < 500)
+            cluster.map(
+                "Copying the measurements", partial(_copy, sealed, output), list(sealed.files), len(sealed.files) < 500
+            )
             output.create(SEAL, sealed.folder.read(SEAL))
         finish(cluster, output.uri, method)
         return read_document(output, MANIFEST), was_done

@@ -26,7 +26,9 @@ def read_measurements(
         columns = ["geocode", "query", "variance", "value"]
         for batch in parquet_table(release.read(name), columns, read_dictionary=columns[:2]).to_batches():
             row = positions(batch["geocode"].dictionary, geounits.geocodes)[batch["geocode"].indices.to_numpy()]
-            query = positions(batch["query"].dictionary, [q.name for q in product.queries])[batch["query"].indices.to_numpy()]
+            query = positions(batch["query"].dictionary, [q.name for q in product.queries])[
+                batch["query"].indices.to_numpy()
+            ]
             at = (row[row >= 0], query[row >= 0])
             offsets[at] = batch["value"].offsets.to_numpy()[:-1][row >= 0].astype(np.int64) + sum(map(len, values))
             weights[at] = 1 / np.maximum(batch["variance"].to_numpy()[row >= 0], least_variance)

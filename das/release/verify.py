@@ -1,5 +1,6 @@
 """Checking a release against its own digests, invariants and budget. No confidential data is needed."""
 
+import itertools
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import partial
@@ -46,7 +47,9 @@ def verify(cluster: Cluster, release: Release) -> int:
     findings = cluster.map("Verifying", partial(_check_shard, release), shards, on_driver)
     faults = [fault for found in findings for fault in found.faults]
     unread = release.files.keys() - {name for found in findings for name in found.read}
-    faults += [f"{name} has been altered" for name in sorted(unread) if release.folder.digest(name) != release.files[name]]
+    faults += [
+        f"{name} has been altered" for name in sorted(unread) if release.folder.digest(name) != release.files[name]
+    ]
     expected = {names.CERTIFICATE, names.SEAL}
     strays = (name for name in sorted(unread - expected) if not name.startswith("public/"))
     _refuse(release, faults or [f"{name} is not part of the plan" for name in strays])
@@ -59,7 +62,9 @@ def _refuse(release: Release, faults: list[str]) -> None:
     if faults:
         more = [f"and {len(faults) - _SHOWN} more"] if len(faults) > _SHOWN else []
         listed = "".join(f"\n  - {fault}" for fault in faults[:_SHOWN] + more)
-        raise VerificationFailure(f"{release.folder.uri} fails verification:{listed}\nDo not publish it. Restore it from a copy.")
+        raise VerificationFailure(
+            f"{release.folder.uri} fails verification:{listed}\nDo not publish it. Restore it from a copy."
+        )
 
 
 def _file_faults(release: Release) -> list[str]:
@@ -89,7 +94,9 @@ def _budget_faults(product: Product, shards: list[Shard], findings: list[Finding
     for shard, found in zip(shards, findings):
         own = [found.spent[geocode] for geocode in shard.geounits.geocodes]
         if shard.children is not None:
-            own = _extend(own, [paths[shard.level + 1, code] for code in shard.children.geocodes], shard.children.parents)
+            own = _extend(
+                own, [paths[shard.level + 1, code] for code in shard.children.geocodes], shard.children.parents
+            )
         paths |= {(shard.level, geocode): spent for geocode, spent in zip(shard.geounits.geocodes, own)}
     budget, spent = product.budget, paths[0, shards[-1].geounits.geocodes[0]]
     if spent == {budget.total}:
@@ -113,7 +120,7 @@ def _check_shard(release: Release, shard: Shard) -> Findings:
         if shard.level == 0:
             counts = _read_level(release, shard, shard.geounits, found)
             found.faults += _total_faults(release.product, shard.geounits, counts)
-        for parents, children in zip(tree, tree[1:]):
+        for parents, children in itertools.pairwise(tree):
             below = _read_level(release, shard, children, found)
             if (merge_rows(below, children.parents, len(parents)) != counts).nnz:
                 level = release.product.hierarchy.levels[parents.level]
@@ -122,7 +129,7 @@ def _check_shard(release: Release, shard: Shard) -> Findings:
             counts = below
         measured = tree if pack else tree[:1]
         spent = _costs(release, shard, measured[-1], found)
-        for parents, children in reversed(list(zip(measured, measured[1:]))):
+        for parents, children in reversed(list(itertools.pairwise(measured))):
             spent = _extend(_costs(release, shard, parents, found), spent, children.parents)
         found.spent = dict(zip(shard.geounits.geocodes, spent))
         if pack:
@@ -163,7 +170,9 @@ def _costs(release: Release, shard: Shard, geounits: Geounits, found: Findings) 
     if name not in release.files:
         return [{Fraction(0)}] * len(geounits)
     file = pq.ParquetFile(pa.BufferReader(_read(release, name, found)), read_dictionary=TEXT_COLUMNS)
-    rows = file.read([*TEXT_COLUMNS, "variance"], use_threads=False).unify_dictionaries().combine_chunks().to_batches()[0]
+    rows = (
+        file.read([*TEXT_COLUMNS, "variance"], use_threads=False).unify_dictionaries().combine_chunks().to_batches()[0]
+    )
     row = positions(rows["geocode"].dictionary, geounits.geocodes)[rows["geocode"].indices.to_numpy()]
     query = positions(rows["query"].dictionary, [q.name for q in product.queries])[rows["query"].indices.to_numpy()]
     if min(row.min(), query.min()) < 0 or rows["mechanism"].dictionary.to_pylist() != [product.budget.mechanism]:

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any, TypedDict
+from typing import IO, Any, TypeAlias, TypedDict
 from urllib.parse import unquote, urlparse
 
 import pyarrow as pa
@@ -18,7 +18,7 @@ import pyarrow.parquet as pq
 
 from das.errors import BadInput
 
-Data = bytes | pa.Buffer
+Data: TypeAlias = bytes | pa.Buffer
 
 
 class Digest(TypedDict):

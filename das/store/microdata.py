@@ -29,12 +29,15 @@ def microdata_table(product: Product, geoids: Texts, counts: Histograms, units: 
     order = np.argsort(blocks, kind="stable")
     places = {name: (values, blocks) for name, values in product.hierarchy.split(as_arrow(geoids)).items()}
     return pa.table(
-        {name: _repeated(as_arrow(values), at[order], repeats[order]) for name, (values, at) in (places | columns).items()}
+        {
+            name: _repeated(as_arrow(values), at[order], repeats[order])
+            for name, (values, at) in (places | columns).items()
+        }
     )
 
 
 def holds_records(data: Data, records: pa.Table) -> bool:
-    """Whether a Parquet file holds exactly these rows. It compares dictionary positions, which is far faster than text."""
+    """Whether a Parquet file holds exactly these rows. Dictionary positions compare far faster than text."""
     found = parquet_table(data, read_dictionary=records.column_names)
     if found.column_names != records.column_names or len(found) != len(records):
         return False

@@ -42,7 +42,9 @@ def _rows(answers: NoisyAnswers) -> pa.Table:
             "geocode": as_arrow(answers.geocodes),
             "query": pa.repeat(answers.query, rows),
             "variance": np.full(rows, variance(answers.noise)),
-            "value": pa.ListArray.from_arrays(pa.array(np.arange(rows + 1) * width, pa.int32()), answers.values.ravel()),
+            "value": pa.ListArray.from_arrays(
+                pa.array(np.arange(rows + 1) * width, pa.int32()), answers.values.ravel()
+            ),
             "mechanism": pa.repeat(answers.noise.mechanism, rows),
             "scale": pa.repeat(str(answers.noise.scale), rows),
         }

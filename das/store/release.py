@@ -148,7 +148,9 @@ def _vouched_for(folder: Folder, name: str) -> Release:
 def open_sealed(uri: str) -> Release:
     folder = release_folder(uri)
     if not folder.exists(SEAL):
-        raise BadInput(f"{folder.uri} has no {SEAL}, so it holds no complete measurements. Run `das measure` to the end.")
+        raise BadInput(
+            f"{folder.uri} has no {SEAL}, so it holds no complete measurements. Run `das measure` to the end."
+        )
     return _vouched_for(folder, SEAL)
 
 

@@ -199,8 +199,12 @@ def _csv_batches(table: Table, dialect: Dialect, columns: Sequence[str]) -> Iter
         try:
             reader = arrow_csv.open_csv(
                 stream,
-                arrow_csv.ReadOptions(use_threads=False, block_size=1 << 23, column_names=names, encoding=dialect.encoding),
-                arrow_csv.ParseOptions(delimiter=dialect.delimiter, newlines_in_values=True, invalid_row_handler=on_ragged_row),
+                arrow_csv.ReadOptions(
+                    use_threads=False, block_size=1 << 23, column_names=names, encoding=dialect.encoding
+                ),
+                arrow_csv.ParseOptions(
+                    delimiter=dialect.delimiter, newlines_in_values=True, invalid_row_handler=on_ragged_row
+                ),
                 arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
             )
             for batch in reader:

@@ -21,7 +21,9 @@ _FACILITY_MINORS = np.array([0.003, 0.85, 0, 0.12, 0.005, 0.002, 0.07])
 def _national_shares() -> Floats:
     """Of each Hispanic-by-race group: the large ones about as in 2020, and a long tail of rare combinations."""
     ease = np.array([1, 0.3, 0.2, 0.17, 0.05, 0.16])  # how readily each race appears in a combination
-    tail = np.array([np.prod(ease[list(races)]) * (0.017, 0.006, 0.005, 0.008, 0.05)[len(races) - 2] for races in _RACES])
+    tail = np.array(
+        [np.prod(ease[list(races)]) * (0.017, 0.006, 0.005, 0.008, 0.05)[len(races) - 2] for races in _RACES]
+    )
     shares = np.array([tail, tail * 0.3])
     shares[:, :6] = [[0.579, 0.121, 0.0068, 0.059, 0.0019, 0.0051], [0.038, 0.0035, 0.0045, 0.0008, 0.0002, 0.079]]
     shares[:, 6:11] = [[0.0084, 0.0107, 0.0076, 0.0005, 0.0069], [0.0009, 0.0013, 0.0005, 0.0001, 0.0515]]
@@ -80,7 +82,9 @@ def populate(tracts: Tracts, blocks: Blocks, seed: int, run: int) -> tuple[pa.Ta
     group, lives_in = unit_group[unit], hhgq[unit]
     differs = np.flatnonzero((lives_in > 0) | ((member > 0) & (rng.random(len(unit)) < 0.25)))
     group[differs] = _draw_groups(rng, make_up, blocks.group[unit_block[unit[differs]]])
-    minors = np.where(lives_in > 0, _FACILITY_MINORS[lives_in - 1], np.array([0, 0.1, 0.55, 0.72])[np.minimum(member, 3)])
+    minors = np.where(
+        lives_in > 0, _FACILITY_MINORS[lives_in - 1], np.array([0, 0.1, 0.55, 0.72])[np.minimum(member, 3)]
+    )
     is_adult = rng.random(len(unit)) >= minors
 
     persons = {

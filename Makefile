@@ -1,0 +1,36 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/ready
+DEMO := out/demo
+
+.PHONY: setup demo test lint pins
+
+setup: $(READY)
+	@$(BIN)/python -m das.spark
+
+$(READY): pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(None if (3, 11) <= sys.version_info < (3, 14) else "das needs Python 3.11 to 3.13. Install one, then run: make PYTHON=python3.11 $(MAKECMDGOALS)")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[dev]'
+	@touch $@
+
+demo: setup
+	rm -rf $(DEMO)
+	$(BIN)/das synth output.path=$(DEMO)/input scale=0.0005
+	$(BIN)/das run input.path=$(DEMO)/input output.path=$(DEMO)/release
+	$(BIN)/das verify release=$(DEMO)/release
+
+test: setup
+	$(BIN)/pytest
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+pins:
+	$(PYTHON) -m venv --clear .venv
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	{ head -1 constraints.txt; $(BIN)/pip freeze --exclude-editable; } > .venv/pins
+	mv .venv/pins constraints.txt
