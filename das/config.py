@@ -41,6 +41,8 @@ def load_settings(command: str, keys: Collection[str], overrides: Sequence[str])
         if key not in keys:
             raise BadInput(f"`das {command}` has no key {key}. {suggest(key, keys)}")
         pairs[key] = value
+    # Hydra would look for a user's own product among the presets.
+    own = {"product": _unquoted(pairs.pop("product"))} if "product" in pairs else {}
     outer = GlobalHydra.instance().hydra  # the calling program may be using Hydra itself
     GlobalHydra.instance().clear()
     try:
@@ -50,7 +52,7 @@ def load_settings(command: str, keys: Collection[str], overrides: Sequence[str])
         raise BadInput(f"The overrides cannot be read: {str(error).splitlines()[0]}. Check their quotes.") from None
     finally:
         GlobalHydra.instance().hydra = outer
-    return Node(_as_text(OmegaConf.to_container(composed)))
+    return Node(_as_text(OmegaConf.to_container(composed)) | own)
 
 
 def _override(key: str, value: str) -> str:
@@ -63,8 +65,11 @@ def _override(key: str, value: str) -> str:
 
 
 def _quoted(value: str) -> str:
-    is_quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "'\""
-    return QuotedString(value[1:-1] if is_quoted else value, Quote.single).with_quotes()
+    return QuotedString(_unquoted(value), Quote.single).with_quotes()
+
+
+def _unquoted(value: str) -> str:
+    return value[1:-1] if len(value) > 1 and value[0] == value[-1] and value[0] in "'\"" else value
 
 
 def _as_text(value: Any) -> Any:

@@ -96,6 +96,7 @@ class Cluster:
         settings = {
             "spark.app.name": "das",
             "spark.log.level": "OFF",
+            "spark.python.daemon.module": "das.daemon",
             "spark.ui.enabled": "false",
             "spark.ui.showConsoleProgress": "false",
             **{f"spark.executorEnv.{name}": "1" for name in _ONE_THREAD},

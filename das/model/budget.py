@@ -11,8 +11,6 @@ from dataclasses import dataclass
 from fractions import Fraction
 from functools import lru_cache
 
-from scipy.optimize import minimize_scalar
-
 from das.errors import BadInput
 
 GAUSSIAN = "discrete_gaussian"
@@ -99,6 +97,8 @@ def epsilon_of(rho: Fraction, delta: Fraction) -> float:
 
     Every order alpha gives a valid epsilon, so an inexact search can only overstate it.
     """
+    from scipy.optimize import minimize_scalar  # slow to import, and executors never need it
+
     if rho == 0:
         return 0.0
     log_inverse_delta = math.log(delta.denominator) - math.log(delta.numerator)

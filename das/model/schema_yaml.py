@@ -9,7 +9,9 @@ from das.model.hierarchy import Hierarchy
 from das.model.schema import MAX_CELLS, Attribute, Axis, Schema, Selection, canonical
 
 # Names become Parquet columns and folders, beside these.
-_RESERVED = {"total", "detailed", "count", "geocode", "geolevel", "geoid", "area", "estimate", "lower", "upper"}
+_RESERVED = ("area", "count", "detailed", "estimate", "geocode", "geoid", "geolevel", "lower", "total", "upper")
+_RESERVED_FOR_LEVELS = ("geoid", "ordinal", "pack", "reach", "residents", "total", "units")
+MAX_CODES = 100_000  # in one range
 
 
 def parse_schema(attributes: Node, recodes: Node) -> Schema:
@@ -50,9 +52,9 @@ def select(axis: Axis, node: Node) -> list[int]:
         return sorted({group for word in words for group in axis.select(word)})
 
 
-def checked_name(name: str, node: Node) -> str:
-    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name) or name.lower() in _RESERVED:
-        node.fail(f"{name!r} cannot be a name. Use letters, digits and _, and none of {', '.join(sorted(_RESERVED))}.")
+def checked_name(name: str, node: Node, reserved: tuple[str, ...] = _RESERVED) -> str:
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name) or name.lower() in reserved:
+        node.fail(f"{name!r} cannot be a name. Use letters, digits and _, and none of {', '.join(reserved)}.")
     return name
 
 
@@ -103,8 +105,8 @@ def _codes(node: Node) -> tuple[str, ...]:
     codes: list[str] = []
     for word in node.texts():
         span = re.fullmatch(r"(\d+)\.\.(\d+)", word)
-        if span and not 0 <= int(span[2]) - int(span[1]) < MAX_CELLS:
-            node.fail(f"the range {word} must rise, and the limit is {MAX_CELLS:,} codes. Use bins for a wide range.")
+        if span and not 0 <= int(span[2]) - int(span[1]) < MAX_CODES:
+            node.fail(f"the range {word} must rise, and the limit is {MAX_CODES:,} codes. Use bins for a wide range.")
         codes += [str(n).zfill(len(span[1])) for n in range(int(span[1]), int(span[2]) + 1)] if span else [word]
     if not codes:
         node.fail("no code is given. List the codes.")
@@ -166,7 +168,7 @@ def parse_hierarchy(node: Node) -> Hierarchy:
     ends = {name: sum(widths[: i + 1]) if widths else i + 1 for i, name in enumerate(columns)}
     levels, cuts = [], []
     for name, cut in node["levels"].items():
-        levels.append(checked_name(name, cut))
+        levels.append(checked_name(name, cut, _RESERVED_FOR_LEVELS))
         is_count = cut.text() == "0" or (widths and cut.text().isdigit())
         cuts.append(cut.whole() if is_count else ends[cut.choice(*columns)])
     if len(cuts) < 2 or len(cuts) > 64 or cuts != sorted(set(cuts)) or cuts[-1] != ends[columns[-1]]:

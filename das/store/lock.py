@@ -35,6 +35,7 @@ def locked(folder: Folder, what: str) -> Iterator[None]:
         yield
     finally:
         path.unlink(missing_ok=True)
-        with suppress(OSError):
-            path.parent.rmdir()
+        for emptied in (*path.parent.glob("*"), path.parent):
+            with suppress(OSError):
+                emptied.rmdir()
         os.close(held)

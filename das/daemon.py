@@ -1,0 +1,31 @@
+"""Spark's Python daemon, without two costs that each task would otherwise pay. Spark starts it on every executor.
+
+Before a task, PySpark rereads the directory of each archive on the path, and after it, collects garbage among all
+that has been imported. Together they take longer than a small task does.
+"""
+
+import gc
+import importlib
+import sys
+from pathlib import Path
+
+
+def _is_redundant(entry: str) -> bool:
+    """A jar holds no Python, and the zips inside a pip-installed PySpark repeat the packages around them."""
+    return entry.endswith(".jar") or (entry.endswith(".zip") and Path(entry, "../../../worker.py").resolve().exists())
+
+
+def main() -> None:
+    for entry in list(filter(_is_redundant, sys.path)):
+        sys.path.remove(entry)
+        sys.path_importer_cache.pop(entry, None)
+    from pyspark.daemon import manager
+
+    for module in ("pandas", "das.measure.stages", "das.release.finish"):  # once here, and not in every worker
+        importlib.import_module(module)
+    gc.freeze()
+    manager()
+
+
+if __name__ == "__main__":
+    main()
