@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/ready
 DEMO := out/demo
 
-.PHONY: setup demo test lint pins
+.PHONY: setup demo test lint pins accuracy
 
 setup: $(READY)
 	@$(BIN)/python -m das.spark
@@ -34,3 +34,7 @@ pins:
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	{ head -1 constraints.txt; $(BIN)/pip freeze --exclude-editable; } > .venv/pins
 	mv .venv/pins constraints.txt
+
+accuracy: setup
+	$(BIN)/python -m benchmarks.accuracy
+	$(BIN)/python -m benchmarks.coverage

@@ -17,6 +17,11 @@ budget: {mechanism: null, rho: null, epsilon: null, delta: null}
 noise: {test_seed: null}
 spark: {master: "local[*]", driver_memory: 3g, blocks_per_task: null}
 
+query: null
+cells: {sum: null, minus: null, over: null}
+geolevel: null
+areas: {path: null, column: null, within: null}
+
 scale: "0.01"
 seed: 1
 states: null

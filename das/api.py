@@ -14,15 +14,33 @@ from das.ingest.synth import write_nation
 from das.model.accounting import headline, statement, statement_text
 from das.model.document import Node
 from das.model.product import Product
+from das.progress import say
+from das.publish.areas import AreaChoice, assign
+from das.publish.query import answer_rows
+from das.publish.questions import LEAST_DENOMINATOR, ask
 from das.release import finish
 from das.release.manifest import check_claims
-from das.release.method import Method, choose_method
+from das.release.method import ESTIMATORS, Method, choose_method
 from das.release.summary import summary
 from das.release.verify import verify as verify_release
 from das.spark import Cluster
-from das.store.release import MANIFEST, open_release, open_sealed, read_document, release_folder
+from das.store.files import new_file_at
+from das.store.release import MANIFEST, check_outside, open_release, open_sealed, read_document, release_folder
+from das.store.report_csv import write_csv
 
-__all__ = ["BadInput", "DasError", "LedgerRefusal", "budget", "check", "estimate", "measure", "run", "synth", "verify"]
+__all__ = [
+    "BadInput",
+    "DasError",
+    "LedgerRefusal",
+    "budget",
+    "check",
+    "estimate",
+    "measure",
+    "query",
+    "run",
+    "synth",
+    "verify",
+]
 
 
 def run(*overrides: str) -> dict[str, Any]:
@@ -67,6 +85,25 @@ def verify(*overrides: str) -> dict[str, Any]:
     return manifest
 
 
+def query(*overrides: str) -> int:
+    """Write unbiased estimates with their standard errors and 90% intervals. Returns the number of rows."""
+    settings = _settings("query", overrides)
+    release, uri = open_sealed(required(settings, "release")), required(settings, "output.path")
+    check_outside(uri, release)
+    folder, name = new_file_at(uri)
+    cells = (optional(settings, key) for key in ("query", "cells.sum", "cells.minus", "cells.over"))
+    question = ask(release.product, *cells)
+    if not release.folder.exists(MANIFEST):
+        say(f"{release.folder.uri} has no {MANIFEST}, so it is not a release. These are its sealed measurements.")
+    with folder.writing(name) as stream:
+        rows = write_csv(stream, answer_rows(release, question, assign(release, _areas(settings))))
+    print(f"Wrote {rows:,} estimates to {folder.uri}/{name}, with standard errors and 90% intervals.")
+    print("They are for research use. They are not the official counts, and can be fractional or negative.")
+    if optional(settings, "cells.over"):
+        print(f"A share is blank where its denominator is within {LEAST_DENOMINATOR} standard errors of zero.")
+    return rows
+
+
 def budget(*overrides: str) -> dict[str, Any]:
     """Returns every share, scale and epsilon of the plan."""
     settings = _settings("budget", overrides)
@@ -96,6 +133,10 @@ def _cluster(settings: Node) -> Cluster:
     return Cluster(required(settings, "spark.master"), required(settings, "spark.driver_memory"))
 
 
+def _areas(settings: Node) -> AreaChoice:
+    return AreaChoice(*(optional(settings, key) for key in ("geolevel", "areas.path", "areas.column", "areas.within")))
+
+
 def _method(settings: Node, product: Product, output: str) -> Method:
     """What is not asked for is what a finished release used, or else the default."""
     folder = release_folder(output)
@@ -103,7 +144,7 @@ def _method(settings: Node, product: Product, output: str) -> Method:
     estimator, solver = settings.get("estimator"), settings.get("solver")
     return choose_method(
         product,
-        estimator.choice("topdown") if estimator else used.get("estimator"),
+        estimator.choice(*ESTIMATORS) if estimator else used.get("estimator"),
         solver.choice("native", "gurobi") if solver else used.get("solver"),
     )
 
@@ -120,6 +161,7 @@ def _request(settings: Node, estimating: bool) -> stages.Request:
         input=source,
         output=output,
         work=optional(settings, "work.path"),
+        given=optional(settings, "given.release"),
         test_seed=seed.whole(-(2**63)) if seed else None,
         blocks_per_task=blocks.whole(1) if blocks else None,
     )

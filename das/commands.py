@@ -8,14 +8,24 @@ KEYS = {
     "release": "a release folder",
     "work.path": "the private folder for the run key and counts (default: output.path + .work; required on S3)",
     "product": "a preset, or a .yaml file of your own (default: pl94_persons)",
-    "spine": "standard",
+    "spine": "standard (default), optimized or bureau2020",
+    "spine.follow": "more area columns for the optimized spine to follow, such as SLDL,SDUNI",
+    "given.release": "an earlier release to agree with: for pl94_units, the persons release",
     "budget.mechanism": "discrete_gaussian or geometric (default: the product's)",
     "budget.rho": "the discrete Gaussian's budget, as an exact number such as 0.5 or 1/3",
     "budget.epsilon": "the geometric mechanism's budget",
     "budget.delta": "the delta at which epsilon is reported",
-    "estimator": "topdown",
+    "estimator": "gls (default), bayes or topdown",
     "solver": "native (default) or gurobi",
     "noise.test_seed": "an integer that makes the noise repeatable, and the release NOT PRIVATE",
+    "query": "a table: total (default), detailed, or attributes and recodes joined by *",
+    "cells.sum": "in place of query, a sum of cells: 'all', or such as 'votingage=2; cenrace=*Black*'",
+    "cells.minus": "a sum to subtract from it",
+    "cells.over": "a sum to divide by",
+    "geolevel": "the areas, as a tabulation level such as tract",
+    "areas.column": "or as a column of the release's geography, or of areas.path",
+    "areas.path": "a block assignment file: CSV or Parquet, with GEOID and areas.column",
+    "areas.within": "the level within which the column's codes are unique, such as state for districts",
     "format": "text (default) or json",
     "scale": "1 is the size of the 2020 United States (default: 0.01)",
     "seed": "the same seed gives the same files (default: 1)",
@@ -25,7 +35,9 @@ KEYS = {
     "spark.blocks_per_task": "the size of a unit of work; it changes no value (default: from the product, up to 5000)",
 }
 _SPARK = ("spark.master", "spark.driver_memory")
-_PLAN = ("product", "spine", "budget.mechanism", "budget.rho", "budget.epsilon", "budget.delta")
+_BUDGET = ("budget.mechanism", "budget.rho", "budget.epsilon", "budget.delta")
+_PLAN = ("product", "spine", "spine.follow", "given.release", *_BUDGET)
+_AREAS = ("geolevel", "areas.column", "areas.path", "areas.within")
 _RUN = (
     *("input.path", "output.path", "work.path", *_PLAN, "estimator", "solver", "noise.test_seed"),
     *(*_SPARK, "spark.blocks_per_task"),
@@ -50,6 +62,11 @@ COMMANDS = {
     ),
     "verify": Command(
         "check a release against its digests, invariants and budget", ("release", *_SPARK), "release=OUT"
+    ),
+    "query": Command(
+        "estimate any table for any areas, without bias and with margins of error",
+        ("release", "output.path", "query", "cells.sum", "cells.minus", "cells.over", *_AREAS),
+        "release=OUT query=total areas.path=districts.csv areas.column=SLDL output.path=totals.csv",
     ),
     "budget": Command("show every share and noise scale, rho and epsilon", (*_PLAN, "format"), "budget.rho=1/2"),
     "synth": Command(

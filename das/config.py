@@ -19,6 +19,9 @@ from das.model.plan import Plan
 from das.model.product_yaml import parse_product
 from das.model.spine import SpineRule
 from das.store.files import read_file
+from das.store.given import open_given
+from das.store.release import MANIFEST
+from das.store.tables import column_key
 
 _PACKAGE = Path(__file__).parent
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
@@ -120,11 +123,16 @@ def plan_of(settings: Node) -> Plan:
     name = required(settings, "product")
     document = product_document(name)
     document["budget"] = _with_overrides(Node(document, source=name)["budget"], settings["budget"])
-    seeded = ("its noise comes from a test seed",) if setting(settings, "noise.test_seed") else ()
-    spine = SpineRule(
-        required(settings, "spine.name"), tuple(c.upper() for c in setting(settings, "spine.follow").texts())
-    )
-    return Plan(parse_product(document, name), document, spine, None, seeded)
+    product = parse_product(document, name)
+    follow = (column for names in setting(settings, "spine.follow").texts() for column in names.split(","))
+    spine = SpineRule(required(settings, "spine.name"), tuple(sorted(set(map(column_key, follow)))))
+    not_private = ["its noise comes from a test seed"] if setting(settings, "noise.test_seed") else []
+    given_digest = None
+    if uri := optional(settings, "given.release"):
+        given = open_given(uri, product)
+        given_digest = given.folder.digest(MANIFEST)["sha256"]
+        not_private += [] if given.plan.private else ["it builds on a release that is not private"]
+    return Plan(product, document, spine, given_digest, tuple(not_private))
 
 
 def _with_overrides(budget: Node, overrides: Node) -> dict[str, Any]:

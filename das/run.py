@@ -16,6 +16,7 @@ from das.release.finish import check_same_method, finish
 from das.release.method import Method, check_solver
 from das.spark import Cluster
 from das.store.files import Folder
+from das.store.given import open_given
 from das.store.lock import locked
 from das.store.release import MANIFEST, PLAN, SEAL, Release, open_sealed, read_document, release_folder, staging_of
 
@@ -28,6 +29,7 @@ class Request:
     input: str
     output: str
     work: str | None
+    given: str | None
     test_seed: int | None
     blocks_per_task: int | None
 
@@ -122,7 +124,8 @@ def _resumable(request: Request, output: Folder, work: Folder) -> Binding | None
 def _count(request: Request, source: Source, work: Folder) -> Release:
     destroy(work)
     try:
-        counts = prepare(request.cluster, request.plan, source, work, request.blocks_per_task)
+        given = open_given(request.given, request.plan.product) if request.given else None
+        counts = prepare(request.cluster, request.plan, source, given, work, request.blocks_per_task)
         if request.method:
             check_solver(request.cluster, request.method, counts)
     except (DasError, OSError):

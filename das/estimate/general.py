@@ -32,12 +32,12 @@ class Programme:
 
 
 def programme(objective: Objective, constraints: Constraints, lift: bool = True) -> Programme:
-    """With `lift`, marginals are variables too, which keeps P sparse. That needs M to be diagonal, hence convex."""
+    """With `lift`, marginals are variables too, which keeps P sparse. That needs M to be plainly convex."""
     c, (_, n) = constraints, constraints.shape
     open_entries = c.open_entries()
     cell, child = np.nonzero(open_entries)
     sums, mixing = _marginal_matrices(objective, open_entries)
-    lift = lift and len(objective.columns) == len(objective.row_starts) - 1
+    lift = lift and len(objective.columns) == len(objective.row_starts) - 1 and (mixing.data >= 0).all()
     own = sparse.diags_array(objective.diagonal[open_entries])
     blocks = [own, mixing] if lift else [own + sums.T @ mixing @ sums]
     lifted, types = sums.shape[0] if lift else 0, len(c.lower)

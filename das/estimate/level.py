@@ -44,11 +44,12 @@ def cells_of(product: Product) -> Cells:
     )
 
 
-def own_evidence(product: Product, level: int, measured: Measurements) -> Evidence:
+def own_evidence(product: Product, level: int, measured: Measurements, one_pass: bool = False) -> Evidence:
     """TopDown's evidence: each child's own measurements."""
     cells = cells_of(product)
     total = cells.total_query
-    totals_first = level in product.totals_first and total >= 0 and product.budget.query_shares[level][total] > 0
+    has_total = total >= 0 and product.budget.query_shares[level][total] > 0
+    totals_first = level in product.totals_first and has_total and not one_pass
     skip = total if totals_first and product.schema.size > 1 else -1
 
     def evidence(rows: slice, present: Ints, constraints: Constraints) -> tuple[Objective, Totals | None]:

@@ -18,15 +18,14 @@ from das.ingest.source import (
     Packing,
     Source,
     blocks_by_area,
-    geography_batches,
     pack_areas,
-    place_columns,
     value_columns,
 )
 from das.model.arrays import as_arrow, positions
 from das.model.hierarchy import Hierarchy
 from das.model.product import Product
 from das.store.files import Folder, is_s3, parquet_bytes, parquet_table, part
+from das.store.geography import area_columns, geography_batches, place_columns
 from das.store.tables import Table
 
 if TYPE_CHECKING:
@@ -46,15 +45,14 @@ class StagedGeography:
 def stage_geography(hierarchy: Hierarchy, source: Source, scratch: Folder, blocks_per_pack: int) -> StagedGeography:
     """Check the geography and copy it, a batch at a time, to where executors can read it."""
     blocks: Counter[str] = Counter()
-    files, columns = [], []
-    for number, batch in enumerate(geography_batches(hierarchy, source.geography)):
+    files, areas = [], area_columns(hierarchy, source.geography)
+    for number, batch in enumerate(geography_batches(hierarchy, source.geography, areas)):
         blocks += blocks_by_area(hierarchy, as_arrow(batch["GEOID"]))
         files.append(f"geography/{part(number)}")
         scratch.write(files[-1], parquet_bytes(batch))
-        columns = batch.column_names
     if not blocks:
         raise BadInput(f"{source.geography.uri} has no rows. List every {hierarchy.levels[-1]} in it.")
-    return StagedGeography(scratch, files, columns, pack_areas(hierarchy, blocks, blocks_per_pack))
+    return StagedGeography(scratch, files, ["GEOID", *areas], pack_areas(hierarchy, blocks, blocks_per_pack))
 
 
 def count_into_packs(

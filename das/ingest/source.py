@@ -1,20 +1,18 @@
 """The input folder: finding its tables, and its public geography."""
 
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from das.errors import BadInput
 from das.model.arrays import Ints, Texts, consecutive_batches
-from das.model.codes import read_geoids, tidy
 from das.model.hierarchy import Hierarchy
 from das.model.product import Product
 from das.store.files import digest, folder_at
-from das.store.tables import Table, UnreadableRow, column_key, find_table
+from das.store.geography import place_columns
+from das.store.tables import Table, column_key, find_table
 
 COUNT = "COUNT"  # an optional column: how many identical rows this one stands for
 
@@ -44,13 +42,6 @@ class Packing:
     first_ordinals: Ints  # of each pack's blocks
 
 
-def place_columns(hierarchy: Hierarchy, table: Table) -> list[str]:
-    """The hierarchy's columns, or GEOID where a table has only that."""
-    columns = [column_key(name) for name in hierarchy.columns]
-    by_geoid = hierarchy.widths and "GEOID" in table.columns and not set(columns) <= set(table.columns)
-    return ["GEOID"] if by_geoid else columns
-
-
 def value_columns(product: Product, name: str) -> list[str]:
     attributes = [
         *(product.schema.attributes if name == product.table else ()),
@@ -72,25 +63,6 @@ def open_source(uri: str, product: Product) -> Source:
         geography.require(["GEOID"])
     geography.require(place_columns(hierarchy, geography))
     return Source(geography, tables)
-
-
-def area_columns(hierarchy: Hierarchy, geography: Table) -> list[str]:
-    return [name for name in geography.columns if name and name not in ("GEOID", *place_columns(hierarchy, geography))]
-
-
-def geography_batches(hierarchy: Hierarchy, geography: Table) -> Iterator[pa.Table]:
-    """GEOID and the area columns. The geography is public, so errors may quote it."""
-    places, areas = place_columns(hierarchy, geography), area_columns(hierarchy, geography)
-    try:
-        for batch in geography.batches(places + areas):
-            geoids, faults = read_geoids(hierarchy, {name: batch[name] for name in places})
-            if faults.null_count < len(faults):
-                row = pc.index(faults.is_valid(), True).as_py()
-                example = ", ".join(repr(batch[name][row].as_py()) for name in places)
-                raise BadInput(f"{geography.uri}: {faults[row].as_py()} The first such row has {example}.")
-            yield pa.table({"GEOID": geoids, **{name: tidy(batch[name]) for name in areas}})
-    except UnreadableRow as error:
-        raise BadInput(f"{error} ({error.detail})") from None
 
 
 def blocks_by_area(hierarchy: Hierarchy, geoids: pa.Array) -> Counter[str]:

@@ -21,11 +21,12 @@ from das.model.arrays import Ints, as_arrow, as_texts, positions, sum_by
 from das.model.codebook import codebook
 from das.model.plan import FORMAT_VERSION, Plan
 from das.model.product import Product
-from das.model.spine import spine_columns
+from das.model.spine import absent_columns, spine_columns
 from das.model.tree import widest_family
 from das.spark import Cluster
 from das.store import release as names
 from das.store.files import Digests, Folder, folder_at, json_bytes, parquet_bytes, parquet_table, part
+from das.store.given import other_blocks, residents_of
 from das.store.mdf import mdf_bytes
 from das.store.release import Release
 
@@ -52,7 +53,9 @@ def truth_file(pack: int) -> str:
     return f"truth/{part(pack)}"
 
 
-def prepare(cluster: Cluster, plan: Plan, source: Source, work: Folder, blocks_per_pack: int | None) -> Release:
+def prepare(
+    cluster: Cluster, plan: Plan, source: Source, given: Release | None, work: Folder, blocks_per_pack: int | None
+) -> Release:
     """Count and check the input. Each attempt has its own subfolder, which a dead attempt's tasks cannot write to."""
     product, diagnostics = plan.product, Diagnostics(work)
     attempt = f"{COUNTS}/{secrets.token_hex(8)}"
@@ -62,7 +65,9 @@ def prepare(cluster: Cluster, plan: Plan, source: Source, work: Folder, blocks_p
     blocks_per_pack = blocks_per_pack or max(1, min(_PACK_BLOCKS, _PACK_ANSWERS // answers))
     with progress.stage("Reading the geography"):
         geography = stage_geography(product.hierarchy, source, scratch, blocks_per_pack)
-    take = partial(_take_pack, plan, folder, diagnostics, geography.packing.first_ordinals)
+    if absent := absent_columns(plan.spine, geography.columns):
+        progress.say(f"The geography has no column {', '.join(absent)}, so the spine does not follow those areas.")
+    take = partial(_take_pack, plan, given, folder, diagnostics, geography.packing.first_ordinals)
     with cluster.stage("Counting and checking the records") as session:
         try:
             with diagnostics.withholding():
@@ -91,6 +96,8 @@ def prepare(cluster: Cluster, plan: Plan, source: Source, work: Folder, blocks_p
             "widest_family_in_packs": max(pack.widest_family for pack in packs),
             "packs": [{"number": pack.number, "first": pack.span[0], "last": pack.span[1]} for pack in packs],
         }
+        if given and given.layout()["blocks"] != layout["blocks"]:
+            raise other_blocks(given, f"it has {given.layout()['blocks']:,} blocks, and the input {layout['blocks']:,}")
         files = {name: digest for report in reports for name, digest in report.files.items()}
         files |= folder.put(names.GEOUNITS, parquet_bytes(_geounits(product, packs)))
         files |= folder.put(names.LAYOUT, json_bytes(layout))
@@ -102,6 +109,7 @@ def prepare(cluster: Cluster, plan: Plan, source: Source, work: Folder, blocks_p
 
 def _take_pack(
     plan: Plan,
+    given: Release | None,
     folder: Folder,
     diagnostics: Diagnostics,
     first_ordinals: Ints,
@@ -115,12 +123,14 @@ def _take_pack(
         if faults or counted is None:
             diagnostics.record("rows" if counted is None else f"pack-{pack:05d}", faults)
             return PackReport(pack, faults=frozenset(faults))
-        return _write_pack(plan, folder, pack, first_ordinals[pack], counted)
+        return _write_pack(plan, given, folder, pack, first_ordinals[pack], counted)
     except DasError as refusal:
         return PackReport(pack, refusal=refusal)
 
 
-def _write_pack(plan: Plan, folder: Folder, pack: int, first_ordinal: int, counted: Counted) -> PackReport:
+def _write_pack(
+    plan: Plan, given: Release | None, folder: Folder, pack: int, first_ordinal: int, counted: Counted
+) -> PackReport:
     product, hierarchy = plan.product, plan.product.hierarchy
     files = folder.put(names.geography_file(pack), parquet_bytes(counted.geography))
     # Which blocks are on the spine follows from the units, which are invariants, and never from the records.
@@ -147,6 +157,11 @@ def _write_pack(plan: Plan, folder: Folder, pack: int, first_ordinal: int, count
             "units": pa.ListArray.from_arrays(np.arange(len(kept) + 1, dtype=np.int32) * units.shape[1], units.ravel()),
         }
     )
+    if given and product.given:
+        residents = residents_of(given, product.given, as_texts(geoids))
+        if len(homeless := np.flatnonzero((residents > 0) & (blocks["total"].to_numpy() == 0))):
+            raise other_blocks(given, f"it has residents in {geoids[homeless[0]]}, which has no unit for them here")
+        blocks = blocks.append_column("residents", pa.array(residents))
     blocks = blocks.sort_by([(level, "ascending") for level in hierarchy.levels])
     files |= folder.put(names.invariants_file(pack), parquet_bytes(blocks))
     files |= folder.put(truth_file(pack), mdf_bytes(product.schema, as_texts(geoids), truth))

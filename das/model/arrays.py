@@ -71,3 +71,13 @@ def consecutive_batches(sizes: Ints, target: int) -> Ints:
     batches = max(1, -(-int(sizes.sum()) // target))
     before = np.cumsum(sizes) - sizes
     return np.unique(before * batches // max(1, int(sizes.sum())), return_inverse=True)[1]
+
+
+def distinct_rows(rows: Ints) -> tuple[Ints, Ints]:
+    """The first of each set of equal rows, and each row's set. Sets are in order of their values."""
+    order = np.lexsort(rows.T[::-1])
+    is_first = np.ones(len(rows), bool)
+    is_first[1:] = (rows[order[1:]] != rows[order[:-1]]).any(1)
+    inverse = np.empty(len(rows), np.int64)
+    inverse[order] = np.cumsum(is_first) - 1
+    return order[is_first], inverse

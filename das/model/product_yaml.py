@@ -57,6 +57,8 @@ def parse_product(document: dict[str, Any], source: str) -> Product:
     )
     if np.bincount(product.answers(product.types)[product.possible_cells()], minlength=product.types.size).min() == 0:
         node["structural_zeros"].fail("they leave no cell for a whole bounded type. Drop that level instead.")
+    if product.given and product.exact_level != hierarchy.lowest:
+        node["given"].fail(f"occupancy needs each {hierarchy.levels[-1]}'s total to be exact. Set exact_totals to it.")
     return product
 
 

@@ -20,7 +20,7 @@ class Geounits:
 
     level: int
     geocodes: Texts
-    areas: Texts  # the tabulation area of which each is a part, or the whole
+    areas: Texts  # at the exact level, the tabulation area of which each is a part; elsewhere, its geocode
     parents: Ints  # positions in the geounits above
     ordinals: Ints  # the rank of its first block in the geography: its address for noise
     reach: Ints  # how many levels' shares it spends: 0 for an only child, more than 1 for the parent of one
@@ -74,7 +74,9 @@ def grow(product: Product, rows: pa.Table, first: int, last: int) -> Tree:
     for level in range(first, last + 1):
         codes = as_texts(rows[hierarchy.levels[level]])
         starts = run_starts(codes)
-        areas = as_texts(hierarchy.geocodes(rows["GEOID"].take(starts).combine_chunks(), level))
+        areas = codes[starts]
+        if level == exact:
+            areas = as_texts(hierarchy.geocodes(rows["GEOID"].take(starts).combine_chunks(), level))
         ordinals = np.minimum.reduceat(rows["ordinal"].to_numpy(), starts)
         totals = rows["total"].to_numpy()[starts] if level <= exact else np.full(len(starts), -1)
         parents = np.searchsorted(above, starts, side="right") - 1

@@ -9,9 +9,18 @@ from das.release.method import Method, check_solver
 from das.release.stages import Job, clear_staging, discard_estimates, solve_tree
 from das.release.verify import VerificationFailure, verify
 from das.spark import Cluster
-from das.store.files import Folder, is_within, json_bytes
+from das.store.files import Folder, json_bytes
 from das.store.lock import locked
-from das.store.release import MANIFEST, SEAL, Release, open_sealed, read_document, release_folder, staging_of
+from das.store.release import (
+    MANIFEST,
+    SEAL,
+    Release,
+    check_outside,
+    open_sealed,
+    read_document,
+    release_folder,
+    staging_of,
+)
 
 
 def finish(cluster: Cluster, uri: str, method: Method) -> None:
@@ -62,8 +71,7 @@ def estimate(cluster: Cluster, source: str, target: str | None, method: Method) 
 
 
 def _check_copy_target(sealed: Release, output: Folder) -> None:
-    if is_within(output.uri, sealed.folder.uri):
-        raise BadInput("output.path is inside the release, which would then fail verification. Give a path beside it.")
+    check_outside(output.uri, sealed)
     if output.exists(SEAL):
         is_ours = output.digest(SEAL) == sealed.folder.digest(SEAL)
     else:

@@ -3,17 +3,37 @@
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
+from das.errors import BadInput
+from das.estimate.basis import MAX_ENTRIES, basis_of
 from das.estimate.family import NATIVE, Solver
+from das.estimate.gls import Estimates
+from das.estimate.level import Evidence, own_evidence
+from das.estimate.measurements import Measurements
+from das.estimate.prior import with_prior
+from das.estimate.subtree import subtree_evidence
 from das.model.product import Product
 from das.model.tree import widest_family
 from das.spark import Cluster
 from das.store.release import Release
+
+ESTIMATORS = ("gls", "topdown", "bayes")
 
 
 @dataclass(frozen=True)
 class Method:
     estimator: str
     solver: str
+
+    @property
+    def uses_subtrees(self) -> bool:
+        return self.estimator != "topdown"
+
+    def evidence(self, product: Product, level: int, known: Estimates | Measurements) -> Evidence:
+        if isinstance(known, Estimates):
+            return subtree_evidence(basis_of(product), level, known)
+        if self.estimator == "bayes":
+            return with_prior(own_evidence(product, level, known, one_pass=True))
+        return own_evidence(product, level, known)
 
     def open_solver(self) -> AbstractContextManager[Solver]:
         if self.solver == "native":
@@ -24,7 +44,13 @@ class Method:
 
 
 def choose_method(product: Product, estimator: str | None, solver: str | None) -> Method:
-    return Method(estimator or "topdown", solver or "native")
+    entries = basis_of(product).entries
+    if entries > MAX_ENTRIES and estimator not in (None, "topdown"):
+        raise BadInput(
+            f"estimator={estimator} cannot serve {product.name}: it would hold {entries:,} numbers for each geounit, "
+            f"and the limit is {MAX_ENTRIES:,}. Use estimator=topdown."
+        )
+    return Method(estimator or ("gls" if entries <= MAX_ENTRIES else "topdown"), solver or "native")
 
 
 def check_solver(cluster: Cluster, method: Method, release: Release) -> None:

@@ -1,12 +1,14 @@
-"""A sealed release's measurements and bounds, as the arrays that estimation takes."""
+"""A sealed release's measurements, bounds and linear estimates, as the arrays that estimation takes."""
 
 import numpy as np
 
+from das.estimate.basis import Basis
+from das.estimate.gls import Estimates, from_blocks, from_children
 from das.estimate.measurements import LEAST_VARIANCE, Measurements
-from das.model.arrays import Ints, positions
+from das.model.arrays import Floats, Ints, positions
 from das.model.bounds import Bounds, block_bounds, parent_bounds
 from das.model.product import Product
-from das.model.tree import Geounits
+from das.model.tree import Geounits, Shard
 from das.store.files import parquet_table
 from das.store.release import Pack, Release, level_file
 
@@ -44,3 +46,22 @@ def pack_bounds(product: Product, pack: Pack) -> list[Bounds]:
     for parents, children in reversed(list(zip(pack.tree, pack.tree[1:]))):
         bounds.insert(0, parent_bounds(bounds[0], children, len(parents), product.exact_level))
     return bounds
+
+
+def pack_measurements(release: Release, shard: Shard, pack: Pack, least: float = LEAST_VARIANCE) -> list[Measurements]:
+    """By level of the pack, highest first."""
+    return [read_measurements(release, geounits, [shard.number], least) for geounits in pack.tree]
+
+
+def pack_estimates(
+    basis: Basis, pack: Pack, measured: list[Measurements], top: int = 0, areas: tuple[Ints, Floats] | None = None
+) -> list[Estimates]:
+    """The pass up a pack: estimates for each of its levels from `top` down to the one above the blocks."""
+    # Only the units say which types are surely absent. An earlier release's bounds need not hold for the truth.
+    open_types = block_bounds(basis.product, pack.units).upper > 0
+    below, children = from_blocks(basis, pack.tree[-1], open_types, measured[-1], areas)
+    estimates: list[Estimates] = []
+    for geounits, own in reversed(list(zip(pack.tree, measured))[top:-1]):
+        below, children = from_children(basis, below, children, own), geounits
+        estimates.insert(0, below)
+    return estimates

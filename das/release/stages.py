@@ -5,14 +5,17 @@ from dataclasses import asdict, dataclass, replace
 from functools import partial
 
 from das import __version__
+from das.estimate.basis import basis_of
 from das.estimate.family import Solver
-from das.estimate.level import own_evidence, solve_level
+from das.estimate.gls import Estimates, from_children
+from das.estimate.level import solve_level
+from das.estimate.measurements import Measurements
 from das.model.arrays import Histograms
 from das.model.bounds import parent_bounds
 from das.model.tree import Geounits, Shard
 from das.release.method import Method
-from das.release.reading import pack_bounds, read_measurements
-from das.release.summaries import read_summaries, summary_file, write_summary
+from das.release.reading import pack_bounds, pack_estimates, pack_measurements, read_measurements
+from das.release.summaries import Summary, read_summaries, summary_file, write_summary
 from das.spark import Cluster
 from das.store.files import Digests, Folder, json_bytes, parquet_bytes
 from das.store.mdf import mdf_bytes
@@ -70,13 +73,19 @@ def clear_staging(staging: Folder) -> None:
 def _summarise(job: Job, shard: Shard) -> None:
     if job.staging.exists(summary_file(shard.level, shard.number)):
         return
-    product = job.release.product
+    release, product, estimates = job.release, job.release.product, None
     if shard.children is None:
-        bounds = pack_bounds(product, job.release.pack(shard))[0]
+        pack = release.pack(shard)
+        bounds = pack_bounds(product, pack)[0]
+        if job.method.uses_subtrees:
+            estimates = pack_estimates(basis_of(product), pack, pack_measurements(release, shard, pack))[0]
     else:
         below = read_summaries(job.staging, shard.children)
-        bounds = parent_bounds(below, shard.children, len(shard.geounits), product.exact_level)
-    write_summary(job.staging, shard.level, shard.number, shard.geounits.geocodes, bounds)
+        bounds = parent_bounds(below.bounds, shard.children, len(shard.geounits), product.exact_level)
+        if below.estimates:
+            measured = read_measurements(release, shard.geounits, [shard.number])
+            estimates = from_children(basis_of(product), below.estimates, shard.children, measured)
+    write_summary(job.staging, shard.level, shard.number, shard.geounits.geocodes, Summary(bounds, estimates))
 
 
 def _solve(job: Job, level: int | None, shard: Shard) -> Solved:
@@ -99,9 +108,10 @@ def _solve(job: Job, level: int | None, shard: Shard) -> Solved:
 
 def _solve_upper(job: Job, solver: Solver, number: int, parents: Histograms | None, children: Geounits) -> Solved:
     product = job.release.product
-    bounds = read_summaries(job.staging, children)
-    evidence = own_evidence(product, children.level, read_measurements(job.release, children, children.shards))
-    counts, tally = solve_level(product, parents, children, bounds, evidence, solver)
+    summary = read_summaries(job.staging, children)
+    known = summary.estimates or read_measurements(job.release, children, children.shards)
+    evidence = job.method.evidence(product, children.level, known)
+    counts, tally = solve_level(product, parents, children, summary.bounds, evidence, solver)
     return _write_mdf(job.release, number, children, counts), tally
 
 
@@ -110,8 +120,12 @@ def _solve_pack(job: Job, solver: Solver, shard: Shard) -> Solved:
     pack, counts = release.pack(shard), release.own_histograms(shard)
     files: Digests = {}
     tally: Counter[str] = Counter()
-    for children, bounds in zip(pack.tree[1:], pack_bounds(product, pack)[1:]):
-        evidence = own_evidence(product, children.level, read_measurements(release, children, [shard.number]))
+    measured = pack_measurements(release, shard, pack)
+    # Summing up again costs less than storing every block group's estimate would.
+    estimates = pack_estimates(basis_of(product), pack, measured, top=1) if job.method.uses_subtrees else []
+    knowledge: list[Estimates | Measurements] = [*estimates, *measured[1 + len(estimates) :]]
+    for children, bounds, known in zip(pack.tree[1:], pack_bounds(product, pack)[1:], knowledge):
+        evidence = job.method.evidence(product, children.level, known)
         counts, solved = solve_level(product, counts, children, bounds, evidence, solver)
         files |= _write_mdf(release, shard.number, children, counts)
         tally += solved

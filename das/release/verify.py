@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from das.errors import DasError
-from das.model.arrays import Histograms, Ints, Texts, merge_cells, merge_rows, positions, sum_by
+from das.model.arrays import Histograms, Ints, distinct_rows, merge_cells, merge_rows, positions, sum_by
 from das.model.bounds import block_bounds
 from das.model.budget import Noise, variance
 from das.model.product import Product
@@ -187,20 +187,15 @@ def _costs(release: Release, shard: Shard, geounits: Geounits, found: Findings) 
         found.faults.append(f"{name} repeats a row, or has the wrong number of answers")
     if not np.allclose(rows["variance"].to_numpy(), np.array([variance(noise) for noise in noises])[scale], 1e-9, 0):
         found.faults.append(f"{name} has a variance that does not follow from its scale")
-    patterns, pattern = _distinct_rows(np.column_stack([geounits.reach, used]))
+    used = np.column_stack([geounits.reach, used])
+    first, pattern = distinct_rows(used)
     costs = []
-    for reach, *scales in patterns.tolist():
+    for reach, *scales in used[first].tolist():
         actual = [noises[i] if i >= 0 else None for i in scales]
         if actual != [product.budget.noise(geounits.level, reach, q) for q in range(len(scales))]:
             found.faults.append(f"{name} has scales that are not the plan's")
         costs.append({sum((noise.cost for noise in actual if noise), Fraction(0))})
     return [costs[i] for i in pattern.tolist()]
-
-
-def _distinct_rows(rows: Ints) -> tuple[Ints, Ints]:
-    whole: Texts = np.ascontiguousarray(rows).view(f"V{rows.shape[1] * rows.itemsize}").ravel()
-    _, first, inverse = np.unique(whole, return_index=True, return_inverse=True)
-    return rows[first], inverse
 
 
 def _check_blocks(release: Release, shard: Shard, pack: Pack, counts: Histograms, found: Findings) -> None:

@@ -232,3 +232,10 @@ def empty_folder_at(uri: str, private: bool = False) -> Folder:
 
 def is_within(inner: str, outer: str) -> bool:
     return (inner + "/").startswith(outer.rstrip("/") + "/")
+
+
+def new_file_at(uri: str) -> tuple[Folder, str]:
+    folder, name = file_at(uri)
+    if folder.exists(name) or folder.list(name):
+        raise BadInput(f"{folder.uri}/{name} exists, and nothing is ever overwritten. Give a new output.path.")
+    return folder, name

@@ -12,7 +12,7 @@ from das.model.arrays import Histograms, Ints, Texts, as_texts, run_starts
 from das.model.plan import Plan, check_version, plan_from
 from das.model.product import Product
 from das.model.tree import Geounits, Shard, Tree, assign_shards, grow, shards_at
-from das.store.files import Digests, Folder, digest, folder_at, normal_uri, parquet_table, part
+from das.store.files import Digests, Folder, digest, folder_at, is_within, normal_uri, parquet_table, part
 from das.store.mdf import read_mdf
 
 MANIFEST = "manifest.json"
@@ -162,3 +162,8 @@ def open_release(uri: str) -> Release:
             "it by repeating its command."
         )
     return _vouched_for(folder, MANIFEST)
+
+
+def check_outside(uri: str, release: Release) -> None:
+    if is_within(normal_uri(uri), release.folder.uri):
+        raise BadInput("output.path is inside the release, which would then fail verification. Give a path beside it.")

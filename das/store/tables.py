@@ -7,7 +7,7 @@ import re
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import IO
 
 import pyarrow as pa
@@ -52,6 +52,7 @@ class Table:
     files: tuple[str, ...]
     header: tuple[str, ...]  # as written
     dialect: Dialect | None  # None for Parquet
+    alias: tuple[str, str] = ("", "")  # a column's name here, and in the files
 
     @property
     def uri(self) -> str:
@@ -60,6 +61,11 @@ class Table:
     @property
     def columns(self) -> list[str]:
         return [column_key(name) for name in self.header]
+
+    def renamed(self, old: str, new: str) -> "Table":
+        return replace(
+            self, header=tuple(new if column_key(name) == old else name for name in self.header), alias=(new, old)
+        )
 
     def require(self, columns: Sequence[str]) -> None:
         missing = [name for name in columns if name not in self.columns]
@@ -78,6 +84,7 @@ class Table:
                     continue
                 with _parquet(self.folder, name) as file:
                     written = {column_key(column): column for column in file.schema_arrow.names}
+                    written[self.alias[0]] = written.get(self.alias[1])
                     if not set(columns) <= set(written):
                         raise BadInput(f"The files of {self.uri} differ in their columns. Write them all alike.")
                     for batch in file.iter_batches(2**18, columns=[written[column] for column in columns]):

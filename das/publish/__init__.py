@@ -1,0 +1,1 @@
+"""Tables, exports and queries from a release. Publishable side."""

@@ -1,0 +1,37 @@
+"""Public tables with a row for each block: the input's geography, and users' block assignment files."""
+
+from collections.abc import Iterator
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from das.errors import BadInput
+from das.model.codes import read_geoids, tidy
+from das.model.hierarchy import Hierarchy
+from das.store.tables import Table, UnreadableRow, column_key
+
+
+def place_columns(hierarchy: Hierarchy, table: Table) -> list[str]:
+    """The hierarchy's columns, or GEOID where a table has only that."""
+    columns = [column_key(name) for name in hierarchy.columns]
+    by_geoid = hierarchy.widths and "GEOID" in table.columns and not set(columns) <= set(table.columns)
+    return ["GEOID"] if by_geoid else columns
+
+
+def area_columns(hierarchy: Hierarchy, geography: Table) -> list[str]:
+    return [name for name in geography.columns if name and name not in ("GEOID", *place_columns(hierarchy, geography))]
+
+
+def geography_batches(hierarchy: Hierarchy, geography: Table, areas: list[str]) -> Iterator[pa.Table]:
+    """GEOID and the area columns. The geography is public, so errors may quote it."""
+    places = place_columns(hierarchy, geography)
+    try:
+        for batch in geography.batches(list(dict.fromkeys(places + areas))):
+            geoids, faults = read_geoids(hierarchy, {name: batch[name] for name in places})
+            if faults.null_count < len(faults):
+                row = pc.index(faults.is_valid(), True).as_py()
+                example = ", ".join(repr(batch[name][row].as_py()) for name in places)
+                raise BadInput(f"{geography.uri}: {faults[row].as_py()} The first such row has {example}.")
+            yield pa.table({"GEOID": geoids, **{name: tidy(batch[name]) for name in areas if name != "GEOID"}})
+    except UnreadableRow as error:
+        raise BadInput(f"{error} ({error.detail})") from None
