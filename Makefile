@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/ready
 DEMO := out/demo
 
-.PHONY: setup demo test lint pins accuracy
+.PHONY: setup demo test lint pins accuracy bench bench-large bench-nation
 
 setup: $(READY)
 	@$(BIN)/python -m das.spark
@@ -32,9 +32,21 @@ lint: $(READY)
 pins:
 	$(PYTHON) -m venv --clear .venv
 	$(BIN)/pip install --quiet --editable '.[dev]'
-	{ head -1 constraints.txt; $(BIN)/pip freeze --exclude-editable; } > .venv/pins
+	{ head -1 constraints.txt; $(BIN)/pip freeze --all --exclude-editable --exclude pip; } > .venv/pins
 	mv .venv/pins constraints.txt
 
 accuracy: setup
 	$(BIN)/python -m benchmarks.accuracy
 	$(BIN)/python -m benchmarks.coverage
+
+bench: setup
+	$(BIN)/python -m benchmarks.sampler
+	$(BIN)/python -m benchmarks.solvers
+	$(BIN)/python -m benchmarks.job 0.01
+
+bench-large: setup
+	$(BIN)/python -m benchmarks.job 0.1
+	$(BIN)/python -m benchmarks.county
+
+bench-nation: setup
+	$(BIN)/python -m benchmarks.job 1 gls

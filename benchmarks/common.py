@@ -51,4 +51,4 @@ def report(name: str, rows: list[dict[str, Any]]) -> None:
 
 
 def _shown(value: Any) -> str:
-    return f"{value:,.{2 if abs(value) < 100 else 0}f}" if isinstance(value, float) else str(value)
+    return f"{value:,.{2 if abs(value) < 1000 else 0}f}" if isinstance(value, float) else str(value)

@@ -18,10 +18,10 @@ from das.model.document import Node, read_yaml
 from das.model.plan import Plan
 from das.model.product_yaml import parse_product
 from das.model.spine import SpineRule
+from das.store.dialects import column_key
 from das.store.files import read_file
 from das.store.given import open_given
 from das.store.release import MANIFEST
-from das.store.tables import column_key
 
 _PACKAGE = Path(__file__).parent
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"

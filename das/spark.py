@@ -1,19 +1,17 @@
 """Starting Spark quietly, and running a function over shards. Local mode and a cluster take the same path."""
 
 import atexit
-import logging
 import os
 import re
 import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from threadpoolctl import threadpool_limits
 
@@ -21,15 +19,17 @@ from das import progress
 from das.errors import BadInput, DasError
 
 if TYPE_CHECKING:
-    from pyspark.sql import SparkSession
+    from pyspark import RDD, SparkContext
 
 Item = TypeVar("Item")
+Piece = TypeVar("Piece")
 Result = TypeVar("Result")
 
 _INSTALL_JAVA = (
     "Spark needs Java 17 or 21. Install it (Debian and Ubuntu: `sudo apt-get install openjdk-17-jre-headless`; "
     "macOS: `brew install openjdk@17`), and set JAVA_HOME if it is not the `java` on your PATH."
 )
+_SMALL_JVM = "-XX:+UseSerialGC -XX:TieredStopAtLevel=1 -Xmn64m"  # it only schedules tasks and passes bytes
 _ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
 
 
@@ -41,28 +41,13 @@ class Cluster:
     driver_memory: str = "3g"
 
     @property
-    def session(self) -> "SparkSession":
+    def context(self) -> "SparkContext":
         from pyspark import SparkContext
-        from pyspark.sql import SparkSession
 
         if SparkContext._active_spark_context is None:
             with progress.stage("Starting Spark"):
                 self._start()
-        # This logger prints the value in a failed cast, even when Spark's own log is off.
-        logging.getLogger("DataFrameQueryContextLogger").disabled = True
-        return SparkSession.builder.getOrCreate()
-
-    @contextmanager
-    def stage(self, title: str) -> Iterator["SparkSession"]:
-        session = self.session
-        tracker = session.sparkContext.statusTracker()
-
-        def fraction_done() -> float | None:
-            stages = [info for info in map(tracker.getStageInfo, tracker.getActiveStageIds()) if info]
-            return sum(s.numCompletedTasks for s in stages) / sum(s.numTasks for s in stages) if stages else None
-
-        with progress.stage(title, fraction_done):
-            yield session
+        return SparkContext.getOrCreate()
 
     def map(
         self, title: str, task: Callable[[Item], Result], items: Sequence[Item], on_driver: bool = False
@@ -71,14 +56,42 @@ class Cluster:
         if on_driver:
             with progress.stage(title), threadpool_limits(1):
                 return [task(item) for item in items]
+        return self._collect(title, self._spread(items).map(partial(_attempt, task)))
+
+    def regroup(
+        self,
+        title: str,
+        emit: Callable[[Item], Iterable[tuple[int, Piece]]],
+        items: Sequence[Item],
+        gather: Callable[[int, Iterable[Piece]], Result],
+        keys: int,
+    ) -> list[Result]:
+        """`gather` of each key's pieces, from all that the items `emit`. Neither comes in any set order."""
+        groups = (
+            self._spread(items).flatMap(partial(_emitted, emit)).groupByKey(self._tasks(keys), lambda key: key or 0)
+        )
+        return self._collect(title, groups.map(partial(_gathered, gather)))
+
+    def _tasks(self, items: int) -> int:
+        """Few enough that Spark's cost for each is small, and enough to keep every core busy to the end."""
+        return max(1, min(items, max(16 * self.context.defaultParallelism, items // 8)))
+
+    def _spread(self, items: Sequence[Item]) -> "RDD[Item]":
+        return self.context.parallelize(items, self._tasks(len(items)))
+
+    def _collect(self, title: str, work: "RDD[Result | DasError]") -> list[Result]:
         from py4j.protocol import Py4JJavaError
 
-        with self.stage(title) as session:
-            context = session.sparkContext
-            # Few enough tasks that Spark's cost for each is small, and enough to keep every core busy to the end.
-            tasks = min(len(items), max(8 * context.defaultParallelism, len(items) // 8))
+        tracker = self.context.statusTracker()
+
+        def fraction_done() -> float | None:
+            jobs = filter(None, map(tracker.getJobInfo, tracker.getActiveJobsIds()))
+            stages = [info for job in jobs for info in map(tracker.getStageInfo, job.stageIds) if info]
+            return sum(s.numCompletedTasks / s.numTasks for s in stages) / len(stages) if stages else None
+
+        with progress.stage(title, fraction_done):
             try:
-                results = context.parallelize(items, max(tasks, 1)).map(partial(_attempt, task)).collect()
+                results = work.collect()
             except Py4JJavaError as error:
                 raise DasError(
                     f"{title} failed: {_cause(str(error))}. Finished work is kept: remove the cause, then repeat the "
@@ -87,7 +100,7 @@ class Cluster:
             for result in results:
                 if isinstance(result, DasError):
                     raise result
-            return [result for result in results if not isinstance(result, DasError)]
+        return [result for result in results if not isinstance(result, DasError)]
 
     def _start(self) -> None:
         from pyspark import SparkConf, SparkContext
@@ -117,7 +130,7 @@ class Cluster:
         settings |= {
             "spark.master": re.sub(r"^local\[([\d*]+)\]$", r"local[\1,4]", self.master),  # 4 tries, as on a cluster
             "spark.driver.memory": self.driver_memory,
-            "spark.driver.extraJavaOptions": f"-XX:+UseParallelGC -XX:ErrorFile={scratch}/crash.log",
+            "spark.driver.extraJavaOptions": f"{_SMALL_JVM} -XX:ErrorFile={scratch}/crash.log",
             "spark.local.dir": scratch,
             "spark.sql.warehouse.dir": f"{scratch}/warehouse",
         }
@@ -151,6 +164,22 @@ def _attempt(task: Callable[[Item], Result], item: Item) -> Result | DasError:
         return task(item)
     except DasError as error:
         return error
+
+
+def _emitted(
+    emit: Callable[[Item], Iterable[tuple[int, Piece]]], item: Item
+) -> Iterator[tuple[int | None, Piece | DasError]]:
+    try:
+        yield from emit(item)
+    except DasError as error:
+        yield None, error
+
+
+def _gathered(
+    gather: Callable[[int, Iterable[Piece]], Result], group: tuple[int | None, Iterable[Any]]
+) -> Result | DasError:
+    key, pieces = group
+    return next(iter(pieces)) if key is None else _attempt(partial(gather, key), pieces)
 
 
 def _cause(java_error: str) -> str:

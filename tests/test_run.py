@@ -9,6 +9,7 @@ import sys
 import pandas as pd
 import pytest
 from helpers import BIN, PERSON, ROOT, UNIT, das, geoid, in_order, read, snapshot, values, village, write_input
+from pyspark.sql import SparkSession
 
 from das import api
 from das.spark import Cluster
@@ -25,7 +26,11 @@ def test_a_release_keeps_the_invariants_and_is_noisy(nation, release):
 
 
 def test_spark_reads_the_measurements_unaided(release):
-    rows = Cluster().session.read.parquet(str(release / "nmf")).where("geolevel = 'state' and query = 'cenrace'")
+    rows = (
+        SparkSession(Cluster().context)
+        .read.parquet(str(release / "nmf"))
+        .where("geolevel = 'state' and query = 'cenrace'")
+    )
     ours = read(release, "nmf/geolevel=state").query("query == 'cenrace'")
     assert {row.geocode: row.value for row in rows.collect()} == dict(zip(ours.geocode, map(list, ours.value)))
 

@@ -76,7 +76,7 @@ def _posterior(objective: Objective, parent: Ints, types: Ints, units: Floats, m
         spread(mean[j], objective, field, j)
 
     for k in range(len(units)):
-        cells = np.flatnonzero(types == k)
+        cells: Ints = np.flatnonzero(types == k)
         if np.count_nonzero(units[k]) < 2:
             continue
         rungs = _START.copy()

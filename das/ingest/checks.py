@@ -4,16 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from das.errors import BadInput
-from das.ingest.decode import not_in_geography
-from das.ingest.diagnostics import MAX_ROWS
+from das.ingest.decode import Tally, not_in_geography
+from das.ingest.diagnostics import Faults
 from das.model.arrays import Bools, Histograms, Ints, as_texts, entry_rows, histograms, merge_cells, positions
 from das.model.bounds import block_bounds
 from das.model.product import Product
-
-Faults = dict[str, list[str]]  # what is wrong, which holds no data, and where, which does
 
 
 @dataclass(frozen=True)
@@ -26,14 +23,7 @@ class Counted:
     faults: Faults
 
 
-def undecoded(rows: pa.Table) -> Faults:
-    return {
-        fault: rows["geoid"].filter(pc.equal(rows["fault"], fault))[:MAX_ROWS].to_pylist()
-        for fault in pc.unique(rows["fault"]).to_pylist()
-    }
-
-
-def count_pack(product: Product, geography: pa.Table, rows: pa.Table) -> Counted:
+def count_pack(product: Product, geography: pa.Table, tallies: list[Tally]) -> Counted:
     geography = geography.sort_by("GEOID")
     geoids = as_texts(geography["GEOID"])
     repeated = geoids[1:][geoids[1:] == geoids[:-1]]
@@ -42,14 +32,17 @@ def count_pack(product: Product, geography: pa.Table, rows: pa.Table) -> Counted
             f"The geography lists {repeated[0]} more than once. Keep one row for each {product.hierarchy.levels[-1]}. "
             "If a spreadsheet rounded the codes, export the file again with that column as text."
         )
-    block = positions(rows["geoid"], geoids)
-    cell, kind, count = (rows[name].to_numpy() for name in ("cell", "kind", "count"))
+    places = pa.chunked_array([tally.geoids for tally in tallies], pa.string()).combine_chunks()
+    starts = np.cumsum([0, *(len(tally.geoids) for tally in tallies)])
+    rows = [(start + tally.places, tally.cells, tally.kinds, tally.counts) for start, tally in zip(starts, tallies)]
+    place, cell, kind, count = np.concatenate([np.zeros((4, 0), np.int64), *rows], axis=1)
+    block = positions(places, geography["GEOID"])[place]
     is_record, is_unit = (block >= 0) & (cell >= 0), (block >= 0) & (kind >= 0)
     truth = histograms(block[is_record], cell[is_record], count[is_record], (len(geoids), product.schema.size))
     kinds = product.units.kinds.size if product.units else 1
     units = histograms(block[is_unit], kind[is_unit], count[is_unit], (len(geoids), kinds)).toarray()
     faults = {
-        f"{table}: {not_in_geography(product)}": rows["geoid"].filter(lost).to_pylist()
+        f"{table}: {not_in_geography(product)}": places.take(np.unique(place[lost])).to_pylist()
         for table, lost in ((product.table, (block < 0) & (kind < 0)), ("units", (block < 0) & (kind >= 0)))
     }
     faults |= {fault: geoids[blocks].tolist() for fault, blocks in _broken_rules(product, truth, units).items()}

@@ -1,63 +1,67 @@
-"""Rows that Spark has counted by their raw text, turned into blocks and cells."""
+"""A batch of rows as counts by block and cell. Arrow counts equal rows first, so each distinct value is read once."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from das.ingest.diagnostics import MAX_ROWS, Faults
 from das.ingest.source import COUNT, Packing
-from das.model.arrays import Ints, as_arrow, positions
+from das.model.arrays import Ints, positions, run_starts
 from das.model.codes import allowed_codes, level_reader, read_geoids, tidy
 from das.model.product import Product
 from das.model.schema import Attribute, canonical
-from das.store.tables import column_key
+from das.store.dialects import column_key
 
-JOINER = "\x1f"  # between the values of a row, so that Spark groups by two strings whatever the product
-NO_PACK = -1
-DECODED = "pack int, geoid string, cell int, kind int, count long, fault string"
 _reader = lru_cache(maxsize=64)(level_reader)
 
 
-def decode(
-    product: Product,
-    name: str,
-    places: list[str],
-    values: list[str],
-    packing: Packing,
-    batches: Iterator[pa.RecordBatch],
-) -> Iterator[pa.RecordBatch]:
-    """Rows of `DECODED`. `cell` is -1 for a row that is not a record, and `kind` for one that is not a unit.
+@dataclass(frozen=True)
+class Tally:
+    """Confidential counts. A cell is -1 for a row that is not a record, and a kind for one that is not a unit."""
 
-    A faulty row goes to no pack. Its `fault` holds no data, and its `geoid` is its raw text.
-    """
-    hierarchy, areas = product.hierarchy, as_arrow(packing.areas)
-    for batch in batches:
-        place, row = (as_arrow(batch[column]).dictionary_encode() for column in ("place", "row"))
-        geoids, place_faults = read_geoids(hierarchy, _split(place.dictionary, places))
-        area = positions(hierarchy.geocodes(geoids, hierarchy.pack_level), areas)
-        place_faults = pc.coalesce(place_faults, pc.if_else(area < 0, not_in_geography(product), None))
-        cells, kinds, counts, row_faults = _read_values(product, name, _split(row.dictionary, values))
-        at_place, at_row = place.indices.to_numpy(), row.indices.to_numpy()
-        faults, geoids = pc.coalesce(place_faults.take(at_place), row_faults.take(at_row)), geoids.take(at_place)
-        packs = packing.packs[area][at_place]
-        if faults.null_count < len(faults):
-            packs = np.where(faults.is_valid().to_numpy(zero_copy_only=False), NO_PACK, packs)
-            raw = pc.binary_join_element_wise(as_arrow(batch["place"]), as_arrow(batch["row"]), JOINER)
-            geoids = pc.if_else(faults.is_valid(), pc.replace_substring(raw, JOINER, " "), geoids)
-            faults = pc.binary_join_element_wise(name, faults, ": ")
-        yield pa.record_batch(
-            [
-                pa.array(packs, pa.int32()),
-                geoids,
-                pa.array(cells[at_row], pa.int32()),
-                pa.array(kinds[at_row], pa.int32()),
-                counts[at_row] * batch["count"].to_numpy(),
-                faults,
-            ],
-            ["pack", "geoid", "cell", "kind", "count", "fault"],
-        )
+    geoids: pa.Array
+    places: Ints  # each row's entry of `geoids`
+    cells: Ints
+    kinds: Ints
+    counts: Ints
+
+
+def decode(
+    product: Product, name: str, places: list[str], packing: Packing, batch: pa.RecordBatch
+) -> tuple[Iterator[tuple[int, Tally]], Faults]:
+    """The good rows by pack, and what is wrong with the others. The batch's columns are dictionary arrays."""
+    hierarchy = product.hierarchy
+    example, same = _distinct(batch)
+    batch, repeats = batch.take(example), np.bincount(same)
+    place_example, place = _distinct(batch.select(places))
+    geoids, place_faults = read_geoids(hierarchy, _texts(batch.select(places).take(place_example)))
+    area = positions(hierarchy.geocodes(geoids, hierarchy.pack_level), packing.areas)
+    place_faults = pc.coalesce(place_faults, pc.if_else(area < 0, not_in_geography(product), None))
+    row_example, row = _distinct(batch.drop_columns(places))
+    cells, kinds, counts, row_faults = _read_values(product, name, batch.drop_columns(places).take(row_example))
+
+    faults: Faults = {}
+    good = np.arange(len(batch))
+    if place_faults.null_count < len(place_faults) or row_faults.null_count < len(row_faults):
+        found = pc.coalesce(place_faults.take(place), row_faults.take(row))
+        good = np.flatnonzero(found.is_null())
+        for fault in found.drop_null().unique().to_pylist():
+            rows = batch.filter(pc.equal(found, fault))[:MAX_ROWS].to_pylist()
+            faults[f"{name}: {fault}"] = [" ".join(values.values()) for values in rows]
+
+    def by_pack() -> Iterator[tuple[int, Tally]]:
+        packs = packing.packs[area][place]
+        order = good[np.argsort(packs[good], kind="stable")]
+        for rows in np.split(order, run_starts(packs[order]))[1:]:
+            used, inverse = np.unique(place[rows], return_inverse=True)
+            at, cell, kind = (values.astype(np.int32) for values in (inverse, cells[row[rows]], kinds[row[rows]]))
+            yield int(packs[rows[0]]), Tally(geoids.take(used), at, cell, kind, counts[row[rows]] * repeats[rows])
+
+    return by_pack(), faults
 
 
 def not_in_geography(product: Product) -> str:
@@ -65,39 +69,58 @@ def not_in_geography(product: Product) -> str:
     return f"a row is in a {block} that the geography does not list. Add the {block} there, or correct the row."
 
 
-def _split(joined: pa.Array, columns: list[str]) -> dict[str, pa.Array]:
-    parts = pc.split_pattern(joined, JOINER, max_splits=len(columns) - 1)
-    return {name: pc.list_element(parts, i) for i, name in enumerate(columns)}
+def _distinct(batch: pa.RecordBatch) -> tuple[Ints, Ints]:
+    """One of each set of equal rows, and each row's set."""
+    keys, bound = np.zeros(len(batch), np.int64), 1
+    for column in batch.columns:
+        if bound * len(column.dictionary) >= 2**62:
+            keys, bound = pa.array(keys).dictionary_encode().indices.to_numpy().astype(np.int64), len(batch)
+        keys *= len(column.dictionary)
+        keys += column.indices.to_numpy()
+        bound *= len(column.dictionary)
+    coded = pa.array(keys).dictionary_encode()
+    same, example = coded.indices.to_numpy(), np.empty(len(coded.dictionary), np.int64)
+    example[same] = np.arange(len(batch))
+    return example, same
 
 
-def _read_values(product: Product, name: str, columns: dict[str, pa.Array]) -> tuple[Ints, Ints, Ints, pa.Array]:
-    rows = len(next(iter(columns.values())))
+def _texts(batch: pa.RecordBatch) -> dict[str, pa.Array]:
+    return {name: batch[name].dictionary_decode() for name in batch.column_names}
+
+
+def _read_values(product: Product, name: str, batch: pa.RecordBatch) -> tuple[Ints, Ints, Ints, pa.Array]:
+    rows = len(batch)
     faults = np.full(rows, None, object)
     cells, kinds, counts = np.full(rows, -1), np.full(rows, -1), np.ones(rows, np.int64)
     is_record = np.full(rows, name == product.table)
     if product.units and name == "units":
-        kinds = _levels(product.units.kinds, columns)
+        kinds = _levels(product.units.kinds, batch)
         faults[kinds < 0] = _unknown_code(product.units.kinds)
         is_record &= kinds == product.units.counted
     if name == product.table:
         cells[:] = 0
         for attribute in product.schema.attributes:
-            levels = _levels(attribute, columns)
+            levels = _levels(attribute, batch)
             faults[is_record & (levels < 0)] = _unknown_code(attribute)
             cells = cells * attribute.size + np.maximum(levels, 0)
         cells[~is_record] = -1
-    if COUNT in columns:
-        texts = map(canonical, tidy(columns[COUNT]).to_pylist())
-        counts = np.array([int(text) if text.isascii() and text.isdigit() and len(text) < 10 else -1 for text in texts])
+    if COUNT in batch.column_names and COUNT not in _attribute_columns(product):
+        texts = map(canonical, tidy(batch[COUNT].dictionary).to_pylist())
+        known = [int(text) if text.isascii() and text.isdigit() and len(text) < 10 else -1 for text in texts]
+        counts = np.array(known, np.int64)[batch[COUNT].indices.to_numpy()]
         faults[counts < 0] = f"{COUNT} is not a whole number from 0 to 999999999. Correct those rows."
-    return cells, kinds, counts.astype(np.int64), pa.array(faults, pa.string())
+    return cells, kinds, counts, pa.array(faults, pa.string())
 
 
-def _levels(attribute: Attribute, columns: dict[str, pa.Array]) -> Ints:
-    texts = [columns[column_key(name)] for name in attribute.columns]
-    distinct = pc.binary_join_element_wise(*texts, JOINER).dictionary_encode()
-    rows = zip(*(tidy(values).to_pylist() for values in _split(distinct.dictionary, list(attribute.columns)).values()))
-    return np.array(list(map(_reader(attribute), rows)), np.int64)[distinct.indices.to_numpy()]
+def _attribute_columns(product: Product) -> set[str]:
+    return {column_key(column) for attribute in product.schema.attributes for column in attribute.columns}
+
+
+def _levels(attribute: Attribute, batch: pa.RecordBatch) -> Ints:
+    batch = batch.select([column_key(name) for name in attribute.columns])
+    example, same = _distinct(batch)
+    rows = zip(*(tidy(values).to_pylist() for values in _texts(batch.take(example)).values()))
+    return np.array(list(map(_reader(attribute), rows)), np.int64)[same]
 
 
 def _unknown_code(attribute: Attribute) -> str:

@@ -9,11 +9,12 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from das.errors import BadInput, DasError
+from das.store.dialects import UnreadableRow
 from das.store.files import Folder
-from das.store.tables import UnreadableRow
 
 DIAGNOSTICS = "diagnostics"
 MAX_ROWS = 1000  # kept for each fault in each pack
+Faults = dict[str, list[str]]  # what is wrong, which holds no data, and where, which does
 
 
 @dataclass(frozen=True)
@@ -24,13 +25,18 @@ class Diagnostics:
     def uri(self) -> str:
         return f"{self.work.uri}/{DIAGNOSTICS}"
 
-    def record(self, name: str, faults: dict[str, list[str]]) -> None:
+    def record(self, name: str, *found: Faults) -> set[str]:
+        """Write down where the faults are, and return what they are."""
+        faults: Faults = {}
+        for fault, rows in (item for each in found for item in each.items()):
+            faults.setdefault(fault, []).extend(rows)
         text = io.StringIO()
         writer = csv.writer(text)
         writer.writerow(["fault", "where"])
         # The quotes keep a spreadsheet from taking the input's text for a number or a formula.
         writer.writerows([fault, f"<{row}>"] for fault, rows in faults.items() for row in rows[:MAX_ROWS])
         self.work.write(f"{DIAGNOSTICS}/{name}.csv", text.getvalue().encode())
+        return set(faults)
 
     def refusal(self, faults: set[str]) -> BadInput:
         listed = "".join(f"\n  - {fault}" for fault in sorted(faults))
@@ -44,7 +50,7 @@ class Diagnostics:
         except UnreadableRow as error:
             self.record("unreadable", {str(error): [error.detail]})
             raise BadInput(f"{error} Details are in {self.uri}, which is confidential.") from None
-        except DasError:
+        except (DasError, WithheldError):
             raise
         except Exception as error:
             if isinstance(error, OSError) and (error.errno or str(error).startswith("S3 ")):
@@ -57,5 +63,5 @@ class Diagnostics:
             ) from None
 
 
-class WithheldError(Exception):
+class WithheldError(OSError):
     """An unforeseen error whose text was kept back. Not a `DasError`, so that Spark tries the task again."""

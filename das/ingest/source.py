@@ -7,12 +7,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from das.model.arrays import Ints, Texts, consecutive_batches
+from das.model.arrays import Ints, consecutive_batches
 from das.model.hierarchy import Hierarchy
 from das.model.product import Product
+from das.store.dialects import column_key
 from das.store.files import digest, folder_at
 from das.store.geography import place_columns
-from das.store.tables import Table, column_key, find_table
+from das.store.tables import Table, find_table
 
 COUNT = "COUNT"  # an optional column: how many identical rows this one stands for
 
@@ -37,9 +38,12 @@ class Source:
 class Packing:
     """Which pack takes each tabulation area of the pack level."""
 
-    areas: Texts
+    areas: pa.Array
     packs: Ints
-    first_ordinals: Ints  # of each pack's blocks
+    sizes: Ints  # each pack's blocks
+
+    def first_ordinal(self, pack: int) -> int:
+        return int(self.sizes[:pack].sum())
 
 
 def value_columns(product: Product, name: str) -> list[str]:
@@ -75,5 +79,4 @@ def pack_areas(hierarchy: Hierarchy, blocks: Counter[str], blocks_per_pack: int)
     areas = sorted(blocks, key=lambda area: area if hierarchy.widths else area + "|")
     sizes = np.array([blocks[area] for area in areas])
     packs = consecutive_batches(sizes, blocks_per_pack)
-    per_pack = np.bincount(packs, sizes).astype(np.int64)
-    return Packing(np.array(areas, object), packs, np.cumsum(per_pack) - per_pack)
+    return Packing(pa.array(areas), packs, np.bincount(packs, sizes).astype(np.int64))

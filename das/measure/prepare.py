@@ -10,14 +10,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from das import progress
-from das.errors import BadInput, DasError
-from das.ingest.checks import Counted, count_pack, undecoded
-from das.ingest.count import count_into_packs, stage_geography
-from das.ingest.decode import NO_PACK
-from das.ingest.diagnostics import Diagnostics, WithheldError
-from das.ingest.source import Source
+from das.errors import BadInput
+from das.ingest.checks import Counted, count_pack
+from das.ingest.count import count_into_packs, plan_packs
+from das.ingest.decode import Tally
+from das.ingest.diagnostics import Diagnostics, Faults
+from das.ingest.source import Packing, Source
 from das.measure.work import COUNTS
-from das.model.arrays import Ints, as_arrow, as_texts, positions, sum_by
+from das.model.arrays import as_arrow, as_texts, positions, sum_by
 from das.model.codebook import codebook
 from das.model.plan import FORMAT_VERSION, Plan
 from das.model.product import Product
@@ -45,8 +45,6 @@ class PackReport:
     blocks: int = 0
     widest_family: int = 1
     totals: Counter[str] = field(default_factory=Counter)  # by area above the packs; confidential until summed
-    faults: frozenset[str] = frozenset()
-    refusal: DasError | None = None
 
 
 def truth_file(pack: int) -> str:
@@ -60,45 +58,29 @@ def prepare(
     product, diagnostics = plan.product, Diagnostics(work)
     attempt = f"{COUNTS}/{secrets.token_hex(8)}"
     work.write(f"{attempt}/{names.PLAN}", json_bytes(plan.document()))
-    folder, scratch = (folder_at(f"{work.uri}/{attempt}{suffix}", private=True) for suffix in ("", "/input"))
+    folder = folder_at(f"{work.uri}/{attempt}", private=True)
+    if absent := absent_columns(plan.spine, source.geography.columns):
+        progress.say(f"The geography has no column {', '.join(absent)}, so the spine does not follow those areas.")
     answers = sum(query.size for query in product.queries)
     blocks_per_pack = blocks_per_pack or max(1, min(_PACK_BLOCKS, _PACK_ANSWERS // answers))
-    with progress.stage("Reading the geography"):
-        geography = stage_geography(product.hierarchy, source, scratch, blocks_per_pack)
-    if absent := absent_columns(plan.spine, geography.columns):
-        progress.say(f"The geography has no column {', '.join(absent)}, so the spine does not follow those areas.")
-    take = partial(_take_pack, plan, given, folder, diagnostics, geography.packing.first_ordinals)
-    with cluster.stage("Counting and checking the records") as session:
-        try:
-            with diagnostics.withholding():
-                reports = count_into_packs(session, product, source, geography, diagnostics, take)
-        except WithheldError as error:
-            raise BadInput(
-                f"The records could not be counted: {error}. No noise was drawn. Check that the input's files are "
-                "whole and alike in their columns, and that the disk has room."
-            ) from None
-        scratch.delete()
-        for report in reports:
-            if report.refusal:
-                raise report.refusal
-        if faults := {fault for report in reports for fault in report.faults}:
-            raise diagnostics.refusal(faults)
-        packs = sorted((report for report in reports if report.tops is not None), key=lambda report: report.number)
-        if not packs:
-            raise BadInput(
-                f"No {product.hierarchy.levels[-1]} has a unit, so there is nothing to publish. Check units."
-            )
-        layout = {
-            "format_version": FORMAT_VERSION,
-            "geography_sha256": source.geography_digest(),
-            "children_per_shard": max(1, blocks_per_pack // 16),
-            "blocks": sum(pack.blocks for pack in packs),
-            "widest_family_in_packs": max(pack.widest_family for pack in packs),
-            "packs": [{"number": pack.number, "first": pack.span[0], "last": pack.span[1]} for pack in packs],
-        }
-        if given and given.layout()["blocks"] != layout["blocks"]:
-            raise other_blocks(given, f"it has {given.layout()['blocks']:,} blocks, and the input {layout['blocks']:,}")
-        files = {name: digest for report in reports for name, digest in report.files.items()}
+    packing = plan_packs(cluster, product.hierarchy, source.geography, blocks_per_pack)
+    take = partial(_take_pack, plan, given, folder, packing)
+    reports: list[PackReport] = count_into_packs(cluster, product, source, packing, diagnostics, take)
+    packs = sorted((report for report in reports if report.tops is not None), key=lambda report: report.number)
+    if not packs:
+        raise BadInput(f"No {product.hierarchy.levels[-1]} has a unit, so there is nothing to publish. Check units.")
+    layout = {
+        "format_version": FORMAT_VERSION,
+        "geography_sha256": source.geography_digest(),
+        "children_per_shard": max(1, blocks_per_pack // 16),
+        "blocks": sum(pack.blocks for pack in packs),
+        "widest_family_in_packs": max(pack.widest_family for pack in packs),
+        "packs": [{"number": pack.number, "first": pack.span[0], "last": pack.span[1]} for pack in packs],
+    }
+    if given and given.layout()["blocks"] != layout["blocks"]:
+        raise other_blocks(given, f"it has {given.layout()['blocks']:,} blocks, and the input {layout['blocks']:,}")
+    files = {name: digest for report in reports for name, digest in report.files.items()}
+    with progress.stage("Writing the spine"), diagnostics.withholding():
         files |= folder.put(names.GEOUNITS, parquet_bytes(_geounits(product, packs)))
         files |= folder.put(names.LAYOUT, json_bytes(layout))
         files |= folder.put(names.CODEBOOK, json_bytes(codebook(product)))
@@ -111,21 +93,13 @@ def _take_pack(
     plan: Plan,
     given: Release | None,
     folder: Folder,
-    diagnostics: Diagnostics,
-    first_ordinals: Ints,
+    packing: Packing,
     pack: int,
     places: pa.Table,
-    rows: pa.Table,
-) -> PackReport:
-    try:
-        counted = None if pack == NO_PACK else count_pack(plan.product, places, rows)
-        faults = counted.faults if counted else undecoded(rows)
-        if faults or counted is None:
-            diagnostics.record("rows" if counted is None else f"pack-{pack:05d}", faults)
-            return PackReport(pack, faults=frozenset(faults))
-        return _write_pack(plan, given, folder, pack, first_ordinals[pack], counted)
-    except DasError as refusal:
-        return PackReport(pack, refusal=refusal)
+    tallies: list[Tally],
+) -> PackReport | Faults:
+    counted = count_pack(plan.product, places, tallies)
+    return counted.faults or _write_pack(plan, given, folder, pack, packing.first_ordinal(pack), counted)
 
 
 def _write_pack(

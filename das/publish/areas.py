@@ -11,10 +11,11 @@ from das.errors import BadInput, suggest
 from das.model.arrays import Ints, Texts, as_arrow, as_texts, distinct_rows, positions
 from das.model.hierarchy import Hierarchy
 from das.progress import say
+from das.store.dialects import column_key
 from das.store.files import file_at, parquet_table
 from das.store.geography import geography_batches, place_columns
 from das.store.release import Release
-from das.store.tables import column_key, open_table
+from das.store.tables import open_table
 
 _BLOCK_COLUMNS = (
     "GEOID20",

@@ -65,6 +65,4 @@ def check_solver(cluster: Cluster, method: Method, release: Release) -> None:
     if product.exact_level > 0 and product.types.size > 3:  # exact areas are variables too
         variables += layout["blocks"] * product.types.size
     check_licence(variables)
-    cluster.map(
-        "Checking the Gurobi licence", check_licence, [variables] * cluster.session.sparkContext.defaultParallelism
-    )
+    cluster.map("Checking the Gurobi licence", check_licence, [variables] * cluster.context.defaultParallelism)

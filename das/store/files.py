@@ -84,6 +84,9 @@ class Folder(ABC):
     @abstractmethod
     def upload(self, name: str, source: IO[bytes]) -> None: ...
 
+    def open_seekable(self, name: str) -> IO[bytes]:
+        return self.open(name)
+
     def read(self, name: str) -> bytes:
         with self.open(name) as stream:
             return stream.read()

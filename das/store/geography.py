@@ -8,7 +8,8 @@ import pyarrow.compute as pc
 from das.errors import BadInput
 from das.model.codes import read_geoids, tidy
 from das.model.hierarchy import Hierarchy
-from das.store.tables import Table, UnreadableRow, column_key
+from das.store.dialects import UnreadableRow, column_key
+from das.store.tables import Table
 
 
 def place_columns(hierarchy: Hierarchy, table: Table) -> list[str]:
@@ -32,6 +33,15 @@ def geography_batches(hierarchy: Hierarchy, geography: Table, areas: list[str]) 
                 row = pc.index(faults.is_valid(), True).as_py()
                 example = ", ".join(repr(batch[name][row].as_py()) for name in places)
                 raise BadInput(f"{geography.uri}: {faults[row].as_py()} The first such row has {example}.")
-            yield pa.table({"GEOID": geoids, **{name: tidy(batch[name]) for name in areas if name != "GEOID"}})
+            yield pa.table(
+                {
+                    "GEOID": geoids,
+                    **{name: _tidied(batch[name].dictionary_encode()) for name in areas if name != "GEOID"},
+                }
+            )
     except UnreadableRow as error:
         raise BadInput(f"{error} ({error.detail})") from None
+
+
+def _tidied(coded: pa.DictionaryArray) -> pa.Array:
+    return tidy(coded.dictionary).take(coded.indices)

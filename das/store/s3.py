@@ -1,5 +1,6 @@
 """Folders on S3. Each file is one upload, and `create` is a conditional write."""
 
+import io
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -37,6 +38,11 @@ class S3Folder(Folder):
     def open(self, name: str) -> IO[bytes]:
         with self.reporting(name):
             return client().get_object(**self.address(name))["Body"]
+
+    def open_seekable(self, name: str) -> IO[bytes]:
+        with self.reporting(name):
+            head = client().head_object(**self.address(name))
+        return io.BufferedReader(_Ranges(self, name, head["ContentLength"], head["ETag"]), 1 << 20)
 
     def read(self, name: str) -> bytes:
         with self.reporting(name):
@@ -105,3 +111,31 @@ class S3Folder(Folder):
             raise kind(f"S3 answered {error.response['Error']['Code']} for {self.uri}/{name}") from None
         except BotoCoreError as error:
             raise OSError(f"S3 could not be used for {self.uri}/{name}: {error}") from None
+
+
+class _Ranges(io.RawIOBase):
+    """One version of an object, read in ranges."""
+
+    def __init__(self, folder: S3Folder, name: str, size: int, version: str) -> None:
+        self.folder, self.name, self.size, self.version, self.position = folder, name, size, version, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self.position = offset + (0, self.position, self.size)[whence]
+        return self.position
+
+    def readinto(self, buffer: Any) -> int:
+        end = min(self.position + len(buffer), self.size)
+        if end <= self.position:
+            return 0
+        with self.folder.reporting(self.name):
+            wanted = {"Range": f"bytes={self.position}-{end - 1}", "IfMatch": self.version}
+            data = client().get_object(**self.folder.address(self.name), **wanted)["Body"].read()
+        buffer[: len(data)] = data
+        self.position += len(data)
+        return len(data)

@@ -1,48 +1,21 @@
 """Tables that people hand in, as CSV or Parquet, read as batches of text with upper-case column names."""
 
-import codecs
-import csv
-import gzip
 import re
-import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import IO
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv as arrow_csv
 import pyarrow.parquet as pq
 
 from das.errors import BadInput
-from das.store.files import Folder, is_s3
+from das.model.arrays import consecutive_batches, run_starts
+from das.store.dialects import Dialect, column_key, csv_batches, find_header, reading
+from das.store.files import Folder
 
-_HEAD_BYTES = 1 << 20
-_HEADER_LINES = 50  # how far down a header is looked for
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF8, "utf-8"),
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-)
-
-
-class UnreadableRow(BadInput):
-    """`detail` quotes the row, so the message leaves it out: the caller knows whether it may be shown."""
-
-    def __init__(self, message: str, detail: str = "") -> None:
-        super().__init__(message)
-        self.detail = detail
-
-
-@dataclass(frozen=True)
-class Dialect:
-    encoding: str
-    delimiter: str
-    start: int  # the first byte after the header
-    header_line: int
+_LARGE_FILE = 1 << 23  # bytes; a smaller file is not split
+_SPLIT_ROWS, _BATCH_ROWS = 1 << 22, 1 << 19
 
 
 @dataclass(frozen=True)
@@ -53,6 +26,7 @@ class Table:
     header: tuple[str, ...]  # as written
     dialect: Dialect | None  # None for Parquet
     alias: tuple[str, str] = ("", "")  # a column's name here, and in the files
+    row_groups: tuple[int, ...] | None = None  # in a split that is part of one file
 
     @property
     def uri(self) -> str:
@@ -75,24 +49,51 @@ class Table:
             if self.columns.count(name) > 1:
                 raise BadInput(f"{self.uri} has more than one column {name}. Keep one.")
 
-    def batches(self, columns: Sequence[str], files: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
+    def splits(self) -> list["Table"]:
+        """The table in pieces that tasks can read side by side. A CSV file is one piece."""
+        sizes, pieces = {} if self.dialect else self.folder.list(self.name), []
+        for name in self.files:
+            whole = replace(self, files=(name,))
+            if self.dialect or sizes.get(name, _LARGE_FILE) < _LARGE_FILE:
+                pieces.append(whole)
+                continue
+            with reading(f"{self.folder.uri}/{name}"), self.folder.open_seekable(name) as stream:
+                footer = pq.read_metadata(stream)
+            rows = np.array([footer.row_group(g).num_rows for g in range(footer.num_row_groups)], np.int64)
+            groups = np.split(np.arange(len(rows)), run_starts(consecutive_batches(rows, _SPLIT_ROWS)))[1:]
+            pieces += [replace(whole, row_groups=tuple(group.tolist())) for group in groups]
+        return pieces
+
+    def batches(self, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        """Columns of text, never null."""
+        return self._batches(columns, coded=False)
+
+    def coded_batches(self, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        """The same as dictionary arrays, which Parquet gives at far less cost."""
+        return self._batches(columns, coded=True)
+
+    def _batches(self, columns: Sequence[str], coded: bool) -> Iterator[pa.RecordBatch]:
         self.require(columns)
-        for name in files or self.files:
-            with _reading(f"{self.folder.uri}/{name}"):
+        for name in self.files:
+            with reading(f"{self.folder.uri}/{name}"):
                 if self.dialect:
-                    yield from _csv_batches(self, self.dialect, columns)
-                    continue
-                with _parquet(self.folder, name) as file:
-                    written = {column_key(column): column for column in file.schema_arrow.names}
-                    written[self.alias[0]] = written.get(self.alias[1])
-                    if not set(columns) <= set(written):
-                        raise BadInput(f"The files of {self.uri} differ in their columns. Write them all alike.")
-                    for batch in file.iter_batches(2**18, columns=[written[column] for column in columns]):
-                        yield pa.record_batch([_as_text(batch[written[column]]) for column in columns], list(columns))
+                    batches = csv_batches(self.folder, name, self.dialect, [self.columns.index(c) for c in columns])
+                else:
+                    batches = self._parquet_batches(name, columns, coded)
+                for batch in batches:
+                    yield pa.record_batch(list(map(_as_codes if coded else _as_text, batch.columns)), list(columns))
 
-
-def column_key(name: str) -> str:
-    return name.strip(" \t\u00a0\ufeff").upper()
+    def _parquet_batches(self, name: str, columns: Sequence[str], coded: bool) -> Iterator[pa.RecordBatch]:
+        with self.folder.open_seekable(name) as stream:
+            footer = pq.read_metadata(stream)
+            written = {column_key(column): column for column in footer.schema.to_arrow_schema().names}
+            found = [written.get(self.alias[1] if column == self.alias[0] else column) for column in columns]
+            if None in found:
+                raise BadInput(f"The files of {self.uri} differ in their columns. Write them all alike.")
+            flat = [column for column in found if column in footer.schema.names]
+            file = pq.ParquetFile(stream, metadata=footer, read_dictionary=flat if coded else None)
+            for batch in file.iter_batches(_BATCH_ROWS, self.row_groups, found, use_threads=False):
+                yield batch.select(found)
 
 
 def find_table(folder: Folder, name: str, expected: Sequence[str]) -> Table:
@@ -107,33 +108,17 @@ def find_table(folder: Folder, name: str, expected: Sequence[str]) -> Table:
 
 
 def open_table(folder: Folder, name: str, expected: Sequence[str]) -> Table:
-    with _reading(f"{folder.uri}/{name}"):
+    with reading(f"{folder.uri}/{name}"):
         if not name.lower().endswith(".parquet"):
             if not folder.exists(name):
                 raise BadInput(f"There is no file {folder.uri}/{name}. Check the path; a CSV table is one file.")
-            return _open_csv(folder, name, expected)
+            return Table(folder, name, (name,), *find_header(folder, name, expected))
         parts = [file for file in folder.list(name) if not re.search(r"/[._]", file[len(name) :])]
         files = (name,) if folder.exists(name) else tuple(parts)
         if not files:
             raise BadInput(f"There is no Parquet file at {folder.uri}/{name}. Check the path.")
-        with _parquet(folder, files[0]) as file:
-            return Table(folder, name, files, tuple(file.schema_arrow.names), None)
-
-
-@contextmanager
-def _reading(uri: str) -> Iterator[None]:
-    """The libraries' own messages quote the data, so they are kept apart."""
-    try:
-        yield
-    except (pa.ArrowException, UnicodeError, EOFError, zlib.error, gzip.BadGzipFile, csv.Error) as error:
-        message = f"{uri} is damaged, cut short, or not the kind of file that its name says. Write it again."
-        raise UnreadableRow(message, str(error)) from None
-
-
-@contextmanager
-def _parquet(folder: Folder, name: str) -> Iterator[pq.ParquetFile]:
-    with pa.BufferReader(folder.read(name)) if is_s3(folder.uri) else folder.open(name) as source:
-        yield pq.ParquetFile(source)
+        with folder.open_seekable(files[0]) as stream:
+            return Table(folder, name, files, tuple(pq.read_schema(stream).names), None)
 
 
 def _as_text(values: pa.Array) -> pa.Array:
@@ -144,102 +129,8 @@ def _as_text(values: pa.Array) -> pa.Array:
     return values.cast(pa.string()).fill_null("")
 
 
-@contextmanager
-def _unpacked(folder: Folder, name: str) -> Iterator[IO[bytes] | gzip.GzipFile]:
-    with folder.open(name) as stream:
-        packed = stream.read(2) == b"\x1f\x8b"
-    with folder.open(name) as stream:
-        yield gzip.GzipFile(fileobj=stream) if packed else stream
-
-
-def _open_csv(folder: Folder, name: str, expected: Sequence[str]) -> Table:
-    with _unpacked(folder, name) as stream:
-        head = stream.read(_HEAD_BYTES)
-        if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1")):
-            raise BadInput(f"{folder.uri}/{name} is a workbook, an archive or Parquet, not CSV. Save it as CSV.")
-        mark, encoding = _encoding(head, stream)
-    text = codecs.getincrementaldecoder(encoding)().decode(head[len(mark) :])
-    lines = re.findall(r"[^\r\n]*(?:\r+\n|\r|\n)|[^\r\n]+", text)[:_HEADER_LINES]
-    candidates = [
-        (len(set(map(column_key, cells)) & set(expected)), len(cells) > 1, -number, delimiter, cells)
-        for number, line in enumerate(lines)
-        for delimiter in ",;\t|"
-        if (cells := next(csv.reader([line.rstrip("\r\n")], delimiter=delimiter, skipinitialspace=True), []))
-    ]
-    if not candidates:
-        raise BadInput(f"{folder.uri}/{name} is empty. It needs a header row with the columns {', '.join(expected)}.")
-    *_, number, delimiter, header = max(candidates, key=lambda candidate: candidate[:3])
-    start = len(mark) + len("".join(lines[: 1 - number]).encode(encoding))
-    return Table(folder, name, (name,), tuple(header), Dialect(encoding, delimiter, start, 1 - number))
-
-
-def _encoding(head: bytes, rest: IO[bytes] | gzip.GzipFile) -> tuple[bytes, str]:
-    for mark, encoding in _BYTE_ORDER_MARKS:
-        if head.startswith(mark):
-            return mark, encoding
-    if head[:200].count(0) > len(head[:200]) // 4:
-        return b"", "utf-16-le" if head[1:200:2].count(0) > head[:200:2].count(0) else "utf-16-be"
-    decoder, chunk, is_utf8, is_windows = codecs.getincrementaldecoder("utf-8")(), head, True, True
-    while chunk:
-        if not chunk.isascii() or decoder.getstate()[0]:
-            is_windows = is_windows and not re.search(b"[\x81\x8d\x8f\x90\x9d]", chunk)
-            try:
-                decoder.decode(chunk)
-            except UnicodeDecodeError:
-                is_utf8 = False
-        chunk = rest.read(_HEAD_BYTES)
-    return b"", "utf-8" if is_utf8 else "cp1252" if is_windows else "latin-1"
-
-
-def _csv_batches(table: Table, dialect: Dialect, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
-    ragged: list[str] = []
-
-    def on_ragged_row(row: arrow_csv.InvalidRow) -> str:
-        if not row.text.strip(f' \t"\x1a{dialect.delimiter}'):
-            return "skip"
-        ragged.append(f"row {row.number} after the header: {row.text[:200]}")
-        return "error"
-
-    names = [str(i) for i in range(len(table.header))]
-    with _unpacked(table.folder, table.name) as stream:
-        stream.read(dialect.start)
-        try:
-            reader = arrow_csv.open_csv(
-                stream,
-                arrow_csv.ReadOptions(
-                    use_threads=False, block_size=1 << 23, column_names=names, encoding=dialect.encoding
-                ),
-                arrow_csv.ParseOptions(
-                    delimiter=dialect.delimiter, newlines_in_values=True, invalid_row_handler=on_ragged_row
-                ),
-                arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
-            )
-            for batch in reader:
-                kept = _without_blank_rows(table, batch)
-                yield kept.select([table.columns.index(name) for name in columns]).rename_columns(list(columns))
-        except pa.ArrowInvalid as error:
-            if ragged:
-                raise UnreadableRow(
-                    f"{table.uri} has a row with more or fewer cells than its header. No row is ever dropped: "
-                    "correct it, or remove it if it is a note.",
-                    ragged[0],
-                ) from None
-            if "Empty CSV" not in str(error):
-                raise
-
-
-def _without_blank_rows(table: Table, batch: pa.RecordBatch) -> pa.RecordBatch:
-    filled = None
-    for values in batch.columns:
-        here = pc.not_equal(pc.utf8_trim_whitespace(values), "")
-        filled = here if filled is None else pc.or_(filled, here)
-    # A quote that is never closed swallows the rows after it into one cell, which may be in a column we ignore.
-    many_cells = rf"[\r\n]([^\r\n]*\{table.dialect.delimiter if table.dialect else ','}){{{len(table.header) - 1}}}"
-    for values in batch.columns:
-        broken = pc.or_(pc.match_substring(values, "\n"), pc.match_substring(values, "\r"))
-        if pc.any(broken).as_py() and (swallowed := values.filter(pc.match_substring_regex(values, many_cells))):
-            raise UnreadableRow(
-                f"{table.uri} has a quotation mark that is not closed, so whole rows fall inside one cell. Remove it.",
-                swallowed[0].as_py()[:200],
-            )
-    return batch.filter(filled)
+def _as_codes(values: pa.Array) -> pa.DictionaryArray:
+    if pa.types.is_nested(values.type) or pa.types.is_null(values.type) or values.null_count:
+        values = _as_text(values)
+    coded = values.dictionary_encode()
+    return pa.DictionaryArray.from_arrays(coded.indices, _as_text(coded.dictionary), safe=False)

@@ -12,8 +12,11 @@ _TRACTS_PER_FILE = 120
 
 
 def write_nation(cluster: Cluster, uri: str, scale: float, seed: int, states: int | None) -> dict[str, int]:
+    return write_tracts(cluster, uri, plan_nation(scale, seed, states), seed)
+
+
+def write_tracts(cluster: Cluster, uri: str, nation: Tracts, seed: int) -> dict[str, int]:
     folder = empty_folder_at(uri)
-    nation = plan_nation(scale, seed, states)
     starts = range(0, len(nation.county), _TRACTS_PER_FILE)
     runs = list(enumerate(nation.take(slice(start, start + _TRACTS_PER_FILE)) for start in starts))
     written = cluster.map("Making up a nation", partial(_write_run, folder, seed), runs, on_driver=len(runs) <= 4)

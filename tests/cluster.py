@@ -1,0 +1,120 @@
+"""A Spark standalone master and two workers on loopback, which can import das only from an archive sent with a job."""
+
+import json
+import os
+import signal
+import site
+import socket
+import subprocess
+import sys
+import tarfile
+import time
+import urllib.request
+import venv
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyspark
+from helpers import ROOT
+
+SPARK_BIN = Path(pyspark.__file__).parent / "bin"
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def wait_for(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.05)
+    return found
+
+
+def pack_environment(folder):
+    """A virtual environment with the wheel installed in it. To save time, it borrows the libraries of this one."""
+    source, environment = folder / "source", folder / "environment"
+    source.mkdir()
+    subprocess.run(
+        ["cp", "-r", *(ROOT / name for name in ("das", "conf", "pyproject.toml", "README.md")), source], check=True
+    )
+    venv.create(environment, symlinks=True)
+    packages = next(environment.glob("lib/python*/site-packages"))
+    install = ["install", "--quiet", "--no-deps", "--no-build-isolation", "--no-index", "--target", packages, source]
+    subprocess.run([sys.executable, "-m", "pip", *install], check=True, capture_output=True)
+    (packages / "libraries.pth").write_text(site.getsitepackages()[0])
+    # Keep the compiled kernels, which Numba accepts if the sources have the same times.
+    subprocess.run(["cp", "-rp", ROOT / "das", packages], check=True)
+    with tarfile.open(folder / "environment.tar.gz", "w:gz", compresslevel=1, dereference=True) as archive:
+        archive.add(environment, ".", filter=lambda member: None if member.name == "./lib64" else member)
+    return folder / "environment.tar.gz"
+
+
+@dataclass
+class Standalone:
+    url: str
+    archive: Path
+    env: dict
+    workers: list
+
+    def submit(self, job, *arguments, conf=(), **options):
+        settings = (
+            "spark.pyspark.python=./environment/bin/python",
+            f"spark.pyspark.driver.python={sys.executable}",
+            "spark.driver.host=127.0.0.1",
+            "spark.executor.memory=512m",
+            "spark.executor.extraJavaOptions=-XX:TieredStopAtLevel=1",
+            *conf,
+        )
+        command = [SPARK_BIN / "spark-submit", "--master", self.url, "--archives", f"{self.archive}#environment"]
+        command += [part for setting in settings for part in ("--conf", setting)]
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, "env": self.env} | options
+        return subprocess.Popen([*command, job, *map(str, arguments)], **options)
+
+
+@contextmanager
+def standalone(folder):
+    env = os.environ | {
+        "SPARK_HOME": str(SPARK_BIN.parent),
+        "SPARK_LOCAL_IP": "127.0.0.1",
+        "SPARK_LOCAL_DIRS": str(folder / "local"),
+        "SPARK_DAEMON_MEMORY": "256m",
+        "SPARK_DAEMON_JAVA_OPTS": "-XX:TieredStopAtLevel=1 -Dspark.master.rest.enabled=false",
+    }
+    env.pop("PYSPARK_PYTHON", None)
+    port, page, started = free_port(), free_port(), []
+
+    def start(role, *arguments):
+        command = [
+            SPARK_BIN / "spark-class",
+            f"org.apache.spark.deploy.{role}",
+            "--host",
+            "127.0.0.1",
+            *map(str, arguments),
+        ]
+        with (folder / f"daemon-{len(started)}.log").open("w") as log:
+            started.append(
+                subprocess.Popen(command, env=env, cwd=folder, stdout=log, stderr=log, start_new_session=True)
+            )
+
+    def are_ready():
+        with suppress(OSError, ValueError):
+            reply = urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"http://127.0.0.1:{page}/json/")
+            return json.load(reply)["aliveworkers"] == 2
+
+    try:
+        start("master.Master", "--port", port, "--webui-port", page)
+        archive, url = pack_environment(folder), f"spark://127.0.0.1:{port}"
+        for worker in "ab":
+            start(
+                "worker.Worker", "--cores", 1, "--memory", "1g", "--webui-port", 0, "--work-dir", folder / worker, url
+            )
+        wait_for(are_ready)
+        yield Standalone(url, archive, env, started[1:])
+    finally:
+        for process in started:
+            os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
