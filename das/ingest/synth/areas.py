@@ -12,9 +12,8 @@ from das.model.arrays import Bools, Floats, Ints
 _TRACTS, _COUNTIES = 84_414, 3_143
 _STATE_CODES = [code for code in range(1, 57) if code not in (3, 7, 14, 43, 52)]
 _COUNTIES_IN_STATE = {0: 1.0, 0.02: 3, 0.1: 10, 0.25: 23, 0.5: 62, 0.75: 87, 0.9: 105, 0.98: 159, 1: 254}
-_TRACTS_IN_COUNTY = {
-    0: 0.7, 0.1: 2, 0.25: 4, 0.5: 8, 0.75: 19, 0.9: 55, 0.95: 110, 0.98: 220, 0.99: 329, 0.997: 621, 0.9995: 1208, 1: 2500,
-}  # fmt: skip
+_TRACTS_IN_COUNTY = {0: 0.7, 0.1: 2, 0.25: 4, 0.5: 8, 0.75: 19, 0.9: 55, 0.95: 110, 0.98: 220, 0.99: 329}
+_TRACTS_IN_COUNTY |= {0.997: 621, 0.9995: 1208, 1: 2500}
 _PERSONS_IN_BLOCK_GROUP = 1382
 ORIGINS = 6  # Black, AIAN, Asian, NHPI, Hispanic and mixed: the ways in which a neighbourhood's make-up leans
 
