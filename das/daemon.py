@@ -4,6 +4,7 @@ Before a task, PySpark rereads the directory of each archive on the path, and af
 that has been imported. Together they take longer than a small task does.
 """
 
+import contextlib
 import gc
 import importlib
 import sys
@@ -21,8 +22,10 @@ def main() -> None:
         sys.path_importer_cache.pop(entry, None)
     from pyspark.daemon import manager
 
-    for module in ("pandas", "das.measure.stages", "das.release.finish"):  # once here, and not in every worker
+    for module in ("das.measure.stages", "das.release.finish"):  # once here, and not in every worker
         importlib.import_module(module)
+    with contextlib.suppress(ImportError):  # pyarrow loads pandas on first use, wherever it is installed
+        importlib.import_module("pandas")
     gc.freeze()
     manager()
 
