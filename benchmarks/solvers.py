@@ -166,7 +166,8 @@ def highs_attempts(network: Network) -> Iterator[tuple[str, Callable[[], float]]
             "solver": "simplex",
             "simplex_strategy": strategy,
         }
-        for name, value in (options | {"presolve": presolve, "simplex_scale_strategy": 0}).items():
+        options |= {"presolve": presolve, "simplex_scale_strategy": 0}
+        for name, value in options.items():
             highs.setOptionValue(name, value)
 
         def solve(highs: Any = highs) -> float:

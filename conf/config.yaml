@@ -1,6 +1,7 @@
 # Every key, with its default. `das COMMAND --help` says which keys a command takes, and what they do.
 defaults:
   - spine: standard
+  - profile: development
   - _self_
 
 product: pl94_persons
@@ -14,6 +15,11 @@ output: {path: null}
 work: {path: null}
 given: {release: null}
 budget: {mechanism: null, rho: null, epsilon: null, delta: null}
+ledger: {path: null, cap_rho: null, revision: null}
+dataset: {id: null}
+plan: {digest: null}
+schedule: {path: null, delivery: null}
+lock: {seconds: 120}
 noise: {test_seed: null}
 spark: {master: "local[*]", driver_memory: 3g, blocks_per_task: null}
 

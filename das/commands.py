@@ -15,6 +15,16 @@ KEYS = {
     "budget.rho": "the discrete Gaussian's budget, as an exact number such as 0.5 or 1/3",
     "budget.epsilon": "the geometric mechanism's budget",
     "budget.delta": "the delta at which epsilon is reported",
+    "profile": "development (default), or production, which requires a ledger and plan.digest",
+    "plan.digest": "the digest of the approved plan, from `das budget`; any other plan is refused",
+    "budget output.path": "a folder for plan.json and plan.html, for a review board",
+    "ledger.path": "the budget ledger's folder",
+    "dataset.id": "the population's name in the ledger; a corrected file keeps it",
+    "ledger.cap_rho": "the most that the dataset may ever spend",
+    "ledger.revision": "a new name for a deliberate second draw for this product",
+    "lock.seconds": "how long a dead run's lock on S3 lasts (default: 120)",
+    "schedule.path": "a YAML file that names the folders and the runs",
+    "schedule.delivery": "DATASET/NAME (default: the one marked complete last)",
     "estimator": "gls (default), bayes or topdown",
     "solver": "native (default) or gurobi",
     "noise.test_seed": "an integer that makes the noise repeatable, and the release NOT PRIVATE",
@@ -37,10 +47,11 @@ KEYS = {
 _SPARK = ("spark.master", "spark.driver_memory")
 _BUDGET = ("budget.mechanism", "budget.rho", "budget.epsilon", "budget.delta")
 _PLAN = ("product", "spine", "spine.follow", "given.release", *_BUDGET)
+_LEDGER = ("ledger.path", "dataset.id")
 _AREAS = ("geolevel", "areas.column", "areas.path", "areas.within")
 _RUN = (
     *("input.path", "output.path", "work.path", *_PLAN, "estimator", "solver", "noise.test_seed"),
-    *(*_SPARK, "spark.blocks_per_task"),
+    *("profile", "plan.digest", *_LEDGER, "ledger.revision", "lock.seconds", *_SPARK, "spark.blocks_per_task"),
 )
 
 
@@ -57,18 +68,30 @@ COMMANDS = {
     "measure": Command("write and seal the noisy measurements", _RUN, "input.path=IN output.path=OUT"),
     "estimate": Command(
         "make the microdata from sealed measurements alone",
-        ("release", "output.path", "estimator", "solver", *_SPARK),
+        ("release", "output.path", "estimator", "solver", "lock.seconds", *_SPARK),
         "release=OUT",
     ),
     "verify": Command(
-        "check a release against its digests, invariants and budget", ("release", *_SPARK), "release=OUT"
+        "check a release against its digests, invariants and budget", ("release", *_LEDGER, *_SPARK), "release=OUT"
     ),
     "query": Command(
         "estimate any table for any areas, without bias and with margins of error",
         ("release", "output.path", "query", "cells.sum", "cells.minus", "cells.over", *_AREAS),
         "release=OUT query=total areas.path=districts.csv areas.column=SLDL output.path=totals.csv",
     ),
-    "budget": Command("show every share and noise scale, rho and epsilon", (*_PLAN, "format"), "budget.rho=1/2"),
+    "budget": Command(
+        "show every share and noise scale, rho and epsilon", (*_PLAN, "format", "output.path"), "budget.rho=1/2"
+    ),
+    "ledger": Command(
+        "set a dataset's cap, or show what it has spent",
+        (*_LEDGER, "ledger.cap_rho", "budget.delta", "format"),
+        "ledger.path=LEDGER dataset.id=census2020 ledger.cap_rho=2.7",
+    ),
+    "scheduled": Command(
+        "run a schedule's products, in order, on the newest complete input",
+        ("schedule.path", "schedule.delivery", *_SPARK),
+        "schedule.path=schedule.yaml",
+    ),
     "synth": Command(
         "write a made-up, census-shaped input",
         ("output.path", "scale", "seed", "states", *_SPARK),

@@ -21,11 +21,12 @@ from das.model.spine import SpineRule
 from das.store.dialects import column_key
 from das.store.files import read_file
 from das.store.given import open_given
+from das.store.ledger import Ledger, open_ledger
 from das.store.release import MANIFEST
 
 _PACKAGE = Path(__file__).parent
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
-_GROUPS = ("spine",)
+_GROUPS = ("spine", "profile")
 _LISTS = ("spine.follow", "release")
 
 
@@ -99,6 +100,35 @@ def required(settings: Node, key: str) -> str:
     if value is None:
         raise BadInput(f"{key} is required. Add {key}=... to the command.")
     return value
+
+
+def is_production(settings: Node) -> bool:
+    return required(settings, "profile.name") == "production"
+
+
+def ledger_of(settings: Node) -> Ledger | None:
+    given = any(optional(settings, key) for key in ("ledger.path", "dataset.id", "ledger.revision"))
+    if given:
+        return open_ledger(required(settings, "ledger.path"), required(settings, "dataset.id"))
+    if is_production(settings):
+        raise BadInput("profile=production requires a ledger. Add ledger.path=... and dataset.id=...")
+    return None
+
+
+def check_approved(settings: Node, plan: Plan) -> None:
+    approved = optional(settings, "plan.digest")
+    if is_production(settings) and not plan.private:
+        raise BadInput(f"profile=production refuses this run, as {'; '.join(plan.not_private)}. Remove the cause.")
+    if is_production(settings) and not approved:
+        raise BadInput(
+            "profile=production requires plan.digest. Write the plan with `das budget output.path=DIR`, have it "
+            "approved, and give its digest."
+        )
+    if approved and approved.lower() != plan.digest:
+        raise BadInput(
+            "plan.digest is not the digest of this plan, so it is not the one that was approved. Give the product, "
+            "spine and budget keys that `das budget` was given, or have this plan approved."
+        )
 
 
 def product_document(name: str, depth: int = 0) -> dict[str, Any]:

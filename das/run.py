@@ -5,18 +5,19 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
-from das.errors import BadInput, DasError
+from das.errors import BadInput, DasError, LedgerRefusal
 from das.ingest.source import Source, open_source
 from das.measure.prepare import prepare
 from das.measure.stages import measure_and_seal
-from das.measure.work import KEY, Binding, bind, destroy, read_binding, work_folder
+from das.measure.work import KEY, Account, Binding, bind, destroy, read_binding, work_folder
 from das.model.plan import Plan, plan_from
 from das.progress import say
 from das.release.finish import check_same_method, finish
 from das.release.method import Method, check_solver
 from das.spark import Cluster
-from das.store.files import Folder
+from das.store.files import Folder, normal_uri
 from das.store.given import open_given
+from das.store.ledger import Charge, Ledger
 from das.store.lock import locked
 from das.store.release import MANIFEST, PLAN, SEAL, Release, open_sealed, read_document, release_folder, staging_of
 
@@ -30,8 +31,22 @@ class Request:
     output: str
     work: str | None
     given: str | None
+    ledger: Ledger | None
+    revision: str | None
     test_seed: int | None
     blocks_per_task: int | None
+    lock_seconds: int
+
+    @property
+    def account(self) -> Account | None:
+        if self.ledger is None:
+            return None
+        return {"path": self.ledger.uri, "dataset": self.ledger.dataset, "revision": self.revision}
+
+    @property
+    def charge(self) -> Charge:
+        plan, product = self.plan, self.plan.product
+        return Charge(product.name, self.revision, product.budget, plan.digest, plan.private, normal_uri(self.output))
 
 
 def run(request: Request) -> tuple[dict[str, Any], bool]:
@@ -58,14 +73,14 @@ def check(request: Request) -> None:
     with _holding(request, output) as work:
         _check_output(request, output, work)
         if not output.exists(SEAL) and not _resumable(request, output, work):
-            _count(request, open_source(request.input, request.plan.product), work)
+            _count(request, "check", open_source(request.input, request.plan.product), work)
             destroy(work)
 
 
 @contextmanager
 def _holding(request: Request, output: Folder) -> Iterator[Folder]:
-    work = work_folder(request.work, output.uri, request.input)
-    with locked(staging_of(output.uri), output.uri), locked(work, work.uri):
+    work = work_folder(request.work, output.uri, request.input, request.ledger.uri if request.ledger else None)
+    with locked(staging_of(output.uri), output.uri, request.lock_seconds), locked(work, work.uri, request.lock_seconds):
         yield work
 
 
@@ -78,9 +93,12 @@ def _check_output(request: Request, output: Folder, work: Folder) -> None:
     _check_plan(request.plan, plan_from(read_document(output, PLAN), output.uri), f"{output.uri} holds a release")
     if output.exists(SEAL):
         _check_geography(request, open_sealed(output.uri))
+        _check_charged(request, output)
         if request.method and output.exists(MANIFEST):
             check_same_method(output, request.method)
     elif not work.exists(KEY):
+        if request.ledger:
+            request.ledger.check(request.charge)
         raise BadInput(
             f"{output.uri} holds unfinished measurements, but their run key is not in {work.uri}. Give the work.path "
             "that began them. If it is lost, they cannot be finished, and new noise would spend the budget again."
@@ -88,7 +106,7 @@ def _check_output(request: Request, output: Folder, work: Folder) -> None:
 
 
 def _check_plan(plan: Plan, earlier: Plan, what: str) -> None:
-    if plan.digest != earlier.digest:
+    if (plan.digest, plan.given) != (earlier.digest, earlier.given):
         raise BadInput(
             f"{what} of another plan, which differs in: {plan.differences(earlier)}. Nothing was changed. "
             "Repeat the earlier settings, or give a new output.path."
@@ -106,6 +124,16 @@ def _check_geography(request: Request, sealed: Release) -> None:
         )
 
 
+def _check_charged(request: Request, output: Folder) -> None:
+    if request.ledger:
+        charge = request.ledger.history().charge_of(read_document(output, SEAL)["key_id"])
+        if charge is None or request.revision not in (None, charge["revision"]):
+            raise BadInput(
+                f"{output.uri} holds measurements that were not charged to this ledger, dataset and revision. "
+                "Repeat the earlier settings, or give a new output.path."
+            )
+
+
 def _resumable(request: Request, output: Folder, work: Folder) -> Binding | None:
     binding = read_binding(work)
     if binding is None:
@@ -115,14 +143,21 @@ def _resumable(request: Request, output: Folder, work: Folder) -> Binding | None
             f"{work.uri} holds an unfinished run for {binding.output}. Finish it, or give another work.path."
         )
     _check_plan(request.plan, binding.counts.plan, f"{work.uri} holds an unfinished run")
+    if binding.account != request.account:
+        keys = {"path": "ledger.path", "dataset": "dataset.id", "revision": "ledger.revision"}
+        given = " ".join(f"{keys[name]}={value}" for name, value in (binding.account or {}).items() if value)
+        raise BadInput(f"{work.uri} holds an unfinished run that began with {given or 'no ledger'}. Repeat that.")
     with suppress(BadInput):
         if open_source(request.input, request.plan.product).listing() != binding.listing:
             say("The input has changed since this run began. It will finish on the counts that it took then.")
     return binding
 
 
-def _count(request: Request, source: Source, work: Folder) -> Release:
+def _count(request: Request, command: str, source: Source, work: Folder) -> Release:
     destroy(work)
+    if request.ledger:
+        request.ledger.check(request.charge)
+        request.ledger.record_read(command, request.input)
     try:
         given = open_given(request.given, request.plan.product) if request.given else None
         counts = prepare(request.cluster, request.plan, source, given, work, request.blocks_per_task)
@@ -143,5 +178,21 @@ def _measure(request: Request, output: Folder, work: Folder) -> None:
     else:
         source = open_source(request.input, request.plan.product)
         listing = source.listing()
-        binding = bind(_count(request, source, work), output.uri, listing, request.test_seed)
-    measure_and_seal(request.cluster, binding, output, None)
+        counts = _count(request, "run" if request.method else "measure", source, work)
+        binding = bind(counts, output.uri, listing, request.account, request.test_seed)
+    if request.ledger is None:
+        say("No ledger.path was given, so this run is unaccounted: nothing stops a second draw on the same data.")
+    else:
+        _pay(request.ledger, request.charge, binding, output)
+    measure_and_seal(request.cluster, binding, output)
+
+
+def _pay(ledger: Ledger, charge: Charge, binding: Binding, output: Folder) -> None:
+    """The key exists before its charge does, so no crash can leave a charge that no key can use."""
+    try:
+        ledger.charge(charge, binding.key_id)
+    except LedgerRefusal:
+        # A damaged ledger raises here too, and a key that may have been paid for is then kept.
+        if not output.exists(PLAN) and not ledger.history().charge_of(binding.key_id):
+            destroy(binding.counts.folder)
+        raise

@@ -87,12 +87,12 @@ def standalone(folder):
     env.pop("PYSPARK_PYTHON", None)
     port, page, started = free_port(), free_port(), []
 
-    def start(role, *arguments):
+    def start(role, host, *arguments):
         command = [
             SPARK_BIN / "spark-class",
             f"org.apache.spark.deploy.{role}",
             "--host",
-            "127.0.0.1",
+            host,
             *map(str, arguments),
         ]
         with (folder / f"daemon-{len(started)}.log").open("w") as log:
@@ -106,12 +106,12 @@ def standalone(folder):
             return json.load(reply)["aliveworkers"] == 2
 
     try:
-        start("master.Master", "--port", port, "--webui-port", page)
+        start("master.Master", "127.0.0.1", "--port", port, "--webui-port", page)
         archive, url = pack_environment(folder), f"spark://127.0.0.1:{port}"
-        for worker in "ab":
-            start(
-                "worker.Worker", "--cores", 1, "--memory", "1g", "--webui-port", 0, "--work-dir", folder / worker, url
-            )
+        # Spark speculates a task only on another host, so the second worker has the loopback's other name.
+        for worker, host in (("a", "127.0.0.1"), ("b", "localhost")):
+            resources = "--cores", 1, "--memory", "1g", "--webui-port", 0, "--work-dir", folder / worker
+            start("worker.Worker", host, *resources, url)
         wait_for(are_ready)
         yield Standalone(url, archive, env, started[1:])
     finally:

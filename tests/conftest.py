@@ -1,12 +1,53 @@
 """Every test that needs Spark shares the one local session that the first of them starts."""
 
+import os
+import secrets
+import socket
+import subprocess
+import sys
 from pathlib import Path
 
+import boto3
 import pytest
 
 from das import api
 
 REAL_DATA = Path(__file__).parents[2] / "shared" / "data"
+
+# Set before Spark starts, so that its workers inherit them: no client can reach AWS, or look for real credentials.
+S3_SOCKET = socket.create_server(("127.0.0.1", 0))
+for name in [name for name in os.environ if name.startswith("AWS_")]:
+    del os.environ[name]
+os.environ |= {
+    "AWS_ENDPOINT_URL_S3": f"http://127.0.0.1:{S3_SOCKET.getsockname()[1]}",
+    "AWS_ACCESS_KEY_ID": "dummy",
+    "AWS_SECRET_ACCESS_KEY": "dummy",
+    "AWS_DEFAULT_REGION": "us-east-1",
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "AWS_CONFIG_FILE": os.devnull,
+    "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+    "no_proxy": "127.0.0.1",
+}
+
+
+@pytest.fixture(scope="session")
+def s3():
+    command = [sys.executable, Path(__file__).with_name("s3_server.py"), str(S3_SOCKET.fileno())]
+    with subprocess.Popen(command, pass_fds=[S3_SOCKET.fileno()]) as server:
+        yield boto3.client("s3")
+        server.kill()
+
+
+@pytest.fixture
+def bucket(s3):
+    """Each call makes a new one, and gives its URI."""
+
+    def new():
+        name = f"test-{secrets.token_hex(6)}"
+        s3.create_bucket(Bucket=name)
+        return f"s3://{name}"
+
+    return new
 
 
 @pytest.fixture(scope="session")

@@ -29,7 +29,7 @@ def descend(objective: Objective, constraints: Constraints) -> Floats | None:
     return x if sweeps < MAX_SWEEPS else None
 
 
-@njit(cache=True, error_model="numpy")
+@njit(cache=True, error_model="numpy", nogil=True)  # so that a lock on S3 is renewed meanwhile
 def _descend(
     objective: Objective, parent: Ints, types: Ints, lower: Ints, upper: Ints, groups: Ints, totals: Ints, limit: int
 ) -> tuple[Floats, int]:

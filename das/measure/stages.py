@@ -2,14 +2,13 @@
 
 import itertools
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from das import __version__
 from das.ingest.diagnostics import Diagnostics
 from das.measure.prepare import truth_file
-from das.measure.work import Binding, read_key
+from das.measure.work import KEY, Binding, read_key
 from das.model.arrays import Histograms, merge_rows
 from das.model.plan import FORMAT_VERSION
 from das.model.tree import Geounits, Shard
@@ -25,8 +24,8 @@ from das.store.release import Release
 _DRIVER_LEVELS = 2  # the root and the states
 
 
-def measure_and_seal(cluster: Cluster, binding: Binding, output: Folder, accounting: dict[str, Any] | None) -> None:
-    counts = binding.counts
+def measure_and_seal(cluster: Cluster, binding: Binding, output: Folder) -> None:
+    counts, account = binding.counts, binding.account
     levels = counts.product.hierarchy.levels
     files = _publish(counts, output, [names.PLAN])
     sums: Digests = {}
@@ -47,7 +46,7 @@ def measure_and_seal(cluster: Cluster, binding: Binding, output: Folder, account
         "plan_sha256": counts.plan.digest,
         "private": counts.plan.private,
         "key_id": binding.key_id,
-        "ledger": accounting,
+        "ledger": account and {"dataset": account["dataset"], "revision": account["revision"]},
         "files": dict(sorted(files.items())),
     }
     output.create(names.SEAL, json_bytes(seal))
@@ -81,6 +80,8 @@ def _measure_shard(binding: Binding, below: Digests, output: Folder, shard: Shar
         name = names.level_file("sums", product, shard.level, shard.number)
         data = mdf_bytes(product.schema, shard.geounits.geocodes, truth)
         counts.folder.write(counts.prefix + name, data)
+        if not counts.folder.exists(KEY):  # a straggler, whose run has been sealed and cleared meanwhile
+            counts.folder.delete(counts.prefix.rstrip("/"))
         return files, {name: digest(data)}
 
 

@@ -13,12 +13,13 @@ from das.ingest.diagnostics import DIAGNOSTICS
 from das.model.plan import FORMAT_VERSION, plan_from
 from das.noise import sampler
 from das.noise.stream import RunKey
-from das.store.files import Folder, folder_at, is_s3, is_within, json_bytes, normal_uri
+from das.store.files import Folder, bucket_of, folder_at, is_s3, is_within, json_bytes, normal_uri
 from das.store.lock import LOCK
 from das.store.release import Release, read_document
 
 KEY = "key.json"
 COUNTS = "counts"
+Account = dict[str, str | None]  # the ledger's path, the dataset and the revision that a key is charged to
 
 
 @dataclass(frozen=True)
@@ -28,28 +29,47 @@ class Binding:
     key_id: str  # random, so it may be shown
     output: str
     listing: str
+    account: Account | None
     counts: Release
 
 
-def work_folder(uri: str | None, output: str, source: str) -> Folder:
-    output = normal_uri(output)
+def work_folder(uri: str | None, output: str, source: str, ledger: str | None) -> Folder:
+    output, source = normal_uri(output), normal_uri(source)
     if uri is None and is_s3(output):
         raise BadInput(
             "output.path is on S3, so work.path is required. Name a prefix in a private, unversioned bucket."
         )
     work = folder_at(uri or output + ".work", private=True)
-    for key, other in (("output.path", output), ("output.path", output + ".staging")):
+    for other in (output, output + ".staging"):
         if is_within(work.uri, other) or is_within(other, work.uri):
-            raise BadInput(f"work.path and {key} overlap, and the work folder is confidential. Keep them apart.")
-    if is_within(normal_uri(source), output) or is_within(normal_uri(source), work.uri):
-        raise BadInput("input.path is inside output.path or work.path. Keep the input apart from both.")
+            raise BadInput("work.path and output.path overlap, and the work folder is confidential. Keep them apart.")
+    for key, other in (("input.path", source), *([("ledger.path", ledger)] if ledger else [])):
+        if any(is_within(other, outer) for outer in (output, output + ".staging", work.uri)):
+            raise BadInput(f"{key} is inside output.path or work.path. Keep it apart from both.")
+    if is_s3(work.uri):
+        _check_bucket(work.uri, {"output.path": output, "input.path": source, "ledger.path": ledger or ""})
     for name in work.list():
         if name.split("/")[0] not in (KEY, COUNTS, DIAGNOSTICS, LOCK) and not name.startswith(".das-"):
             raise BadInput(f"{work.uri} holds files that are not from das. Give an empty folder as work.path.")
     return work
 
 
-def bind(counts: Release, output: str, listing: str, seed: int | None) -> Binding:
+def _check_bucket(uri: str, others: dict[str, str]) -> None:
+    from das.store.s3 import S3Folder
+
+    for key, other in others.items():
+        if bucket_of(other) == bucket_of(uri):
+            raise BadInput(
+                f"work.path is in the bucket of {key}, and it will hold the run key. Give it its own bucket."
+            )
+    if S3Folder(uri).is_versioned():
+        raise BadInput(
+            f"The bucket {bucket_of(uri)} keeps, or once kept, old versions, so deleting the run key would not "
+            "destroy it. Give a work.path in a bucket that has never been versioned."
+        )
+
+
+def bind(counts: Release, output: str, listing: str, account: Account | None, seed: int | None) -> Binding:
     """Make the run key for these counts."""
     key = RunKey.fresh() if seed is None else RunKey.for_testing(seed)
     key_id = secrets.token_hex(16)
@@ -60,12 +80,13 @@ def bind(counts: Release, output: str, listing: str, seed: int | None) -> Bindin
         "key": key.secret.hex(),
         "output": output,
         "listing": listing,
+        "account": account,
         "plan": counts.plan.document(),
         "counts": counts.prefix,
         "files": counts.files,
     }
     counts.folder.create(KEY, json_bytes(document))  # should another key be there, `read_key` refuses it
-    return Binding(key_id, output, listing, counts)
+    return Binding(key_id, output, listing, account, counts)
 
 
 def read_binding(work: Folder) -> Binding | None:
@@ -73,7 +94,7 @@ def read_binding(work: Folder) -> Binding | None:
         return None
     document = _key_file(work)
     counts = Release(work, plan_from(document["plan"], f"{work.uri}/{KEY}"), document["files"], document["counts"])
-    return Binding(document["key_id"], document["output"], document["listing"], counts)
+    return Binding(document["key_id"], document["output"], document["listing"], document["account"], counts)
 
 
 def read_key(binding: Binding) -> RunKey:

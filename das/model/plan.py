@@ -30,7 +30,11 @@ class Plan:
 
     @property
     def digest(self) -> str:
-        return hashlib.sha256(json.dumps(self.document()).encode()).hexdigest()
+        return hashlib.sha256(self.for_review()).hexdigest()
+
+    def for_review(self) -> bytes:
+        """What a board approves. It leaves out the earlier release, which may not exist yet."""
+        return (json.dumps(self.document() | {"given": None}, indent=1) + "\n").encode()
 
     def document(self) -> dict[str, Any]:
         return {

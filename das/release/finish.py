@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 
 from das.errors import BadInput
+from das.release.certificate import certificate
 from das.release.manifest import manifest_of
 from das.release.method import Method, check_solver
 from das.release.stages import Job, clear_staging, discard_estimates, solve_tree
@@ -12,6 +13,7 @@ from das.spark import Cluster
 from das.store.files import Folder, json_bytes
 from das.store.lock import locked
 from das.store.release import (
+    CERTIFICATE,
     MANIFEST,
     SEAL,
     Release,
@@ -30,6 +32,7 @@ def finish(cluster: Cluster, uri: str, method: Method) -> None:
     if not folder.exists(MANIFEST):
         files, tally = solve_tree(cluster, job)
         release = job.release.with_files(files | {SEAL: folder.digest(SEAL)})
+        release = release.with_files(folder.put(CERTIFICATE, certificate(release, method)))
         try:
             verify(cluster, release)
         except VerificationFailure:
@@ -49,11 +52,13 @@ def check_same_method(folder: Folder, method: Method) -> None:
         )
 
 
-def estimate(cluster: Cluster, source: str, target: str | None, method: Method) -> tuple[dict[str, Any], bool]:
+def estimate(
+    cluster: Cluster, source: str, target: str | None, method: Method, lock_seconds: int
+) -> tuple[dict[str, Any], bool]:
     """The manifest, and whether it was there already."""
     sealed = open_sealed(source)
     output = release_folder(target or source)
-    with locked(staging_of(output.uri), output.uri):
+    with locked(staging_of(output.uri), output.uri, lock_seconds):
         was_done = output.exists(MANIFEST)
         if output.uri != sealed.folder.uri:
             _check_copy_target(sealed, output)

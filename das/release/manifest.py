@@ -8,6 +8,7 @@ from das import __version__
 from das.errors import DasError
 from das.model.plan import FORMAT_VERSION, Plan
 from das.release.method import Method
+from das.store.ledger import Ledger
 from das.store.release import MANIFEST, SEAL, Release, read_document
 
 
@@ -53,3 +54,12 @@ def check_claims(release: Release) -> dict[str, Any]:
             f"{', '.join(wrong)}. Do not publish it. Restore it from a copy."
         )
     return manifest
+
+
+def check_charged(release: Release, ledger: Ledger) -> None:
+    charge = ledger.history().charge_of(read_document(release.folder, SEAL)["key_id"])
+    if charge is None or charge["plan_sha256"] != release.plan.digest:
+        raise DasError(
+            f"{release.folder.uri} fails verification: {ledger.uri} holds no charge to {ledger.dataset} for its noise. "
+            "Do not publish it. Check ledger.path and dataset.id."
+        )

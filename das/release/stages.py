@@ -17,8 +17,8 @@ from das.release.method import Method
 from das.release.reading import pack_bounds, pack_estimates, pack_measurements, read_measurements
 from das.release.summaries import Summary, read_summaries, summary_file, write_summary
 from das.spark import Cluster
-from das.store.files import Digests, Folder, json_bytes, parquet_bytes
-from das.store.mdf import mdf_bytes
+from das.store.files import Digests, Folder, digest, json_bytes, parquet_bytes
+from das.store.mdf import mdf_bytes, read_mdf
 from das.store.microdata import microdata_table
 from das.store.release import CERTIFICATE, SEAL, Release, level_file, microdata_file
 
@@ -112,7 +112,7 @@ def _solve_upper(job: Job, solver: Solver, number: int, parents: Histograms | No
     known = summary.estimates or read_measurements(job.release, children, children.shards)
     evidence = job.method.evidence(product, children.level, known)
     counts, tally = solve_level(product, parents, children, summary.bounds, evidence, solver)
-    return _write_mdf(job.release, number, children, counts), tally
+    return _write_mdf(job.release, number, children, counts)[0], tally
 
 
 def _solve_pack(job: Job, solver: Solver, shard: Shard) -> Solved:
@@ -127,12 +127,19 @@ def _solve_pack(job: Job, solver: Solver, shard: Shard) -> Solved:
     for children, bounds, known in zip(pack.tree[1:], pack_bounds(product, pack)[1:], knowledge):
         evidence = job.method.evidence(product, children.level, known)
         counts, solved = solve_level(product, counts, children, bounds, evidence, solver)
-        files |= _write_mdf(release, shard.number, children, counts)
+        written, counts = _write_mdf(release, shard.number, children, counts)
+        files |= written
         tally += solved
     records = microdata_table(product, pack.tree[-1].geocodes, counts, pack.units)
-    return files | release.folder.put(microdata_file(shard.number), parquet_bytes(records)), tally
+    name, data = microdata_file(shard.number), parquet_bytes(records)
+    return files | {name: digest(data) if release.folder.create(name, data) else release.folder.digest(name)}, tally
 
 
-def _write_mdf(release: Release, shard: int, geounits: Geounits, counts: Histograms) -> Digests:
-    name = level_file("mdf", release.product, geounits.level, shard)
-    return release.folder.put(name, mdf_bytes(release.product.schema, geounits.geocodes, counts))
+def _write_mdf(release: Release, shard: int, geounits: Geounits, counts: Histograms) -> tuple[Digests, Histograms]:
+    """The first attempt to write decides. On another processor, a retry could round a near tie the other way."""
+    name, schema = level_file("mdf", release.product, geounits.level, shard), release.product.schema
+    data = mdf_bytes(schema, geounits.geocodes, counts)
+    if not release.folder.create(name, data):
+        data = release.folder.read(name)
+        counts = read_mdf(schema, [data], geounits.geocodes)
+    return {name: digest(data)}, counts

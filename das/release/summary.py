@@ -6,6 +6,12 @@ from das.model.accounting import headline
 from das.model.plan import Plan
 
 
+def account_text(account: dict[str, Any] | None) -> str:
+    if account is None:
+        return "none: this release is unaccounted"
+    return f"charged to {account['dataset']}" + (f", as revision {account['revision']}" if account["revision"] else "")
+
+
 def summary(uri: str, plan: Plan, document: dict[str, Any]) -> str:
     """`document` is a manifest or a seal."""
     product, is_release = plan.product, "estimator" in document
@@ -17,6 +23,7 @@ def summary(uri: str, plan: Plan, document: dict[str, Any]) -> str:
         "Release" if is_release else "Measurements": uri,
         "Product": f"{product.name}, on the {plan.spine.name} spine",
         "Spent": headline(product.budget),
+        "Ledger": account_text(document["ledger"]),
         "Exact": "; ".join(invariant.split(" (")[0] for invariant in product.invariants()[1:]) or "the list of areas",
         "Written": ", ".join(f"{name}/ {size / 1e6:,.1f} MB" for name, size in sizes.items()),
     }

@@ -80,8 +80,8 @@ def _file_faults(release: Release) -> list[str]:
 
 
 def _seal_faults(release: Release) -> list[str]:
-    if names.SEAL not in release.files:
-        return [f"{names.SEAL} is missing"]
+    if missing := [name for name in (names.SEAL, names.CERTIFICATE) if name not in release.files]:
+        return [f"{name} is missing" for name in missing]
     sealed = names.read_document(release.folder, names.SEAL)["files"]
     measured = {name for name in release.files if name.startswith(("public/", "nmf/")) and name != names.SEAL}
     changed = (name for name in sorted(measured | sealed.keys()) if sealed.get(name) != release.files.get(name))

@@ -74,6 +74,10 @@ class Folder(ABC):
         """Text that changes when the file does."""
 
     @abstractmethod
+    def modified(self, name: str) -> float:
+        """When the file was last written, in seconds since 1970."""
+
+    @abstractmethod
     def list(self, under: str = "") -> dict[str, int]:
         """The size of every file below the folder `under`, by name, in order."""
 
@@ -149,6 +153,9 @@ class LocalFolder(Folder):
         status = Path(self.uri, name).stat()
         return f"{status.st_size} {status.st_mtime_ns}"
 
+    def modified(self, name: str) -> float:
+        return Path(self.uri, name).stat().st_mtime
+
     def list(self, under: str = "") -> dict[str, int]:
         paths = (Path(top, name) for top, _, names in os.walk(Path(self.uri, under)) for name in names)
         sizes = {}
@@ -189,6 +196,10 @@ class LocalFolder(Folder):
 
 def is_s3(uri: str) -> bool:
     return uri.startswith("s3://")
+
+
+def bucket_of(uri: str) -> str | None:
+    return uri.split("/")[2] if is_s3(uri) else None
 
 
 def normal_uri(uri: str) -> str:

@@ -3,11 +3,11 @@
 import fcntl
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 from das.errors import DasError
-from das.store.files import Folder
+from das.store.files import Folder, is_s3
 
 LOCK = "lock"
 
@@ -16,8 +16,21 @@ def _busy(what: str) -> DasError:
     return DasError(f"Another run is using {what}. Wait for it to end, then run this again.")
 
 
+def locked(folder: Folder, what: str, seconds: int) -> AbstractContextManager[None]:
+    """`seconds` is how long a lock on S3 outlives its run."""
+    if not is_s3(folder.uri):
+        return _locked_on_disk(folder, what)
+    from das.store.lease import Lease, kept
+    from das.store.s3 import S3Folder
+
+    lease = Lease(S3Folder(folder.uri), LOCK, seconds)
+    if not lease.take(what):
+        raise _busy(what)
+    return kept(lease, what)
+
+
 @contextmanager
-def locked(folder: Folder, what: str) -> Iterator[None]:
+def _locked_on_disk(folder: Folder, what: str) -> Iterator[None]:
     """Hold a lock that the kernel drops when this process dies."""
     path = Path(folder.uri, LOCK)
     while True:

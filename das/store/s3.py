@@ -9,9 +9,11 @@ from functools import cache
 from typing import IO, Any
 
 import boto3
+from boto3.exceptions import S3UploadFailedError
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
+from das.errors import BadInput
 from das.store.files import Data, Folder
 
 
@@ -54,7 +56,10 @@ class S3Folder(Folder):
 
     def upload(self, name: str, source: IO[bytes]) -> None:
         with self.reporting(name):
-            client().put_object(**self.address(name), Body=source)
+            try:
+                client().upload_fileobj(source, **self.address(name))  # in parts, as one request stops at 5 GB
+            except S3UploadFailedError as error:
+                raise OSError(f"S3 did not take {self.uri}/{name}: {error}") from None
 
     def create(self, name: str, data: Data) -> bool:
         with self.reporting(name):
@@ -82,6 +87,10 @@ class S3Folder(Folder):
         with self.reporting(name):
             return client().head_object(**self.address(name))["ETag"]
 
+    def modified(self, name: str) -> float:
+        with self.reporting(name):
+            return client().head_object(**self.address(name))["LastModified"].timestamp()
+
     def list(self, under: str = "") -> dict[str, int]:
         root, prefix = (key and key + "/" for key in (self.address("")["Key"], self.address(under)["Key"]))
         with self.reporting(under):
@@ -107,6 +116,8 @@ class S3Folder(Folder):
         try:
             yield
         except ClientError as error:
+            if error.response["Error"]["Code"] == "NoSuchBucket":
+                raise BadInput(f"There is no bucket {self.bucket}. Check the name, or create it.") from None
             kind = FileNotFoundError if status_of(error) == 404 else OSError
             raise kind(f"S3 answered {error.response['Error']['Code']} for {self.uri}/{name}") from None
         except BotoCoreError as error:

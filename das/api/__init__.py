@@ -1,0 +1,26 @@
+"""The public Python API: one function for each command, taking the same `key=value` strings.
+
+Each prints what its command prints, and raises `DasError`, or its subclass `BadInput` or `LedgerRefusal`.
+"""
+
+from das.api.inputs import synth
+from das.api.planning import budget, ledger
+from das.api.publishing import query
+from das.api.releasing import check, estimate, measure, run, scheduled, verify
+from das.errors import BadInput, DasError, LedgerRefusal
+
+__all__ = [
+    "BadInput",
+    "DasError",
+    "LedgerRefusal",
+    "budget",
+    "check",
+    "estimate",
+    "ledger",
+    "measure",
+    "query",
+    "run",
+    "scheduled",
+    "synth",
+    "verify",
+]

@@ -1,0 +1,132 @@
+"""The commands that make and check a release."""
+
+from typing import Any
+
+from das import run as stages
+from das.api.settings import cluster_of, settings_of
+from das.config import check_approved, ledger_of, optional, plan_of, required, setting
+from das.model.accounting import headline
+from das.model.document import Node
+from das.model.product import Product
+from das.release import finish
+from das.release.manifest import check_charged, check_claims
+from das.release.method import ESTIMATORS, Method, choose_method
+from das.release.summary import summary
+from das.release.verify import verify as verify_release
+from das.schedule import COMPLETE, choose_delivery, read_schedule
+from das.store.release import MANIFEST, open_release, open_sealed, read_document, release_folder
+
+
+def run(*overrides: str) -> dict[str, Any]:
+    """Measure, estimate and verify. Returns the manifest."""
+    request = _request(settings_of("run", overrides), estimating=True)
+    return _reported(request.output, *stages.run(request))
+
+
+def check(*overrides: str) -> None:
+    """Raise whatever `run` would raise before it draws noise."""
+    request = _request(settings_of("check", overrides), estimating=True)
+    stages.check(request)
+    product = request.plan.product
+    print(
+        f"Nothing would be refused, and no noise was drawn. A run of {product.name} spends {headline(product.budget)}."
+    )
+    print(f"It publishes exactly: {'; '.join(product.invariants())}.")
+
+
+def measure(*overrides: str) -> dict[str, Any]:
+    """Write and seal the noisy measurements. Returns the seal."""
+    request = _request(settings_of("measure", overrides), estimating=False)
+    return _reported(request.output, *stages.run(request))
+
+
+def estimate(*overrides: str) -> dict[str, Any]:
+    """Make a release from sealed measurements. Returns the manifest."""
+    settings = settings_of("estimate", overrides)
+    source, target = required(settings, "release"), optional(settings, "output.path")
+    method = _method(settings, open_sealed(source).product, target or source)
+    done = finish.estimate(cluster_of(settings), source, target, method, _lock_seconds(settings))
+    return _reported(target or source, *done)
+
+
+def verify(*overrides: str) -> dict[str, Any]:
+    """Raise unless the release is whole and keeps its invariants and budget. Returns the manifest."""
+    settings = settings_of("verify", overrides)
+    release = open_release(required(settings, "release"))
+    records = verify_release(cluster_of(settings), release)
+    manifest = check_claims(release)
+    if ledger := ledger_of(settings):
+        check_charged(release, ledger)
+    print(f"Verified: every file is whole, all {records:,} records keep the invariants, and the NMF spends the plan.")
+    print(summary(release.folder.uri, release.plan, manifest))
+    return manifest
+
+
+def scheduled(*overrides: str) -> list[dict[str, Any]]:
+    """Make, in order, each of a schedule's releases that the newest complete delivery lacks. Returns the manifests."""
+    settings = settings_of("scheduled", overrides)
+    schedule = read_schedule(required(settings, "schedule.path"))
+    spark = [override for override in overrides if override.startswith("spark.")]
+    # A mistake in a later run must show before an earlier one has spent its budget.
+    for each in schedule.runs:
+        trial = settings_of("run", (*each.overrides, "profile=production"))
+        plan = plan_of(trial)
+        check_approved(trial, plan)
+        _asked_method(trial, plan.product, {})
+    delivery = choose_delivery(schedule, optional(settings, "schedule.delivery"))
+    if delivery is None:
+        print(f"Nothing to do: there is no {schedule.inputs}/DATASET/NAME/{COMPLETE}.")
+        return []
+    manifests = []
+    for each in schedule.runs:
+        print(f"\n{delivery}: {each.name}", flush=True)
+        manifests.append(run(*spark, *schedule.overrides(each, delivery)))
+    return manifests
+
+
+def _method(settings: Node, product: Product, output: str) -> Method:
+    """What is not asked for is what a finished release used, or else the default."""
+    folder = release_folder(output)
+    return _asked_method(settings, product, read_document(folder, MANIFEST) if folder.exists(MANIFEST) else {})
+
+
+def _asked_method(settings: Node, product: Product, used: dict[str, Any]) -> Method:
+    estimator, solver = settings.get("estimator"), settings.get("solver")
+    return choose_method(
+        product,
+        estimator.choice(*ESTIMATORS) if estimator else used.get("estimator"),
+        solver.choice("native", "gurobi") if solver else used.get("solver"),
+    )
+
+
+def _request(settings: Node, estimating: bool) -> stages.Request:
+    source, output = required(settings, "input.path"), required(settings, "output.path")
+    plan, ledger = plan_of(settings), ledger_of(settings)
+    check_approved(settings, plan)
+    method = _method(settings, plan.product, output)
+    seed, blocks = setting(settings, "noise.test_seed"), setting(settings, "spark.blocks_per_task")
+    return stages.Request(
+        plan=plan,
+        method=method if estimating else None,
+        cluster=cluster_of(settings),
+        input=source,
+        output=output,
+        work=optional(settings, "work.path"),
+        given=optional(settings, "given.release"),
+        ledger=ledger,
+        revision=optional(settings, "ledger.revision"),
+        lock_seconds=_lock_seconds(settings),
+        test_seed=seed.whole(-(2**63)) if seed else None,
+        blocks_per_task=blocks.whole(1) if blocks else None,
+    )
+
+
+def _lock_seconds(settings: Node) -> int:
+    return setting(settings, "lock.seconds").whole(2, 86_400)
+
+
+def _reported(uri: str, document: dict[str, Any], was_done: bool) -> dict[str, Any]:
+    if was_done:
+        print("This plan is already finished here. No record was read, no noise was drawn and nothing was changed.")
+    print(summary(release_folder(uri).uri, open_sealed(uri).plan, document))
+    return document

@@ -1,0 +1,37 @@
+"""The certificate: what a release spent, what it publishes exactly, and what made it."""
+
+import platform
+from contextlib import suppress
+from importlib import metadata
+
+from das import __version__
+from das.model.accounting import statement
+from das.release.method import Method
+from das.release.summary import account_text
+from das.store.pages import render
+from das.store.release import SEAL, Release, read_document
+
+_LIBRARIES = ("pyspark", "numpy", "scipy", "numba", "pyarrow", "ortools", "clarabel", "cryptography")
+
+
+def certificate(release: Release, method: Method) -> bytes:
+    seal = read_document(release.folder, SEAL)
+    versions = {
+        "das, measurement": seal["das_version"],
+        "sampler": seal["sampler_version"],
+        "das, estimation": __version__,
+        "Python": platform.python_version(),
+    }
+    for name in (*_LIBRARIES, *(["gurobipy"] if method.solver == "gurobi" else [])):
+        with suppress(metadata.PackageNotFoundError):  # a cluster's own PySpark is not an installed package
+            versions[name] = metadata.version(name)
+    return render(
+        "certificate.html",
+        plan=release.plan,
+        spend=statement(release.plan),
+        method=method,
+        account=account_text(seal["ledger"]),
+        key_id=seal["key_id"],
+        versions=versions,
+        files=dict(sorted(release.files.items())),
+    )

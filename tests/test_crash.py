@@ -1,0 +1,116 @@
+"""Whatever stops a run, the same command finishes it with the noise already drawn and one charge."""
+
+import json
+import shutil
+
+import pytest
+from crashes import Trial
+from helpers import das, read, snapshot, values, village, write_input
+
+from das import run
+from das.store.lock import locked
+from das.store.release import staging_of
+
+STAGES = {
+    "counting": r"/truth/part",
+    "key made, not yet charged": r"/key\.json",
+    "charged": r"/census/00000002\.json",
+    "measuring blocks": r"/nmf/geolevel=block/",
+    "measuring states": r"/nmf/geolevel=state/",
+    "sealed, key not yet destroyed": r"/_seal\.json",
+    "summing up": r"\.staging/up/",
+    "solving": r"/mdf/geolevel=block_group/part-00001",
+    "verifying": r"/certificate\.html",
+    "released, not yet tidied": r"/manifest\.json",
+}
+
+
+@pytest.mark.parametrize("stage", STAGES)
+def test_the_driver_is_killed(nation, tmp_path, stage):
+    trial = Trial(nation, tmp_path)
+    killed, _, said = trial.run_with([STAGES[stage], "kill driver"])
+    assert killed, said
+    assert das("verify", release=trial.out) == (0 if stage.startswith("released") else 2)
+    key = json.loads((trial.work / "key.json").read_text())["key"] if (trial.work / "key.json").exists() else None
+    assert (key is not None) == (1 <= list(STAGES).index(stage) <= 5)
+    trial.finish_and_check()
+    if key:
+        assert key not in said
+        assert not any(key.encode() in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
+
+
+def test_tasks_fail_after_they_wrote(nation, tmp_path):
+    trial = Trial(nation, tmp_path)
+    places = ("/truth/part", "/nmf/geolevel=block/", "/nmf/geolevel=county/", "/mdf/geolevel=block/", "/microdata/")
+    _, status, said = trial.run_with(*([place, "fail"] for place in places))
+    assert status == 0, said
+    trial.finish_and_check()
+
+
+@pytest.mark.parametrize("place", ["/nmf/geolevel=block/", "/mdf/geolevel=tract/"])
+def test_the_disk_fills(nation, tmp_path, place):
+    trial = Trial(nation, tmp_path)
+    _, status, said = trial.run_with([place, "fill disk"])
+    assert status == 1 and "No space left on device" in said and "Traceback" not in said
+    trial.finish_and_check()
+
+
+@pytest.fixture
+def begun(tmp_path, monkeypatch):
+    """A seeded run that stopped when all its noise was written and none sealed."""
+    trial = Trial(write_input(tmp_path / "in", village()), tmp_path)
+    trial.keys.append("noise.test_seed=5")
+    measure_and_seal = run.measure_and_seal
+
+    def stopping(*arguments):
+        measure_and_seal(*arguments)
+        (trial.out / "nmf/_seal.json").unlink()
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(run, "measure_and_seal", stopping)
+        assert das("run", *trial.keys) == 1
+    return trial
+
+
+def test_changed_input_is_never_measured_under_the_old_key(begun, capsys):
+    drawn, tables = values(begun.out, "nmf"), village()
+    shutil.rmtree(begun.out / "nmf")
+    write_input(begun.source, tables | {"persons": tables["persons"].assign(CENRACE="63")})
+    assert das("run", *begun.keys) == 0
+    assert "The input has changed" in capsys.readouterr().err
+    assert values(begun.out, "nmf") == drawn
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [("budget.rho=1", "another plan"), ("dataset.id=other", "began with"), ("ledger.revision=2", "began with")],
+)
+def test_a_resume_with_other_settings_is_refused(begun, capsys, change, message):
+    before = snapshot(begun.folder)
+    assert das("run", *begun.keys, change) == 2
+    assert message in capsys.readouterr().err
+    assert snapshot(begun.folder) == before
+
+
+def test_altered_counts_are_never_measured(begun, capsys):
+    shutil.rmtree(begun.out / "nmf")
+    file = next(begun.work.glob("counts/*/truth/*.parquet"))
+    read(file.parent, file.name).assign(count=9).to_parquet(file)
+    assert das("run", *begun.keys) == 1
+    assert "has been altered" in capsys.readouterr().err
+    assert not (begun.out / "nmf").exists()
+
+
+def test_losing_the_work_folder_buys_no_second_draw(begun):
+    shutil.rmtree(begun.work)
+    assert das("run", *begun.keys) == 3
+    shutil.rmtree(begun.out)
+    assert das("run", *begun.keys) == 3
+    assert len(begun.charges()) == 1 and not begun.out.exists()
+
+
+def test_a_second_run_on_one_output_stops(begun, capsys):
+    with locked(staging_of(str(begun.out)), "it", 60):
+        assert das("run", *begun.keys, work=begun.folder / "another") == 1
+    assert "Another run is using" in capsys.readouterr().err

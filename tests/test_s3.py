@@ -1,0 +1,82 @@
+"""Input, release, work folder and ledger on an S3 server on loopback."""
+
+import io
+import subprocess
+import time
+
+import pandas as pd
+import pytest
+from cluster import wait_for
+from crashes import killed_with_its_children
+from helpers import BIN, das, village, write_input
+
+from das import api
+from das.errors import DasError
+from das.store.files import folder_at
+from das.store.lease import Lease
+from das.store.lock import locked
+
+
+def test_a_release_is_written_to_resumed_on_and_verified_from_s3(bucket, tmp_path):
+    source, out, work, ledger = (folder_at(f"{bucket()}/a b/{name}") for name in ("in", "out", "work", "ledger"))
+    account = f"ledger.path={ledger.uri}", "dataset.id=census"
+    keys = [f"input.path={source.uri}", f"output.path={out.uri}", f"work.path={work.uri}", *account]
+    keys += ["spark.blocks_per_task=150", "lock.seconds=3"]
+    api.synth(f"output.path={source.uri}", "scale=0.0001")
+    api.ledger(*account, "ledger.cap_rho=100")
+    process = subprocess.Popen([BIN / "das", "run", *keys], stdout=subprocess.PIPE, start_new_session=True)
+    wait_for(lambda: out.list("nmf") or process.poll())
+    process.kill()
+    assert killed_with_its_children(process)[0]
+    drawn = {name: out.digest(name) for name in out.list("nmf")}
+    assert drawn and work.exists("key.json") and work.exists("lock") and not out.exists("nmf/_seal.json")
+
+    manifest = api.run(*keys)
+    assert drawn.items() <= manifest["files"].items()
+    assert das("verify", *account, release=out.uri) == 0
+    assert [entry["kind"] for entry in api.ledger(*account)["entries"]].count("charge") == 1
+    assert not work.list() and not folder_at(out.uri + ".staging").list()
+    assert das("query", release=out.uri, geolevel="state", output=f"{out.uri}.csv") == 0
+    totals = pd.read_csv(io.BytesIO(folder_at(out.uri.rpartition("/")[0]).read("out.csv")))
+    persons = sum(len(pd.read_parquet(io.BytesIO(source.read(name)))) for name in source.list("persons.parquet"))
+    assert round(totals.estimate.sum()) == persons
+    out.write("nmf/stray", b"")
+    assert das("verify", release=out.uri) == 1
+
+
+def test_csv_is_read_from_s3(bucket, tmp_path):
+    source = folder_at(bucket())
+    for file in write_input(tmp_path / "in", village(), "csv").iterdir():
+        source.write(file.name, file.read_bytes())
+    assert das("run", input=source.uri, output=tmp_path / "out") == 0
+
+
+def test_the_run_key_never_goes_where_it_could_outlive_its_deletion(s3, bucket, tmp_path, capsys):
+    source, releases, versioned = write_input(tmp_path / "in", village()), bucket(), bucket()
+    s3.put_bucket_versioning(Bucket=versioned[5:], VersioningConfiguration={"Status": "Suspended"})
+    for work, message in (
+        ("", "work.path is required"),
+        (f"{releases}/work", "its own bucket"),
+        (versioned, "never been versioned"),
+        ("s3://not-there/work", "no bucket not-there"),
+    ):
+        assert das("run", input=source, output=f"{releases}/out", work=work) == 2
+        assert message in capsys.readouterr().err
+    assert not folder_at(releases).list()
+
+
+def test_a_living_runs_lock_holds_past_its_lease(bucket):
+    folder = folder_at(bucket())
+    with locked(folder, "it", 2):
+        time.sleep(3.5)
+        with pytest.raises(DasError, match="Another run"):
+            locked(folder, "it", 2)
+    assert not folder.list()
+
+
+def test_a_run_that_has_lost_its_lock_stops(bucket):
+    folder = folder_at(bucket())
+    with pytest.raises(DasError, match="another took over"), locked(folder, "it", 2):
+        Lease(folder, "lock", 60)._write()
+        wait_for(lambda: False, 20)
+    assert folder.exists("lock")
