@@ -1,0 +1,1 @@
+"""Running das on Amazon EMR. The runbook is docs/emr.md."""

@@ -1,0 +1,11 @@
+# Fill this in, and upload it to the code bucket as schedules/default.yaml.
+# The four folders are the stack's outputs of the same names.
+inputs: s3://INPUT-BUCKET/deliveries
+releases: s3://STAGING-BUCKET/releases
+work: s3://WORK-BUCKET/work
+ledger: s3://LEDGER-BUCKET/ledger
+
+# Each digest is that of the plan that the review board approved, from `das budget product=... output.path=DIR`.
+runs:
+  - {product: pl94_persons, plan.digest: "PERSONS-DIGEST"}
+  - {product: pl94_units, given: pl94_persons, plan.digest: "UNITS-DIGEST"}
