@@ -69,7 +69,9 @@ def main(scale: float, estimators: list[str], scaling: bool) -> None:
             least = floor(scratch / str(size), output, scratch) if is_headline else None
             rows.append(row_of(size, estimator, used, run, least))
             stages |= {estimator: run.stages} if is_headline else {}
-            print(run.summary, flush=True)
+            size_on_disk = sum(file.stat().st_size for file in output.rglob("*") if file.is_file())
+            checked = watch("verify", f"release={output}")
+            print(f"{run.summary}\n{size_on_disk / 1e9:.1f} GB, verified again in {checked.seconds:.0f} s", flush=True)
             shutil.rmtree(output)
     report(f"job_{scale}", rows)
     titles = dict.fromkeys(title for found in stages.values() for title in found)
