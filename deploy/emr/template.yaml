@@ -694,7 +694,7 @@ Resources:
               schedule: "{% $states.input.schedule %}"
               delivery: "{% $states.input.delivery %}"
               cluster: none
-              failure: ""
+              failure: "{% '' %}"
             Next: CreateCluster
 
           CreateCluster: # never retried: RunJobFlow is not idempotent, so a retry could leave a second cluster
