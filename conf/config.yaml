@@ -15,6 +15,7 @@ output: {path: null}
 work: {path: null}
 given: {release: null}
 budget: {mechanism: null, rho: null, epsilon: null, delta: null}
+source: {format: null, path: null, units: null, geography: null, infer_units: null, states: null, totals: null}
 ledger: {path: null, cap_rho: null, revision: null}
 dataset: {id: null}
 plan: {digest: null}

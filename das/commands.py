@@ -37,6 +37,18 @@ KEYS = {
     "areas.path": "a block assignment file: CSV or Parquet, with GEOID and areas.column",
     "areas.within": "the level within which the column's codes are unique, such as state for districts",
     "format": "text (default) or json",
+    "tabulate release": "a release, or a list such as '[PERSONS,UNITS]'",
+    "tabulate query": "tables, with commas between: P1 to P5, H1, or attributes joined by * (default: the product's)",
+    "tabulate geolevel": "the areas, as a tabulation level such as tract (default: every level)",
+    "export release": "a release, or a list such as '[PERSONS,UNITS]'",
+    "export format": "mdf_text, ppmf, pl94 (needs persons and units) or bureau_nmf",
+    "source.format": "ppmf, mdf, cef, pl94, ipums1940 or bureau_nmf",
+    "source.path": "a file, a folder or a zip",
+    "source.units": "the file of units, if it is not in source.path",
+    "source.geography": "the list of blocks, such as the GRF-C (default: the blocks that have a unit)",
+    "source.infer_units": "true to make up units from the persons; releases from that input are NOT PRIVATE",
+    "source.states": "for bureau_nmf: FIPS codes, with commas between (default: all that are there)",
+    "source.totals": "for bureau_nmf: a CSV of each STATE and its POP",
     "scale": "1 is the size of the 2020 United States (default: 0.01)",
     "seed": "the same seed gives the same files (default: 1)",
     "states": "how many states (default: from 3 to 51, by scale)",
@@ -73,6 +85,21 @@ COMMANDS = {
     ),
     "verify": Command(
         "check a release against its digests, invariants and budget", ("release", *_LEDGER, *_SPARK), "release=OUT"
+    ),
+    "import": Command(
+        "turn the field's files into an input folder, or the Bureau's measurements into sealed ones",
+        (*(key for key in KEYS if key.startswith("source.")), "output.path", *_LEDGER, *_SPARK),
+        "source.format=pl94 source.path=ri2010.pl.zip output.path=IN",
+    ),
+    "tabulate": Command(
+        "write the published tables, or any cross-tabulation",
+        ("release", "output.path", "query", *_AREAS),
+        "release='[PERSONS,UNITS]' geolevel=tract output.path=DIR",
+    ),
+    "export": Command(
+        "write releases in one of the Bureau's layouts",
+        ("release", "format", "output.path"),
+        "release='[PERSONS,UNITS]' format=pl94 output.path=DIR",
     ),
     "query": Command(
         "estimate any table for any areas, without bias and with margins of error",

@@ -13,6 +13,7 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from das.errors import BadInput, suggest
+from das.ingest.source import why_not_private
 from das.model.budget import GAUSSIAN, MECHANISMS
 from das.model.document import Node, read_yaml
 from das.model.plan import Plan
@@ -157,6 +158,8 @@ def plan_of(settings: Node) -> Plan:
     follow = (column for names in setting(settings, "spine.follow").texts() for column in names.split(","))
     spine = SpineRule(required(settings, "spine.name"), tuple(sorted(set(map(column_key, follow)))))
     not_private = ["its noise comes from a test seed"] if setting(settings, "noise.test_seed") else []
+    if source := optional(settings, "input.path"):
+        not_private += why_not_private(source)
     given_digest = None
     if uri := optional(settings, "given.release"):
         given = open_given(uri, product)

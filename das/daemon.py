@@ -12,8 +12,10 @@ from pathlib import Path
 
 
 def _is_redundant(entry: str) -> bool:
-    """A jar holds no Python, and the zips inside a pip-installed PySpark repeat the packages around them."""
-    return entry.endswith(".jar") or (entry.endswith(".zip") and Path(entry, "../../../worker.py").resolve().exists())
+    """A jar holds no Python, and the zips inside this Python's own PySpark repeat the packages around them."""
+    packages = Path(entry, "../../../..").resolve()
+    is_ours = (packages / "pyspark/worker.py").exists() and packages in {Path(other).resolve() for other in sys.path}
+    return entry.endswith(".jar") or (entry.endswith(".zip") and is_ours)
 
 
 def main() -> None:

@@ -90,3 +90,6 @@ budget:
 estimation:
   totals_first: [state, county, tract, block_group]
   rounding: [hispanic, cenrace]
+
+# The cross-tabulations behind P1 to P5.
+tables: [total, cenrace, hispanic*cenrace, votingage*cenrace, votingage*hispanic*cenrace, hhgq]

@@ -3,9 +3,9 @@
 Each prints what its command prints, and raises `DasError`, or its subclass `BadInput` or `LedgerRefusal`.
 """
 
-from das.api.inputs import synth
+from das.api.inputs import import_, synth
 from das.api.planning import budget, ledger
-from das.api.publishing import query
+from das.api.publishing import export, query, tabulate
 from das.api.releasing import check, estimate, measure, run, scheduled, verify
 from das.errors import BadInput, DasError, LedgerRefusal
 
@@ -16,11 +16,14 @@ __all__ = [
     "budget",
     "check",
     "estimate",
+    "export",
+    "import_",
     "ledger",
     "measure",
     "query",
     "run",
     "scheduled",
     "synth",
+    "tabulate",
     "verify",
 ]

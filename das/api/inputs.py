@@ -1,8 +1,32 @@
-"""The commands that write an input folder."""
+"""The commands that write an input folder, or take in measurements."""
 
-from das.api.settings import cluster_of, settings_of
-from das.config import required
+from dataclasses import replace
+from fractions import Fraction
+
+from das.api.settings import cluster_of, record_read, settings_of
+from das.config import load_settings, optional, plan_of, required, setting
+from das.errors import BadInput
+from das.ingest.formats import FORMATS, import_records
+from das.ingest.formats.job import Import
 from das.ingest.synth import write_nation
+from das.model.document import Node
+from das.model.plan import IMPORTED, Plan
+from das.model.spine import SpineRule
+from das.publish.formats import nmf_import
+from das.publish.formats.nmf_layout import STATE_TOTALS
+from das.publish.formats.nmf_source import BureauRun, largest_spend, open_run, state_totals
+from das.release.summary import summary
+from das.store.archives import data_files
+from das.store.files import empty_folder_at, filling, folder_at, is_within, normal_uri
+from das.store.release import SEAL, read_document
+
+_APPLIES_TO = {
+    "source.units": ("ppmf", "mdf", "cef"),
+    "source.geography": ("ppmf", "mdf", "cef"),
+    "source.infer_units": ("ppmf", "mdf"),
+    "source.states": ("bureau_nmf",),
+    "source.totals": ("bureau_nmf",),
+}
 
 
 def synth(*overrides: str) -> dict[str, int]:
@@ -15,3 +39,63 @@ def synth(*overrides: str) -> dict[str, int]:
     sizes = write_nation(cluster_of(settings), uri, float(scale), settings["seed"].whole(), states)
     print(f"Wrote a made-up input to {uri}: " + ", ".join(f"{count:,} {name}" for name, count in sizes.items()) + ".")
     return sizes
+
+
+def import_(*overrides: str) -> list[str]:
+    """Turn the field's files into an input folder, or into sealed measurements. Returns what had to be filled in."""
+    settings = settings_of("import", overrides)
+    form = Node(required(settings, "source.format"), "source.format").choice(*FORMATS, "bureau_nmf")
+    source, uri = required(settings, "source.path"), required(settings, "output.path")
+    for key, forms in _APPLIES_TO.items():
+        if setting(settings, key) and form not in forms:
+            raise BadInput(f"{key} applies only to source.format={' or '.join(forms)}. Leave it out.")
+    if is_within(normal_uri(uri), normal_uri(source)):
+        raise BadInput("output.path is inside source.path. Give a folder beside it.")
+    if form == "bureau_nmf":
+        return _import_measurements(settings, open_run(source), uri)
+    files = data_files(source, "source.path")
+    if units := optional(settings, "source.units"):
+        files += data_files(units, "source.units")
+    geography = data_files(path, "source.geography") if (path := optional(settings, "source.geography")) else []
+    if len(geography) > 1:
+        raise BadInput("source.geography holds several files. Name one.")
+    by_uri = {f"{folder.uri}/{name}": (folder, name) for folder, name in files}
+    files = [file for name, file in by_uri.items() if name not in (f"{f.uri}/{n}" for f, n in geography)]
+    infer_units, output = setting(settings, "source.infer_units").flag(), folder_at(uri, private=True)
+    record_read(settings, "import", source)
+    notes = import_records(form, Import(cluster_of(settings), files, next(iter(geography), None), infer_units, output))
+    print(f"Wrote persons, units and geography to {output.uri}.", *notes, sep="\n")
+    return notes
+
+
+def _import_measurements(settings: Node, run: BureauRun, uri: str) -> list[str]:
+    chosen = (optional(settings, "source.states") or "").strip("[]").split(",")
+    states = sorted({state.strip().zfill(2) for state in chosen if state.strip()}) or run.states
+    if absent := set(states) - set(run.states):
+        raise BadInput(f"source.states: the files have no state {min(absent)}. Choose from {', '.join(run.states)}.")
+    output, plan, totals = empty_folder_at(uri), _imported_plan(run, states), {}
+    if plan.product.table == "persons":
+        if not (path := optional(settings, "source.totals") or run.note(STATE_TOTALS)):
+            raise BadInput(
+                "The Bureau's files lack state totals. Give source.totals, a CSV with columns STATE and POP."
+            )
+        totals = state_totals(path, states)
+    with filling(output):
+        nmf_import.import_nmf(cluster_of(settings), nmf_import.Import(run, plan, totals, output), states)
+    notes = [] if totals else ["The files do not count group-quarters facilities, so the microdata will have none."]
+    print(summary(output.uri, plan, read_document(output, SEAL)), *notes, sep="\n")
+    return notes
+
+
+def _imported_plan(run: BureauRun, states: list[str]) -> Plan:
+    """The preset's, at the rho that the variances spend."""
+
+    def preset(*more: str) -> Plan:
+        return plan_of(load_settings("import", ("product", "budget.rho"), (f"product={run.product}", *more)))
+
+    plan, spent = preset(), largest_spend(run, states)
+    if spent and abs(spent / plan.product.budget.rho - 1) > 1e-5:
+        near = Fraction(spent).limit_denominator(1000)
+        plan = preset(f"budget.rho={near if abs(near / spent - 1) < 1e-6 else f'{spent:.8g}'}")
+    not_private = () if run.is_private else ("it was imported from a release that is not private",)
+    return replace(plan, spine=SpineRule(IMPORTED), not_private=not_private)

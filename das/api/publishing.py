@@ -1,13 +1,20 @@
 """The commands that publish from a release. None can reach confidential data."""
 
-from das.api.settings import areas_of, settings_of
+from das.api.settings import areas_of, releases_of, settings_of
 from das.config import optional, required
+from das.errors import BadInput
+from das.model.document import Node
 from das.progress import say
 from das.publish.areas import assign
+from das.publish.formats.nmf_export import export_nmf
+from das.publish.formats.records import export_records
+from das.publish.formats.summary_files import export_summary_files
+from das.publish.provenance import warnings, write_provenance
 from das.publish.query import answer_rows
 from das.publish.questions import LEAST_DENOMINATOR, ask
-from das.store.files import new_file_at
-from das.store.release import MANIFEST, check_outside, open_sealed
+from das.publish.tabulate import choose_tables, write_tables
+from das.store.files import Folder, empty_folder_at, filling, new_file_at
+from das.store.release import MANIFEST, Release, check_outside, open_release, open_sealed
 from das.store.report_csv import write_csv
 
 
@@ -28,3 +35,46 @@ def query(*overrides: str) -> int:
     if optional(settings, "cells.over"):
         print(f"A share is blank where its denominator is within {LEAST_DENOMINATOR} standard errors of zero.")
     return rows
+
+
+def tabulate(*overrides: str) -> list[str]:
+    """Write tables as CSV and Parquet. Returns their paths in the output folder, without those endings."""
+    settings = settings_of("tabulate", overrides)
+    releases, output = _releases_and_output(settings)
+    names = [name.strip() for name in (optional(settings, "query") or "").strip("[]").split(",") if name.strip()]
+    wanted = choose_tables(releases, names)
+    with filling(output):
+        written = write_tables(output, wanted, areas_of(settings))
+        write_provenance(output, releases)
+    levels = ", ".join(dict.fromkeys(name.partition("/")[0] for name in written))
+    tables = ", ".join(each.name for each in wanted)
+    print(f"Wrote {tables} for {levels} to {output.uri}, as CSV and Parquet.", *warnings(releases), sep="\n")
+    return written
+
+
+def export(*overrides: str) -> list[str]:
+    """Write releases in one of the Bureau's layouts. Returns the files' names."""
+    settings = settings_of("export", overrides)
+    form = Node(required(settings, "format"), "format").choice("mdf_text", "ppmf", "pl94", "bureau_nmf")
+    releases, output = _releases_and_output(settings)
+    with filling(output):
+        if form == "bureau_nmf":
+            for release in releases:
+                export_nmf(release, output)
+        elif form == "pl94":
+            export_summary_files(releases, output)
+        else:
+            export_records(form, releases, output)
+        write_provenance(output, releases)
+    written = list(output.list())
+    print(f"Wrote {len(written):,} files in the {form} layout to {output.uri}.", *warnings(releases), sep="\n")
+    return written
+
+
+def _releases_and_output(settings: Node) -> tuple[list[Release], Folder]:
+    releases, uri = list(map(open_release, releases_of(settings))), required(settings, "output.path")
+    if len({release.product.name for release in releases}) < len(releases):
+        raise BadInput("release lists two releases of one product. Give each its own output.path.")
+    for release in releases:
+        check_outside(uri, release)
+    return releases, empty_folder_at(uri)

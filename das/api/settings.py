@@ -1,7 +1,7 @@
 """The keys that several commands share, as objects."""
 
 from das.commands import COMMANDS
-from das.config import load_settings, optional, required
+from das.config import ledger_of, load_settings, optional, required
 from das.model.document import Node
 from das.publish.areas import AreaChoice
 from das.spark import Cluster
@@ -21,3 +21,12 @@ def areas_of(settings: Node) -> AreaChoice:
 
 def wants_json(settings: Node) -> bool:
     return bool(settings.get("format")) and settings["format"].choice("text", "json") == "json"
+
+
+def releases_of(settings: Node) -> tuple[str, ...]:
+    return settings.get("release").texts() or (required(settings, "release"),)
+
+
+def record_read(settings: Node, command: str, source: str) -> None:
+    if ledger := ledger_of(settings):
+        ledger.record_read(command, source)

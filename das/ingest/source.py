@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from das.errors import BadInput
 from das.model.arrays import Ints, consecutive_batches
 from das.model.hierarchy import Hierarchy
 from das.model.product import Product
@@ -16,6 +17,8 @@ from das.store.geography import place_columns
 from das.store.tables import Table, find_table
 
 COUNT = "COUNT"  # an optional column: how many identical rows this one stands for
+INCOMPLETE = "_INCOMPLETE"  # while an import is writing the folder
+NOT_PRIVATE = "units.parquet/_not_private.txt"  # says why; it is inside the table so that it travels with it
 
 
 @dataclass(frozen=True)
@@ -54,9 +57,16 @@ def value_columns(product: Product, name: str) -> list[str]:
     return list(dict.fromkeys(column_key(column) for attribute in attributes for column in attribute.columns))
 
 
+def why_not_private(uri: str) -> list[str]:
+    folder = folder_at(uri)
+    return [folder.read(NOT_PRIVATE).decode()[:200]] if folder.exists(NOT_PRIVATE) else []
+
+
 def open_source(uri: str, product: Product) -> Source:
     """Find the tables and check their columns. No row is read."""
     folder, hierarchy = folder_at(uri), product.hierarchy
+    if folder.exists(INCOMPLETE):
+        raise BadInput(f"{folder.uri} is from an import that did not finish. Repeat that `das import`.")
     places = ["GEOID", *map(column_key, hierarchy.columns)]
     tables = {}
     for name in dict.fromkeys([product.table, *(["units"] if product.units else [])]):

@@ -11,6 +11,7 @@ from das.model.product_yaml import parse_product
 from das.model.spine import SpineRule, check_rule
 
 FORMAT_VERSION = 1
+IMPORTED = "imported"  # as a spine's name
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,11 @@ class Plan:
     @property
     def private(self) -> bool:
         return not self.not_private
+
+    @property
+    def is_imported(self) -> bool:
+        """Whether another program drew the noise."""
+        return self.spine.name == IMPORTED
 
     @property
     def digest(self) -> str:
@@ -50,7 +56,12 @@ class Plan:
         if self.product.name != other.product.name:
             return "product"
         ours, theirs = (
-            {**plan.source, "spine": plan.spine, "given.release": plan.given, "noise.test_seed": plan.not_private}
+            {
+                **plan.source,
+                "spine": plan.spine,
+                "given.release": plan.given,
+                "being private (noise.test_seed)": plan.not_private,
+            }
             for plan in (self, other)
         )
         return ", ".join(key for key in {**ours, **theirs} if ours.get(key) != theirs.get(key)) or "order of keys"

@@ -46,6 +46,7 @@ class Product:
     totals_first: tuple[int, ...]  # the levels whose totals are fixed in a pass of their own
     nesting: tuple[Query, ...]  # ever finer partitions of the types, whose sums rounding also keeps close
     given: Occupancy | None
+    tables: tuple[Query, ...]  # what is tabulated and evaluated unless the user says otherwise
 
     def answers(self, query: Query) -> Ints:
         return answer_of_cell(self.schema.shape, query)

@@ -21,7 +21,7 @@ from das.model.schema_yaml import (
 
 SECTIONS = (
     *("name", "title", "records", "geography", "attributes", "recodes", "units", "bounds_on"),
-    *("structural_zeros", "exact_totals", "budget", "estimation", "given"),
+    *("structural_zeros", "exact_totals", "budget", "estimation", "given", "tables"),
 )
 MAX_QUERIES = 255  # the noise address has one byte for the query
 
@@ -54,6 +54,7 @@ def parse_product(document: dict[str, Any], source: str) -> Product:
         totals_first=tuple(hierarchy.level(n.choice(*hierarchy.levels)) for n in estimation.get("totals_first").each()),
         nesting=_nesting(estimation.get("rounding"), schema, types),
         given=_given(node.get("given"), types),
+        tables=_tables(node.get("tables"), schema),
     )
     if np.bincount(product.answers(product.types)[product.possible_cells()], minlength=product.types.size).min() == 0:
         node["structural_zeros"].fail("they leave no cell for a whole bounded type. Drop that level instead.")
@@ -64,6 +65,15 @@ def parse_product(document: dict[str, Any], source: str) -> Product:
 
 def _axes(node: Node, schema: Schema) -> tuple[Axis, ...]:
     return tuple(schema.axis(name.choice(*(axis.name for axis in schema.axes))) for name in node.each())
+
+
+def _tables(node: Node, schema: Schema) -> tuple[Query, ...]:
+    tables = []
+    for each in node.each():
+        name = each.text()
+        with each.blamed():
+            tables.append(schema.query(name))
+    return tuple(tables) or tuple(map(schema.query, ("total", *(attribute.name for attribute in schema.attributes))))
 
 
 def _nesting(node: Node, schema: Schema, types: tuple[Axis, ...]) -> tuple[Query, ...]:

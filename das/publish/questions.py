@@ -12,6 +12,7 @@ from das.estimate.basis import MAX_ENTRIES, Basis, basis_for
 from das.model.arrays import Floats
 from das.model.product import Product
 from das.model.schema import Axis, Query, Schema, Selection
+from das.publish.counts import cell_labels
 
 # Nearer zero than this many standard errors, a denominator makes a ratio's error far from normal.
 LEAST_DENOMINATOR = 4
@@ -29,8 +30,7 @@ class TableQuestion:
         return np.eye(answer.max() + 1)[:, answer]
 
     def labels(self) -> dict[str, pa.Array]:
-        levels = np.indices(self.query.shape).reshape(len(self.query.axes), self.query.size)
-        return {axis.name: pa.array(axis.labels).take(level) for axis, level in zip(self.query.axes, levels)}
+        return cell_labels(self.query)
 
     def answer(self, mean: Floats, covariance: Floats) -> tuple[Floats, Floats]:
         """Estimates and variances, by area and cell of the table."""

@@ -18,7 +18,7 @@ def certificate(release: Release, method: Method) -> bytes:
     seal = read_document(release.folder, SEAL)
     versions = {
         "das, measurement": seal["das_version"],
-        "sampler": seal["sampler_version"],
+        "sampler": seal["sampler_version"] or "another program's",
         "das, estimation": __version__,
         "Python": platform.python_version(),
     }
@@ -30,7 +30,7 @@ def certificate(release: Release, method: Method) -> bytes:
         plan=release.plan,
         spend=statement(release.plan),
         method=method,
-        account=account_text(seal["ledger"]),
+        account=account_text(release.plan, seal["ledger"]),
         key_id=seal["key_id"],
         versions=versions,
         files=dict(sorted(release.files.items())),

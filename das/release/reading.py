@@ -5,7 +5,7 @@ import numpy as np
 from das.estimate.basis import Basis
 from das.estimate.gls import Estimates, from_blocks, from_children
 from das.estimate.measurements import LEAST_VARIANCE, Measurements
-from das.model.arrays import Floats, Ints, positions
+from das.model.arrays import Bools, Floats, Ints, positions
 from das.model.bounds import Bounds, block_bounds, parent_bounds
 from das.model.product import Product
 from das.model.tree import Geounits, Shard
@@ -38,6 +38,22 @@ def read_measurements(
     joined = values[0] if len(values) == 1 else np.concatenate([np.zeros(0, np.int32), *values])
     joined.flags.writeable = False  # as Arrow's own are, so that the kernels are compiled for one type
     return Measurements(joined, offsets, weights)
+
+
+def read_root(release: Release, root: Geounits) -> Measurements:
+    """Imported measurements of some states have none for their root, and the sum of the states' stands in."""
+    own = read_measurements(release, root, [0])
+    if own.weights.any():
+        return own
+    children = release.upper_tree()[1]
+    below, sizes = read_measurements(release, children, children.shards), [q.size for q in release.product.queries]
+    shared: Bools = np.asarray((below.weights > 0).all(0))
+    sums = [
+        below.values[below.offsets[:, [q]] + np.arange(size)].sum(0) if shared[q] else np.zeros(size)
+        for q, size in enumerate(sizes)
+    ]
+    weights = shared / (1 / np.where(shared, below.weights, 1)).sum(0)
+    return Measurements(np.concatenate(sums).astype(np.int32), np.cumsum([[0, *sizes[:-1]]], 1), weights[None])
 
 
 def pack_bounds(product: Product, pack: Pack) -> list[Bounds]:

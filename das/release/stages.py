@@ -14,7 +14,7 @@ from das.model.arrays import Histograms
 from das.model.bounds import parent_bounds
 from das.model.tree import Geounits, Shard
 from das.release.method import Method
-from das.release.reading import pack_bounds, pack_estimates, pack_measurements, read_measurements
+from das.release.reading import pack_bounds, pack_estimates, pack_measurements, read_measurements, read_root
 from das.release.summaries import Summary, read_summaries, summary_file, write_summary
 from das.spark import Cluster
 from das.store.files import Digests, Folder, digest, json_bytes, parquet_bytes
@@ -109,7 +109,11 @@ def _solve(job: Job, level: int | None, shard: Shard) -> Solved:
 def _solve_upper(job: Job, solver: Solver, number: int, parents: Histograms | None, children: Geounits) -> Solved:
     product = job.release.product
     summary = read_summaries(job.staging, children)
-    known = summary.estimates or read_measurements(job.release, children, children.shards)
+    known = summary.estimates or (
+        read_root(job.release, children)
+        if parents is None
+        else read_measurements(job.release, children, children.shards)
+    )
     evidence = job.method.evidence(product, children.level, known)
     counts, tally = solve_level(product, parents, children, summary.bounds, evidence, solver)
     return _write_mdf(job.release, number, children, counts)[0], tally

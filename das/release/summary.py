@@ -6,7 +6,9 @@ from das.model.accounting import headline
 from das.model.plan import Plan
 
 
-def account_text(account: dict[str, Any] | None) -> str:
+def account_text(plan: Plan, account: dict[str, Any] | None) -> str:
+    if plan.is_imported:
+        return "none: the noise was drawn elsewhere, and its variances may differ from this plan's shares"
     if account is None:
         return "none: this release is unaccounted"
     return f"charged to {account['dataset']}" + (f", as revision {account['revision']}" if account["revision"] else "")
@@ -23,7 +25,7 @@ def summary(uri: str, plan: Plan, document: dict[str, Any]) -> str:
         "Release" if is_release else "Measurements": uri,
         "Product": f"{product.name}, on the {plan.spine.name} spine",
         "Spent": headline(product.budget),
-        "Ledger": account_text(document["ledger"]),
+        "Ledger": account_text(plan, document["ledger"]),
         "Exact": "; ".join(invariant.split(" (")[0] for invariant in product.invariants()[1:]) or "the list of areas",
         "Written": ", ".join(f"{name}/ {size / 1e6:,.1f} MB" for name, size in sizes.items()),
     }

@@ -13,6 +13,7 @@ from das.errors import DasError
 from das.model.arrays import Histograms, Ints, distinct_rows, merge_cells, merge_rows, positions, sum_by
 from das.model.bounds import block_bounds
 from das.model.budget import Noise, variance
+from das.model.plan import Plan
 from das.model.product import Product
 from das.model.tree import Geounits, Shard
 from das.spark import Cluster
@@ -53,7 +54,7 @@ def verify(cluster: Cluster, release: Release) -> int:
     expected = {names.CERTIFICATE, names.SEAL}
     strays = (name for name in sorted(unread - expected) if not name.startswith("public/"))
     _refuse(release, faults or [f"{name} is not part of the plan" for name in strays])
-    _refuse(release, _seal_faults(release) + _budget_faults(release.product, shards, findings))
+    _refuse(release, _seal_faults(release) + _budget_faults(release.plan, shards, findings))
     return sum(found.records for found in findings)
 
 
@@ -88,7 +89,7 @@ def _seal_faults(release: Release) -> list[str]:
     return [f"{name} is not as it was sealed" for name in changed]
 
 
-def _budget_faults(product: Product, shards: list[Shard], findings: list[Findings]) -> list[str]:
+def _budget_faults(plan: Plan, shards: list[Shard], findings: list[Findings]) -> list[str]:
     """Add up, from the scales in the NMF alone, what each path from the root to a block has spent."""
     paths: dict[tuple[int, str], set[Fraction]] = {}
     for shard, found in zip(shards, findings):
@@ -98,8 +99,9 @@ def _budget_faults(product: Product, shards: list[Shard], findings: list[Finding
                 own, [paths[shard.level + 1, code] for code in shard.children.geocodes], shard.children.parents
             )
         paths |= {(shard.level, geocode): spent for geocode, spent in zip(shard.geounits.geocodes, own)}
-    budget, spent = product.budget, paths[0, shards[-1].geounits.geocodes[0]]
-    if spent == {budget.total}:
+    budget, spent = plan.product.budget, paths[0, shards[-1].geounits.geocodes[0]]
+    # Imported scales are worked out from rounded variances, and the nation's are left out with some of its states.
+    if spent == {budget.total} or (plan.is_imported and max(spent) <= budget.total * Fraction(10_001, 10_000)):
         return []
     return [f"the NMF's scales spend {budget.unit} from {min(spent)} to {max(spent)}, and the plan says {budget.total}"]
 
@@ -192,7 +194,9 @@ def _costs(release: Release, shard: Shard, geounits: Geounits, found: Findings) 
     costs = []
     for reach, *scales in used[first].tolist():
         actual = [noises[i] if i >= 0 else None for i in scales]
-        if actual != [product.budget.noise(geounits.level, reach, q) for q in range(len(scales))]:
+        if not release.plan.is_imported and actual != [
+            product.budget.noise(geounits.level, reach, q) for q in range(len(scales))
+        ]:
             found.faults.append(f"{name} has scales that are not the plan's")
         costs.append({sum((noise.cost for noise in actual if noise), Fraction(0))})
     return [costs[i] for i in pattern.tolist()]

@@ -3,7 +3,10 @@
 import codecs
 import csv
 import gzip
+import io
+import itertools
 import re
+import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -16,9 +19,11 @@ import pyarrow.csv as arrow_csv
 
 from das.errors import BadInput
 from das.store.files import Folder
+from das.store.lines import Span, read_span, unpacked
 
 _HEAD_BYTES = 1 << 20
-_HEADER_LINES = 50  # how far down a header is looked for
+_HEADER_LINES = 50  # how far down a header is looked for, past any comments
+_SNIFFED_BYTES = 1 << 28  # that decide between UTF-8 and Latin-1; a later surprise is an error
 _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF8, "utf-8"),
     (codecs.BOM_UTF32_LE, "utf-32-le"),
@@ -53,27 +58,28 @@ def reading(uri: str) -> Iterator[None]:
     """The libraries' own messages quote the data, so they are kept apart."""
     try:
         yield
-    except (pa.ArrowException, UnicodeError, EOFError, zlib.error, gzip.BadGzipFile, csv.Error) as error:
+    except (
+        pa.ArrowException,
+        UnicodeError,
+        EOFError,
+        zlib.error,
+        gzip.BadGzipFile,
+        zipfile.BadZipFile,
+        csv.Error,
+    ) as error:
         message = f"{uri} is damaged, cut short, or not the kind of file that its name says. Write it again."
         raise UnreadableRow(message, str(error)) from None
 
 
-@contextmanager
-def _unpacked(folder: Folder, name: str) -> Iterator[IO[bytes] | gzip.GzipFile]:
-    with folder.open(name) as stream:
-        packed = stream.read(2) == b"\x1f\x8b"
-    with folder.open(name) as stream:
-        yield gzip.GzipFile(fileobj=stream) if packed else stream
-
-
 def find_header(folder: Folder, name: str, expected: Sequence[str]) -> tuple[tuple[str, ...], Dialect]:
-    with _unpacked(folder, name) as stream:
+    with unpacked(folder, name) as stream:
         head = stream.read(_HEAD_BYTES)
         if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1")):
             raise BadInput(f"{folder.uri}/{name} is a workbook, an archive or Parquet, not CSV. Save it as CSV.")
         mark, encoding = _encoding(head, stream)
     text = codecs.getincrementaldecoder(encoding)().decode(head[len(mark) :])
-    lines = re.findall(r"[^\r\n]*(?:\r+\n|\r|\n)|[^\r\n]+", text)[:_HEADER_LINES]
+    lines = re.findall(r"[^\r\n]*(?:\r+\n|\r|\n)|[^\r\n]+", text)
+    lines = lines[: _HEADER_LINES + len(list(itertools.takewhile(lambda line: line.startswith("#"), lines)))]
     candidates = [
         (len(set(map(column_key, cells)) & set(expected)), len(cells) > 1, -number, delimiter, cells)
         for number, line in enumerate(lines)
@@ -94,7 +100,9 @@ def _encoding(head: bytes, rest: IO[bytes] | gzip.GzipFile) -> tuple[bytes, str]
     if head[:200].count(0) > len(head[:200]) // 4:
         return b"", "utf-16-le" if head[1:200:2].count(0) > head[:200:2].count(0) else "utf-16-be"
     decoder, chunk, is_utf8, is_windows = codecs.getincrementaldecoder("utf-8")(), head, True, True
-    while chunk:
+    for _ in range(_SNIFFED_BYTES // _HEAD_BYTES):
+        if not chunk:
+            break
         if not chunk.isascii() or decoder.getstate()[0]:
             is_windows = is_windows and not re.search(b"[\x81\x8d\x8f\x90\x9d]", chunk)
             try:
@@ -105,19 +113,36 @@ def _encoding(head: bytes, rest: IO[bytes] | gzip.GzipFile) -> tuple[bytes, str]
     return b"", "utf-8" if is_utf8 else "cp1252" if is_windows else "latin-1"
 
 
-def csv_batches(folder: Folder, name: str, dialect: Dialect, columns: list[int]) -> Iterator[pa.RecordBatch]:
+@contextmanager
+def _rows(folder: Folder, name: str, dialect: Dialect, span: Span | None) -> Iterator[IO[bytes] | gzip.GzipFile]:
+    if span is None:
+        with unpacked(folder, name) as stream:
+            stream.read(dialect.start)
+            yield stream
+        return
+    data = read_span(folder, name, span)
+    if data.count(b'"') % 2:
+        raise BadInput(
+            f"{folder.uri}/{name} is read in pieces, and one ends inside quotation marks. Remove the stray mark, or, "
+            "if cells hold line breaks, compress the file with gzip, so that one task reads it."
+        )
+    yield io.BytesIO(data)
+
+
+def csv_batches(
+    folder: Folder, name: str, dialect: Dialect, columns: list[int], span: Span | None
+) -> Iterator[pa.RecordBatch]:
     uri = f"{folder.uri}/{name}"
     ragged: list[str] = []
 
     def on_ragged_row(row: arrow_csv.InvalidRow) -> str:
         if not row.text.strip(f' \t"\x1a{dialect.delimiter}'):
             return "skip"
-        ragged.append(f"row {row.number} after the header: {row.text[:200]}")
+        ragged.append(f"row {row.number} after {f'byte {span[0]}' if span else 'the header'}: {row.text[:200]}")
         return "error"
 
     names = [str(i) for i in range(dialect.columns)]
-    with _unpacked(folder, name) as stream:
-        stream.read(dialect.start)
+    with _rows(folder, name, dialect, span) as stream:
         try:
             reader = arrow_csv.open_csv(
                 stream,

@@ -54,6 +54,7 @@ def part(number: int) -> str:
 
 class Folder(ABC):
     uri: str
+    can_seek = True
 
     @abstractmethod
     def open(self, name: str) -> IO[bytes]:
@@ -72,6 +73,9 @@ class Folder(ABC):
     @abstractmethod
     def stamp(self, name: str) -> str:
         """Text that changes when the file does."""
+
+    @abstractmethod
+    def size(self, name: str) -> int: ...
 
     @abstractmethod
     def modified(self, name: str) -> float:
@@ -152,6 +156,9 @@ class LocalFolder(Folder):
     def stamp(self, name: str) -> str:
         status = Path(self.uri, name).stat()
         return f"{status.st_size} {status.st_mtime_ns}"
+
+    def size(self, name: str) -> int:
+        return Path(self.uri, name).stat().st_size
 
     def modified(self, name: str) -> float:
         return Path(self.uri, name).stat().st_mtime
@@ -242,6 +249,18 @@ def empty_folder_at(uri: str, private: bool = False) -> Folder:
     if folder.list():
         raise BadInput(f"{folder.uri} is not empty, and nothing is ever overwritten. Give a new output.path.")
     return folder
+
+
+@contextmanager
+def filling(folder: Folder) -> Iterator[Folder]:
+    """For a folder that was empty: leave nothing half-written in it."""
+    try:
+        yield folder
+    except BaseException:
+        with suppress(OSError):
+            for name in {name.split("/")[0] for name in folder.list()}:
+                folder.delete(name)
+        raise
 
 
 def is_within(inner: str, outer: str) -> bool:

@@ -87,6 +87,10 @@ class S3Folder(Folder):
         with self.reporting(name):
             return client().head_object(**self.address(name))["ETag"]
 
+    def size(self, name: str) -> int:
+        with self.reporting(name):
+            return client().head_object(**self.address(name))["ContentLength"]
+
     def modified(self, name: str) -> float:
         with self.reporting(name):
             return client().head_object(**self.address(name))["LastModified"].timestamp()

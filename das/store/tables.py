@@ -13,6 +13,7 @@ from das.errors import BadInput
 from das.model.arrays import consecutive_batches, run_starts
 from das.store.dialects import Dialect, column_key, csv_batches, find_header, reading
 from das.store.files import Folder
+from das.store.lines import Span, spans_of
 
 _LARGE_FILE = 1 << 23  # bytes; a smaller file is not split
 _SPLIT_ROWS, _BATCH_ROWS = 1 << 22, 1 << 19
@@ -26,7 +27,8 @@ class Table:
     header: tuple[str, ...]  # as written
     dialect: Dialect | None  # None for Parquet
     alias: tuple[str, str] = ("", "")  # a column's name here, and in the files
-    row_groups: tuple[int, ...] | None = None  # in a split that is part of one file
+    row_groups: tuple[int, ...] | None = None  # in a split that is part of one Parquet file
+    span: Span | None = None  # or of one CSV file
 
     @property
     def uri(self) -> str:
@@ -50,11 +52,15 @@ class Table:
                 raise BadInput(f"{self.uri} has more than one column {name}. Keep one.")
 
     def splits(self) -> list["Table"]:
-        """The table in pieces that tasks can read side by side. A CSV file is one piece."""
-        sizes, pieces = {} if self.dialect else self.folder.list(self.name), []
+        """The table in pieces that tasks can read side by side."""
+        if self.dialect:
+            is_wide = self.dialect.encoding.startswith(("utf-16", "utf-32"))
+            spans = [None] if is_wide else spans_of(self.folder, self.name, self.dialect.start)
+            return [replace(self, span=span) for span in spans]
+        sizes, pieces = self.folder.list(self.name), []
         for name in self.files:
             whole = replace(self, files=(name,))
-            if self.dialect or sizes.get(name, _LARGE_FILE) < _LARGE_FILE:
+            if sizes.get(name, _LARGE_FILE) < _LARGE_FILE:
                 pieces.append(whole)
                 continue
             with reading(f"{self.folder.uri}/{name}"), self.folder.open_seekable(name) as stream:
@@ -77,7 +83,9 @@ class Table:
         for name in self.files:
             with reading(f"{self.folder.uri}/{name}"):
                 if self.dialect:
-                    batches = csv_batches(self.folder, name, self.dialect, [self.columns.index(c) for c in columns])
+                    batches = csv_batches(
+                        self.folder, name, self.dialect, [self.columns.index(c) for c in columns], self.span
+                    )
                 else:
                     batches = self._parquet_batches(name, columns, coded)
                 for batch in batches:

@@ -1,15 +1,13 @@
 """Made-up households, group quarters and the people in them."""
 
-import itertools
-
 import numpy as np
 import pyarrow as pa
 
 from das.ingest.synth.areas import ORIGINS, Blocks, Tracts, lognormal, padded
 from das.model.arrays import Floats, Ints
+from das.model.census import COMBINATIONS
 
 _WHITE, _BLACK, _AIAN, _ASIAN, _NHPI, _OTHER = range(6)
-_RACES = [races for size in range(1, 7) for races in itertools.combinations(range(6), size)]  # in CENRACE order
 _HOUSEHOLD_SIZES = np.array([0.276, 0.326, 0.152, 0.128, 0.067, 0.030, 0.013, 0.008])
 _VACANT = 0.097
 _IN_GROUP_QUARTERS = 0.025
@@ -22,7 +20,7 @@ def _national_shares() -> Floats:
     """Of each Hispanic-by-race group: the large ones about as in 2020, and a long tail of rare combinations."""
     ease = np.array([1, 0.3, 0.2, 0.17, 0.05, 0.16])  # how readily each race appears in a combination
     tail = np.array(
-        [np.prod(ease[list(races)]) * (0.017, 0.006, 0.005, 0.008, 0.05)[len(races) - 2] for races in _RACES]
+        [np.prod(ease[list(races)]) * (0.017, 0.006, 0.005, 0.008, 0.05)[len(races) - 2] for races in COMBINATIONS]
     )
     shares = np.array([tail, tail * 0.3])
     shares[:, :6] = [[0.579, 0.121, 0.0068, 0.059, 0.0019, 0.0051], [0.038, 0.0035, 0.0045, 0.0008, 0.0002, 0.079]]
@@ -35,7 +33,7 @@ def _origins() -> Floats:
     rows = [
         [*((race in races) / len(races) for race in (_BLACK, _AIAN, _ASIAN, _NHPI)), hispanic, 0.3 * (len(races) > 1)]
         for hispanic in (0, 1)
-        for races in _RACES
+        for races in COMBINATIONS
     ]
     return np.array(rows)
 

@@ -1,0 +1,98 @@
+"""What every importer is given, and the ways in which they all run tasks and write tables."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from das.ingest.diagnostics import Diagnostics
+from das.model.arrays import as_arrow, run_starts
+from das.spark import Cluster
+from das.store.archives import File
+from das.store.files import Folder, part
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+Keyed = tuple[str, pa.Table]  # the side of a join, and rows with a column KEY of digits
+_SMALL = 1 << 26  # bytes, that take less time to read than Spark does to start
+_BUCKET = 1 << 27  # bytes of source for each task of a join
+
+
+@dataclass(frozen=True)
+class Import:
+    cluster: Cluster
+    files: list[File]
+    geography: File | None
+    infer_units: bool
+    output: Folder
+
+    @property
+    def diagnostics(self) -> Diagnostics:
+        return Diagnostics(self.output)
+
+    @property
+    def size(self) -> int:
+        return sum(folder.size(name) for folder, name in self.files)
+
+    def map(self, title: str, task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        return self.cluster.map(title, partial(_withheld, self.diagnostics, task), items, self.size < _SMALL)
+
+    def join(
+        self,
+        title: str,
+        emit: Callable[[Item], Iterable[Keyed]],
+        items: Sequence[Item],
+        gather: Callable[[int, dict[str, pa.Table]], Result],
+    ) -> list[Result]:
+        """`gather` of each bucket's rows by side. All rows with one key are in one bucket."""
+        buckets = 1 + self.size // _BUCKET
+        scatter = partial(_scattered, self.diagnostics, emit, buckets)
+        return self.cluster.regroup(title, scatter, items, partial(_gathered, self.diagnostics, gather), buckets)
+
+
+def write_part(output: Folder, table: str, number: int, batches: Iterable[pa.Table]) -> None:
+    batches = filter(len, batches)
+    if (first := next(batches, None)) is not None:
+        name = f"{table}.parquet/{part(number)}"
+        options = {"compression": "zstd", "store_schema": False}
+        with output.writing(name) as stream, pq.ParquetWriter(stream, first.schema, **options) as writer:
+            for batch in itertools.chain([first], batches):
+                writer.write_table(batch)
+
+
+def distinct(rows: pa.Table) -> pa.Table:
+    return rows.group_by(rows.column_names, use_threads=False).aggregate([])
+
+
+def _withheld(diagnostics: Diagnostics, task: Callable[[Item], Result], item: Item) -> Result:
+    with diagnostics.withholding():
+        return task(item)
+
+
+def _scattered(
+    diagnostics: Diagnostics, emit: Callable[[Item], Iterable[Keyed]], buckets: int, item: Item
+) -> Iterator[tuple[int, Keyed]]:
+    with diagnostics.withholding():
+        for side, rows in emit(item):
+            bucket = (
+                pc.utf8_slice_codeunits(as_arrow(rows["KEY"]), -9).cast(pa.int64()).to_numpy() % 1_000_003 % buckets
+            )
+            order = np.argsort(bucket, kind="stable")
+            for at in np.split(order, run_starts(bucket[order]))[1:]:
+                yield int(bucket[at[0]]), (side, rows.take(at))
+
+
+def _gathered(
+    diagnostics: Diagnostics, gather: Callable[[int, dict[str, pa.Table]], Result], bucket: int, pieces: Iterable[Keyed]
+) -> Result:
+    with diagnostics.withholding():
+        sides: dict[str, list[pa.Table]] = {}
+        for side, rows in pieces:
+            sides.setdefault(side, []).append(rows)
+        return gather(bucket, {side: pa.concat_tables(tables).sort_by("KEY") for side, tables in sides.items()})

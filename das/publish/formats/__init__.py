@@ -1,0 +1,1 @@
+"""The Bureau's file layouts, written from releases; and its published measurements, read into one."""

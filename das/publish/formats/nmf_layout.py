@@ -1,0 +1,19 @@
+"""The names in the Bureau's Noisy Measurement File. A geounit's code there begins with its parent's."""
+
+from das.model.schema import Query
+
+LEVELS = {"us": "US", "state": "State", "county": "County", "tract": "Tract", "block_group": "Block_Group"}
+LEVELS |= {"block": "Block"}
+RUNS = {
+    "pl94_persons": "US_Person_PL_PROD",
+    "pl94_units": "US_Unit_PL_PROD",
+    "pl94_persons_pr": "PR_Person_PL_PROD",
+    "pl94_units_pr": "PR_Unit_PL_PROD",
+}
+QUERIES, CONSTRAINTS = "DPQuery", "Constraint"
+LOWER, UPPER, TOTAL = "hhgq_total_lb_con", "hhgq_total_ub_con", "total_con"
+STATE_TOTALS = "state_totals.csv"  # ours: the layout has no place for them
+
+
+def query_name(query: Query) -> str:
+    return f"{query.name.replace('*', ' * ')}_dpq"

@@ -1,0 +1,125 @@
+"""The published tables and any cross-tabulation, as CSV and Parquet."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from das.errors import BadInput
+from das.model.arrays import Histograms
+from das.model.published import PublishedTable, published_tables
+from das.model.schema import Query
+from das.publish.areas import AreaChoice, Assignment, assign
+from das.publish.counts import area_counts, cell_labels
+from das.store.files import Folder
+from das.store.release import Release
+from das.store.report_csv import write_csv
+
+MAX_ROWS = 250_000_000  # in one cross-tabulation
+_CELLS_AT_A_TIME = 2_000_000
+
+
+@dataclass(frozen=True)
+class Wanted:
+    release: Release
+    name: str  # of its files
+    query: Query
+    published: PublishedTable | None
+
+
+def choose_tables(releases: list[Release], names: list[str]) -> list[Wanted]:
+    """With no `names`: the redistricting tables that the releases can give, and each product's other tables."""
+    offered: dict[str, Wanted] = {}
+    for release, table in itertools.product(releases, published_tables().values()):
+        if query := table.query(release.product.schema):
+            offered.setdefault(table.name, Wanted(release, table.name, query, table))
+    if names:
+        return [offered.get(name.upper()) or _named(releases, name) for name in dict.fromkeys(names)]
+    wanted = list(offered.values())
+    for release in releases:
+        covered = [set(each.query.axes) for each in offered.values() if each.release is release]
+        own = (query for query in release.product.tables if not any(set(query.axes) <= axes for axes in covered))
+        wanted += [_crossed(release, query) for query in own]
+    return wanted
+
+
+def _named(releases: list[Release], name: str) -> Wanted:
+    if table := published_tables().get(name.upper()):
+        raise BadInput(f"{table.name} needs a release with {', '.join(axis for axis, _ in table.axes)}. Add one.")
+    refusals = []
+    for release in releases:
+        try:
+            return _crossed(release, release.product.schema.query(name))
+        except BadInput as error:
+            refusals.append(f"{release.product.name}: {error}")
+    raise BadInput(" ".join(refusals))
+
+
+def _crossed(release: Release, query: Query) -> Wanted:
+    name = "_by_".join(part.strip() for part in query.name.split("*"))
+    return Wanted(release, f"{release.product.name}.{name}", query, None)
+
+
+def write_tables(output: Folder, wanted: list[Wanted], choice: AreaChoice) -> list[str]:
+    """With no choice of areas, every tabulation level. Returns the tables' paths, without their endings."""
+    releases = {each.release.folder.uri: each.release for each in wanted}
+    areas = {uri: _assignments(release, choice) for uri, release in releases.items()}
+    for each in wanted:
+        rows = each.query.size * max(len(found.names) for found in areas[each.release.folder.uri].values())
+        if not each.published and rows > MAX_ROWS:
+            raise BadInput(
+                f"{each.query.name} would have {rows:,} rows, and the limit is {MAX_ROWS:,}. "
+                "Give a higher geolevel, or a smaller query."
+            )
+    written = []
+    for (uri, query), group in itertools.groupby(wanted, lambda each: (each.release.folder.uri, each.query)):
+        counted = area_counts(releases[uri], list(areas[uri].values()), query)
+        for each, ((level, assignment), counts) in itertools.product(group, zip(areas[uri].items(), counted)):
+            written.append(f"{level}/{each.name}")
+            _write(output, written[-1], _rows(each, assignment.names, counts))
+    labels = [
+        {"table": table.name, "title": table.title, "cell": cell, "label": label}
+        for table in filter(None, (each.published for each in wanted))
+        for cell, label in zip(table.cells, table.labels)
+    ]
+    if labels:
+        _write(output, "labels", iter([pa.Table.from_pylist(labels)]))
+    return written
+
+
+def _assignments(release: Release, choice: AreaChoice) -> dict[str, Assignment]:
+    if choice == AreaChoice():
+        return {level: assign(release, AreaChoice(level)) for level in release.product.hierarchy.levels}
+    name = "".join(c if c.isalnum() else "_" for c in choice.geolevel or choice.column or "")
+    return {name: assign(release, choice)}
+
+
+def _rows(wanted: Wanted, areas: pa.Array, counts: Histograms) -> Iterator[pa.Table]:
+    labels, step = cell_labels(wanted.query), max(1, _CELLS_AT_A_TIME // wanted.query.size)
+    for start in range(0, len(areas), step):
+        names, some = areas[start : start + step], counts[start : start + step]
+        if wanted.published:
+            yield pa.table({"area": names, **dict(zip(wanted.published.cells, (some @ wanted.published.sums).T))})
+        else:
+            area, cell = np.divmod(np.arange(len(names) * wanted.query.size, dtype=np.int32), wanted.query.size)
+            levels = {name: texts.dictionary_encode().take(cell) for name, texts in labels.items()}
+            yield pa.table({"area": names.take(area), **levels, "count": some.toarray().ravel()})
+
+
+def _write(output: Folder, name: str, tables: Iterator[pa.Table]) -> None:
+    first = next(tables)
+    with (
+        output.writing(f"{name}.csv") as text,
+        output.writing(f"{name}.parquet") as stream,
+        pq.ParquetWriter(stream, first.schema, compression="zstd", store_schema=False) as writer,
+    ):
+
+        def teed() -> Iterator[pa.Table]:
+            for table in itertools.chain([first], tables):
+                writer.write_table(table)
+                yield table
+
+        write_csv(text, teed())
