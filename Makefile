@@ -19,6 +19,7 @@ demo: setup
 	$(BIN)/das synth output.path=$(DEMO)/input scale=0.0005
 	$(BIN)/das run input.path=$(DEMO)/input output.path=$(DEMO)/release
 	$(BIN)/das verify release=$(DEMO)/release
+	$(BIN)/das evaluate input.path=$(DEMO)/input input.public=true release=$(DEMO)/release output.path=$(DEMO)/report
 
 test: setup
 	$(BIN)/pytest

@@ -10,7 +10,7 @@ solver: null
 release: null
 format: null
 
-input: {path: null}
+input: {path: null, public: null}
 output: {path: null}
 work: {path: null}
 given: {release: null}
@@ -27,7 +27,16 @@ spark: {master: "local[*]", driver_memory: 3g, blocks_per_task: null}
 query: null
 cells: {sum: null, minus: null, over: null}
 geolevel: null
-areas: {path: null, column: null, within: null}
+areas: {path: null, column: null, within: null, name: null}
+check: {count: null}
+
+method: null
+swap: {rate: "0.05"}
+sweep:
+  {rho: null, epsilon: null, products: null, estimators: null, repeats: 3, geolevel: null, table: total, metric: mae,
+   target: null, steps: 4}
+workload: {tables: null, geolevels: null, areas: null}
+audit: {tests: null, known: null, secret: null, coverage: 1, runs: 1000000, noise_scale: 1}
 
 scale: "0.01"
 seed: 1

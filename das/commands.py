@@ -49,6 +49,39 @@ KEYS = {
     "source.infer_units": "true to make up units from the persons; releases from that input are NOT PRIVATE",
     "source.states": "for bureau_nmf: FIPS codes, with commas between (default: all that are there)",
     "source.totals": "for bureau_nmf: a CSV of each STATE and its POP",
+    "input.public": "true if the input is public or synthetic",
+    "evaluate release": "a release or a baseline, or a list such as '[A,B]'",
+    "evaluate areas.column": "area columns, with commas between (default: places, districts and other usual ones)",
+    "method": "block_by_block or swap",
+    "swap.rate": "the share of households that are swapped (default: 0.05)",
+    "sweep.rho": "the budgets to try, with commas between",
+    "sweep.epsilon": "or these, with geometric noise",
+    "sweep.products": "allocations to compare: presets or YAML files (default: product)",
+    "sweep.estimators": "any of gls, bayes, topdown, block_by_block and swap (default: the product's)",
+    "sweep.repeats": "draws at each budget (default: 3)",
+    "sweep.geolevel": "the areas to judge by: a geolevel or a usual area column (default: the lowest level)",
+    "sweep.table": "the table to judge by (default: total)",
+    "sweep.metric": "mae (default), rmse or mape",
+    "sweep.target": "find the smallest budget whose mean error is at most this",
+    "sweep.steps": "how often that search halves its interval (default: 4)",
+    "sweep seed": "the first draw's test seed (default: 1)",
+    "workload.tables": "tables with any weights, such as 'P1,P2,total:4' (default: the product's, equally)",
+    "workload.geolevels": "levels with any weights, such as 'tract:2,block' (default: all, equally)",
+    "workload.areas": "the number of areas at each level (default: the United States')",
+    "strategy release": "or an earlier release, whose public spine gives exact errors",
+    "strategy output.path": "a .yaml file for the chosen product",
+    "audit.tests": "any of reconstruction, example and privacy_loss (default: all that the keys allow)",
+    "audit release": "a release or a baseline, or a list such as '[A,B]'",
+    "audit.known": "the attributes in the outside file (default: sex and age)",
+    "audit.secret": "the attributes that the attacker wants (default: race and Hispanic origin)",
+    "audit.coverage": "the share of persons in the outside file (default: 1)",
+    "audit seed": "for the outside file, the linking and the swap (default: 1)",
+    "audit.runs": "runs of the noise on each input (default: 1000000)",
+    "audit.noise_scale": "multiplies the noise, to show that too little is caught (default: 1)",
+    "audit budget.epsilon": "or geometric noise at this epsilon (default: 1)",
+    "areas.name": "just this one area",
+    "check.count": "an analyst's count, to compare with the noisy answer",
+    "special-tab output.path": "a .csv file",
     "scale": "1 is the size of the 2020 United States (default: 0.01)",
     "seed": "the same seed gives the same files (default: 1)",
     "states": "how many states (default: from 3 to 51, by scale)",
@@ -65,6 +98,10 @@ _RUN = (
     *("input.path", "output.path", "work.path", *_PLAN, "estimator", "solver", "noise.test_seed"),
     *("profile", "plan.digest", *_LEDGER, "ledger.revision", "lock.seconds", *_SPARK, "spark.blocks_per_task"),
 )
+
+
+def _keys_of(group: str) -> list[str]:
+    return [key for key in KEYS if key.startswith(f"{group}.")]
 
 
 @dataclass(frozen=True)
@@ -88,7 +125,7 @@ COMMANDS = {
     ),
     "import": Command(
         "turn the field's files into an input folder, or the Bureau's measurements into sealed ones",
-        (*(key for key in KEYS if key.startswith("source.")), "output.path", *_LEDGER, *_SPARK),
+        (*_keys_of("source"), "output.path", *_LEDGER, *_SPARK),
         "source.format=pl94 source.path=ri2010.pl.zip output.path=IN",
     ),
     "tabulate": Command(
@@ -108,6 +145,63 @@ COMMANDS = {
     ),
     "budget": Command(
         "show every share and noise scale, rho and epsilon", (*_PLAN, "format", "output.path"), "budget.rho=1/2"
+    ),
+    "evaluate": Command(
+        "report how far releases are from the truth",
+        ("input.path", "release", "output.path", "input.public", *_AREAS[1:], *_LEDGER, *_SPARK),
+        "input.path=IN release=OUT output.path=DIR",
+    ),
+    "baseline": Command(
+        "write an older method's microdata, for comparison only",
+        ("method", "input.path", "output.path", "product", *_BUDGET, "swap.rate", "noise.test_seed", *_LEDGER, *_SPARK),
+        "method=block_by_block input.path=IN output.path=DIR",
+    ),
+    "sweep": Command(
+        "draw the frontier of privacy and accuracy, on public data",
+        ("input.path", "input.public", "output.path", *_keys_of("sweep"), *_PLAN[:4], "swap.rate", "seed", *_SPARK),
+        "input.path=IN input.public=true sweep.rho=0.1,0.5,2.56 sweep.target=8 output.path=DIR",
+    ),
+    "strategy": Command(
+        "choose the queries and shares that best serve some tables",
+        (*_keys_of("workload"), "release", "output.path", "product", *_BUDGET, "format", *_SPARK),
+        "workload.tables=P1,P2,P3,P4,P5 output.path=plan.yaml",
+    ),
+    "audit": Command(
+        "attack your own release, and test the noise",
+        (
+            *_keys_of("audit"),
+            "input.path",
+            "release",
+            "output.path",
+            "swap.rate",
+            "seed",
+            *_BUDGET,
+            "noise.test_seed",
+            *_LEDGER,
+            *_SPARK,
+        ),
+        "input.path=IN release=OUT output.path=DIR",
+    ),
+    "special-tab": Command(
+        "make one more table, or check a count, with fresh noise that the ledger pays for",
+        (
+            "input.path",
+            "output.path",
+            "work.path",
+            "product",
+            "query",
+            "cells.sum",
+            *_AREAS,
+            "areas.name",
+            "check.count",
+            *_BUDGET,
+            *_LEDGER,
+            "ledger.revision",
+            "noise.test_seed",
+            "lock.seconds",
+            *_SPARK,
+        ),
+        "input.path=IN query=hispanic geolevel=county budget.rho=0.01 ledger.path=L dataset.id=ID output.path=t.csv",
     ),
     "ledger": Command(
         "set a dataset's cap, or show what it has spent",

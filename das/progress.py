@@ -5,14 +5,31 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
+
+_silent = ContextVar("silent", default=False)
+
+
+@contextmanager
+def silenced() -> Iterator[None]:
+    """For a stage that is made of whole runs."""
+    token = _silent.set(True)
+    try:
+        yield
+    finally:
+        _silent.reset(token)
 
 
 def say(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+    if not _silent.get():
+        print(message, file=sys.stderr, flush=True)
 
 
 @contextmanager
 def stage(title: str, fraction_done: Callable[[], float | None] = lambda: None) -> Iterator[None]:
+    if _silent.get():
+        yield
+        return
     started, ended, live = time.monotonic(), threading.Event(), sys.stderr.isatty()
 
     def show(note: str, end: str) -> None:

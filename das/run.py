@@ -145,7 +145,9 @@ def _resumable(request: Request, output: Folder, work: Folder) -> Binding | None
     _check_plan(request.plan, binding.counts.plan, f"{work.uri} holds an unfinished run")
     if binding.account != request.account:
         keys = {"path": "ledger.path", "dataset": "dataset.id", "revision": "ledger.revision"}
-        given = " ".join(f"{keys[name]}={value}" for name, value in (binding.account or {}).items() if value)
+        given = " ".join(
+            f"{keys[name]}={value}" for name, value in (binding.account or {}).items() if value and name in keys
+        )
         raise BadInput(f"{work.uri} holds an unfinished run that began with {given or 'no ledger'}. Repeat that.")
     with suppress(BadInput):
         if open_source(request.input, request.plan.product).listing() != binding.listing:

@@ -3,8 +3,10 @@
 Each prints what its command prints, and raises `DasError`, or its subclass `BadInput` or `LedgerRefusal`.
 """
 
+from das.api.auditing import audit, special_tab
+from das.api.comparing import baseline, evaluate, sweep
 from das.api.inputs import import_, synth
-from das.api.planning import budget, ledger
+from das.api.planning import budget, ledger, strategy
 from das.api.publishing import export, query, tabulate
 from das.api.releasing import check, estimate, measure, run, scheduled, verify
 from das.errors import BadInput, DasError, LedgerRefusal
@@ -13,9 +15,12 @@ __all__ = [
     "BadInput",
     "DasError",
     "LedgerRefusal",
+    "audit",
+    "baseline",
     "budget",
     "check",
     "estimate",
+    "evaluate",
     "export",
     "import_",
     "ledger",
@@ -23,6 +28,9 @@ __all__ = [
     "query",
     "run",
     "scheduled",
+    "special_tab",
+    "strategy",
+    "sweep",
     "synth",
     "tabulate",
     "verify",

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from fractions import Fraction
 
-from das.api.settings import cluster_of, record_read, settings_of
+from das.api.settings import cluster_of, listed, record_read, settings_of
 from das.config import load_settings, optional, plan_of, required, setting
 from das.errors import BadInput
 from das.ingest.formats import FORMATS, import_records
@@ -18,7 +18,7 @@ from das.publish.formats.nmf_source import BureauRun, largest_spend, open_run, s
 from das.release.summary import summary
 from das.store.archives import data_files
 from das.store.files import empty_folder_at, filling, folder_at, is_within, normal_uri
-from das.store.release import SEAL, read_document
+from das.store.release import SEAL, check_not_in_a_release, read_document
 
 _APPLIES_TO = {
     "source.units": ("ppmf", "mdf", "cef"),
@@ -62,6 +62,7 @@ def import_(*overrides: str) -> list[str]:
     by_uri = {f"{folder.uri}/{name}": (folder, name) for folder, name in files}
     files = [file for name, file in by_uri.items() if name not in (f"{f.uri}/{n}" for f, n in geography)]
     infer_units, output = setting(settings, "source.infer_units").flag(), folder_at(uri, private=True)
+    check_not_in_a_release(output.uri)
     record_read(settings, "import", source)
     notes = import_records(form, Import(cluster_of(settings), files, next(iter(geography), None), infer_units, output))
     print(f"Wrote persons, units and geography to {output.uri}.", *notes, sep="\n")
@@ -69,8 +70,7 @@ def import_(*overrides: str) -> list[str]:
 
 
 def _import_measurements(settings: Node, run: BureauRun, uri: str) -> list[str]:
-    chosen = (optional(settings, "source.states") or "").strip("[]").split(",")
-    states = sorted({state.strip().zfill(2) for state in chosen if state.strip()}) or run.states
+    states = sorted({state.text().zfill(2) for state in listed(settings, "source.states")}) or run.states
     if absent := set(states) - set(run.states):
         raise BadInput(f"source.states: the files have no state {min(absent)}. Choose from {', '.join(run.states)}.")
     output, plan, totals = empty_folder_at(uri), _imported_plan(run, states), {}

@@ -3,16 +3,25 @@
 import json
 from typing import Any
 
-from das.api.settings import settings_of, wants_json
+import numpy as np
+import yaml
+
+from das.api.settings import cluster_of, listed, settings_of, wants_json
 from das.config import optional, plan_of, required, setting
 from das.errors import BadInput
 from das.model.accounting import statement, statement_text
+from das.model.arrays import Floats
+from das.model.document import Node
 from das.model.plan import Plan
+from das.model.product import Product
+from das.model.product_yaml import delta_of
 from das.progress import say
+from das.publish import strategy as choosing
 from das.store.files import empty_folder_at, new_file_at
 from das.store.ledger import open_ledger
 from das.store.ledger_statement import ledger_statement, ledger_text
 from das.store.pages import render
+from das.store.release import open_sealed
 
 
 def budget(*overrides: str) -> dict[str, Any]:
@@ -44,14 +53,92 @@ def ledger(*overrides: str) -> dict[str, Any]:
         open_ledger(required(settings, "ledger.path"), required(settings, "dataset.id")),
         wants_json(settings),
     )
-    delta = setting(settings, "budget.delta")
-    if delta and delta.positive() >= 1:
-        delta.fail(f"{delta.value} is not allowed. Give a number between 0 and 1, such as 1e-10.")
+    delta = delta_of(setting(settings, "budget.delta"))
     if cap := setting(settings, "ledger.cap_rho"):
         book.set_cap(cap.positive())
     history = book.history()
     if not history.entries:
         raise BadInput(f"{book.uri} has no dataset {book.dataset}. Check both names, or add ledger.cap_rho=R to begin.")
-    found = ledger_statement(book.dataset, history, delta.number() if delta else None)
+    found = ledger_statement(book.dataset, history, delta)
     print(json.dumps(found, indent=1) if as_json else ledger_text(found))
     return found
+
+
+def strategy(*overrides: str) -> dict[str, Any]:
+    """Choose queries and shares for a workload. Returns the new product, and each plan's expected errors."""
+    settings = settings_of("strategy", overrides)
+    plan, as_json = plan_of(settings), wants_json(settings)
+    product, workload = plan.product, _workload(settings, plan.product)
+    target = new_file_at(uri) if (uri := optional(settings, "output.path")) else None
+    release = open_sealed(uri) if (uri := optional(settings, "release")) else None
+    if release and (release.product.hierarchy, release.product.units, release.product.exact_level) != (
+        product.hierarchy,
+        product.units,
+        product.exact_level,
+    ):
+        raise BadInput(f"release has other geolevels or invariants than {product.name}. Add product=, or give another.")
+    shape = (
+        choosing.shape_of(release)
+        if release
+        else choosing.Shape(_areas(settings, product), np.ones(product.types.size, bool), 0)
+    )
+    document, chosen = choosing.with_budget(plan.source, choosing.choose_budget(product, workload, shape))
+    plans = {
+        "detailed only": choosing.with_budget(plan.source, {"queries": {"detailed": "1"}})[1],
+        "current": product,
+        "chosen": chosen,
+    }
+    variances = {
+        name: choosing.spine_variances(cluster_of(settings), release, each, workload)
+        if release
+        else choosing.regular_variances(each, workload, shape.areas)
+        for name, each in plans.items()
+    }
+    found = {
+        "overall": {name: choosing.overall_error(workload, each) for name, each in variances.items()},
+        "errors": {
+            level: {
+                table.name: {name: float(each[i, t]) ** 0.5 for name, each in variances.items()}
+                for t, table in enumerate(workload.tables)
+            }
+            for i, level in enumerate(product.hierarchy.levels)
+            if workload.levels[i]
+        },
+        "product": document,
+    }
+    print(json.dumps(found, indent=1) if as_json else choosing.comparison(found, shape, release is not None))
+    if target:
+        target[0].write(
+            target[1], yaml.safe_dump(document, sort_keys=False, default_flow_style=None, width=120).encode()
+        )
+    say(f"Run it with product={target[0].uri}/{target[1]}" if target else "To keep it, add output.path=FILE.yaml")
+    return found
+
+
+def _weighted(settings: Node, key: str) -> list[tuple[Node, float]]:
+    pairs = (item.text().partition(":") for item in listed(settings, key))
+    return [(Node(name.strip(), key), float(Node(weight or "1", key).positive())) for name, _, weight in pairs]
+
+
+def _workload(settings: Node, product: Product) -> choosing.Workload:
+    levels, tables = product.hierarchy.levels, {}
+    for name, weight in _weighted(settings, "workload.tables"):
+        with name.blamed():
+            tables[product.schema.query(choosing.MARGINALS.get(name.value, name.value))] = weight
+    weights = {name.choice(*levels): weight for name, weight in _weighted(settings, "workload.geolevels")}
+    return choosing.Workload(
+        tables or dict.fromkeys(product.tables, 1.0),
+        np.array([weights.get(level, float(not weights)) for level in levels]),
+    )
+
+
+def _areas(settings: Node, product: Product) -> Floats:
+    levels, text = product.hierarchy.levels, optional(settings, "workload.areas")
+    if not text and levels == tuple(choosing.US_AREAS):
+        return np.array(list(choosing.US_AREAS.values()), float)
+    areas = [Node(count.strip(), "workload.areas").whole(1) for count in text.strip("[]").split(",")] if text else []
+    if len(areas) != len(levels) or areas[0] != 1 or areas != sorted(areas):
+        raise BadInput(
+            f"Give release=, or workload.areas=1,... with the number of areas at each of {', '.join(levels)}."
+        )
+    return np.array(areas, float)

@@ -1,6 +1,6 @@
 """The commands that publish from a release. None can reach confidential data."""
 
-from das.api.settings import areas_of, releases_of, settings_of
+from das.api.settings import areas_of, listed, releases_of, settings_of
 from das.config import optional, required
 from das.errors import BadInput
 from das.model.document import Node
@@ -41,7 +41,7 @@ def tabulate(*overrides: str) -> list[str]:
     """Write tables as CSV and Parquet. Returns their paths in the output folder, without those endings."""
     settings = settings_of("tabulate", overrides)
     releases, output = _releases_and_output(settings)
-    names = [name.strip() for name in (optional(settings, "query") or "").strip("[]").split(",") if name.strip()]
+    names = [name.text() for name in listed(settings, "query")]
     wanted = choose_tables(releases, names)
     with filling(output):
         written = write_tables(output, wanted, areas_of(settings))

@@ -3,7 +3,7 @@
 from typing import Any
 
 from das import run as stages
-from das.api.settings import cluster_of, settings_of
+from das.api.settings import cluster_of, lock_seconds_of, seed_of, settings_of
 from das.config import check_approved, ledger_of, optional, plan_of, required, setting
 from das.model.accounting import headline
 from das.model.document import Node
@@ -45,7 +45,7 @@ def estimate(*overrides: str) -> dict[str, Any]:
     settings = settings_of("estimate", overrides)
     source, target = required(settings, "release"), optional(settings, "output.path")
     method = _method(settings, open_sealed(source).product, target or source)
-    done = finish.estimate(cluster_of(settings), source, target, method, _lock_seconds(settings))
+    done = finish.estimate(cluster_of(settings), source, target, method, lock_seconds_of(settings))
     return _reported(target or source, *done)
 
 
@@ -104,7 +104,7 @@ def _request(settings: Node, estimating: bool) -> stages.Request:
     plan, ledger = plan_of(settings), ledger_of(settings)
     check_approved(settings, plan)
     method = _method(settings, plan.product, output)
-    seed, blocks = setting(settings, "noise.test_seed"), setting(settings, "spark.blocks_per_task")
+    blocks = setting(settings, "spark.blocks_per_task")
     return stages.Request(
         plan=plan,
         method=method if estimating else None,
@@ -115,14 +115,10 @@ def _request(settings: Node, estimating: bool) -> stages.Request:
         given=optional(settings, "given.release"),
         ledger=ledger,
         revision=optional(settings, "ledger.revision"),
-        lock_seconds=_lock_seconds(settings),
-        test_seed=seed.whole(-(2**63)) if seed else None,
+        lock_seconds=lock_seconds_of(settings),
+        test_seed=seed_of(settings),
         blocks_per_task=blocks.whole(1) if blocks else None,
     )
-
-
-def _lock_seconds(settings: Node) -> int:
-    return setting(settings, "lock.seconds").whole(2, 86_400)
 
 
 def _reported(uri: str, document: dict[str, Any], was_done: bool) -> dict[str, Any]:

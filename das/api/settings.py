@@ -1,10 +1,20 @@
 """The keys that several commands share, as objects."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from fractions import Fraction
+
 from das.commands import COMMANDS
-from das.config import ledger_of, load_settings, optional, required
+from das.config import ledger_of, load_settings, optional, required, setting
+from das.errors import BadInput
+from das.ingest.diagnostics import DIAGNOSTICS
+from das.model.budget import GAUSSIAN, GEOMETRIC, Budget
 from das.model.document import Node
+from das.model.product_yaml import delta_of
 from das.publish.areas import AreaChoice
 from das.spark import Cluster
+from das.store.files import Folder, filling, folder_at
+from das.store.release import check_not_in_a_release
 
 
 def settings_of(command: str, overrides: tuple[str, ...]) -> Node:
@@ -30,3 +40,49 @@ def releases_of(settings: Node) -> tuple[str, ...]:
 def record_read(settings: Node, command: str, source: str) -> None:
     if ledger := ledger_of(settings):
         ledger.record_read(command, source)
+
+
+def listed(settings: Node, key: str) -> list[Node]:
+    """A key's values, which have commas between them."""
+    items = (item.strip() for item in (optional(settings, key) or "").strip("[]").split(","))
+    return [Node(item, key) for item in dict.fromkeys(items) if item]
+
+
+def seed_of(settings: Node) -> int | None:
+    seed = setting(settings, "noise.test_seed")
+    return seed.whole(-(2**63)) if seed else None
+
+
+def lock_seconds_of(settings: Node) -> int:
+    return setting(settings, "lock.seconds").whole(2, 86_400)
+
+
+def share_of(settings: Node, key: str) -> float:
+    node = setting(settings, key)
+    if node.positive() > 1:
+        node.fail(f"{node.value} is not allowed. Give a share of at most 1, such as 0.05.")
+    return float(node.number())
+
+
+def budget_of(settings: Node, default_epsilon: str | None = None) -> Budget:
+    """A budget that is spent on one table, and has nothing to do with any product's."""
+    rho, epsilon, delta = (setting(settings, f"budget.{key}") for key in ("rho", "epsilon", "delta"))
+    if not rho and not epsilon:
+        epsilon = Node(default_epsilon)
+    mechanism = GAUSSIAN if rho else GEOMETRIC
+    if bool(rho) == bool(epsilon) or optional(settings, "budget.mechanism") not in (None, mechanism):
+        raise BadInput("Give either budget.rho, for discrete Gaussian noise, or budget.epsilon, for geometric noise.")
+    whole = (Fraction(1),)
+    return Budget(mechanism, (rho or epsilon).positive(), delta_of(delta), whole, (whole,))
+
+
+@contextmanager
+def private_output(settings: Node) -> Iterator[Folder]:
+    """An empty folder for what is derived from the truth. After a failure, only diagnostics are left in it."""
+    output = folder_at(required(settings, "output.path"), private=True)
+    check_not_in_a_release(output.uri)
+    if any(not name.startswith(f"{DIAGNOSTICS}/") for name in output.list()):
+        raise BadInput(f"{output.uri} is not empty, and nothing is ever overwritten. Give a new output.path.")
+    output.delete(DIAGNOSTICS)
+    with filling(output, keep=DIAGNOSTICS):
+        yield output

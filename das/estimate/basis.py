@@ -72,14 +72,19 @@ class Basis:
 
     @cached_property
     def query_precisions(self) -> Floats:
-        """Q'Q for each query, as matrices, for unit variance in each answer before anything is summed out."""
-        blocks = []
-        for query in self.product.queries:
-            answer, split = self.dense_answers(query), self.free_subset(query)
-            pooled = math.prod(size for size, kept in zip(self.free_shape, split) if not kept) / self.summed_out(query)
-            seen = [pooled * all(kept or not bit for bit, kept in zip(pattern, split)) for pattern in self.subsets]
-            blocks.append(np.multiply.outer(seen, answer[:, None] == answer))
-        return np.array(blocks)
+        return np.array([self.precision(query) for query in self.product.queries])
+
+    def precision(self, query: Query) -> Floats:
+        """Q'Q as matrices, for unit variance in each answer before anything is summed out."""
+        answer, split = self.dense_answers(query), self.free_subset(query)
+        pooled = math.prod(size for size, kept in zip(self.free_shape, split) if not kept) / self.summed_out(query)
+        seen = [pooled * all(kept or not bit for bit, kept in zip(pattern, split)) for pattern in self.subsets]
+        return np.multiply.outer(seen, answer[:, None] == answer)
+
+    def variance_weights(self, query: Query) -> Floats:
+        """Times a covariance, entry by entry, these sum to the mean variance of the query's answers."""
+        ranks = [math.prod(n - 1 for n, bit in zip(self.free_shape, pattern) if bit) for pattern in self.subsets]
+        return self.precision(query) * np.array(ranks)[:, None, None] / query.size
 
     @cached_property
     def _pattern_to_subset(self) -> Floats:

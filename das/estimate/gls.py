@@ -11,7 +11,7 @@ from numba import njit
 
 from das.estimate.basis import Basis
 from das.estimate.measurements import Measurements
-from das.estimate.parts import Parts, join_parts, parts_of_sums, whole_parts
+from das.estimate.parts import Moments, Parts, join_parts, parts_of_sums, whole_parts
 from das.model.arrays import Bools, Floats, Ints, distinct_rows, sum_by
 from das.model.tree import Geounits
 
@@ -64,6 +64,25 @@ def from_children(basis: Basis, below: Estimates, children: Geounits, measured: 
         parents = parents[first]
     answers = _pooled(basis, measured, np.arange(count), count)
     return _observe(basis, _added(basis, below, parents, count), answers, measured.weights)
+
+
+def from_parents(basis: Basis, parents: Moments, children: Geounits, below: Estimates) -> Moments:
+    """The pass down: each child's estimate from all the measurements, given its parent's and its own subtree's."""
+    owners = children.parents
+    if children.level <= basis.product.exact_level:
+        owners, first = children.area_groups()
+        areas = with_totals(_added(basis, below, owners, len(first)), children.totals[first])
+        parents = _shared_out(basis, parents, areas, children.parents[first])
+    return _shared_out(basis, parents, below, owners)
+
+
+def _shared_out(basis: Basis, parents: Moments, below: Estimates, owners: Ints) -> Moments:
+    mean, covariance = (sum_by(part, owners, len(parents[0])) for part in (below.mean, below.covariance))
+    gain = below.covariance @ np.linalg.pinv(covariance, rtol=1e-11, hermitian=True)[owners]
+    return (
+        below.mean + basis.apply(gain, (parents[0] - mean)[owners]),
+        below.covariance + gain @ (parents[1] - covariance)[owners] @ gain.swapaxes(2, 3),
+    )
 
 
 def with_totals(estimates: Estimates, totals: Ints) -> Estimates:

@@ -64,6 +64,14 @@ def decode(
     return by_pack(), faults
 
 
+def decode_records(product: Product, places: list[str], batch: pa.RecordBatch) -> tuple[pa.Array, Ints, Ints]:
+    """Each row's GEOID, cell and count, for a table that has already passed its checks."""
+    example, place = _distinct(batch.select(places))
+    geoids = read_geoids(product.hierarchy, _texts(batch.select(places).take(example)))[0]
+    cells, _, counts, _ = _read_values(product, product.table, batch)
+    return pa.DictionaryArray.from_arrays(place, geoids), cells, counts
+
+
 def not_in_geography(product: Product) -> str:
     block = product.hierarchy.levels[-1]
     return f"a row is in a {block} that the geography does not list. Add the {block} there, or correct the row."

@@ -15,7 +15,7 @@ from das.noise import sampler
 from das.noise.stream import RunKey
 from das.store.files import Folder, bucket_of, folder_at, is_s3, is_within, json_bytes, normal_uri
 from das.store.lock import LOCK
-from das.store.release import Release, read_document
+from das.store.release import Release, check_not_in_a_release, read_document
 
 KEY = "key.json"
 COUNTS = "counts"
@@ -46,6 +46,7 @@ def work_folder(uri: str | None, output: str, source: str, ledger: str | None) -
     for key, other in (("input.path", source), *([("ledger.path", ledger)] if ledger else [])):
         if any(is_within(other, outer) for outer in (output, output + ".staging", work.uri)):
             raise BadInput(f"{key} is inside output.path or work.path. Keep it apart from both.")
+    check_not_in_a_release(work.uri)
     if is_s3(work.uri):
         _check_bucket(work.uri, {"output.path": output, "input.path": source, "ledger.path": ledger or ""})
     for name in work.list():

@@ -6,7 +6,9 @@ L2 sensitivity are both 2. The two answers may lie in different geounits, each o
 of its own query. As every root-to-block path spends the whole budget, so does the pair of half-paths.
 """
 
+import itertools
 import math
+from bisect import bisect_left
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import lru_cache
@@ -47,6 +49,14 @@ def variance(noise: Noise) -> float:
         return scale
     weights = {k: math.exp(-k * k / (2 * scale)) for k in range(1, 40)}
     return 2 * sum(k * k * w for k, w in weights.items()) / (1 + 2 * sum(weights.values()))
+
+
+def margin_of_error(noise: Noise, coverage: float = 0.9) -> int:
+    """The least k for which the noise lies within k of zero with this probability."""
+    scale, reach = float(noise.scale), range(1, 40 + int(25 * math.sqrt(variance(noise))))
+    weights = [2 * math.exp(-k / scale if noise.mechanism == GEOMETRIC else -k * k / (2 * scale)) for k in reach]
+    within = list(itertools.accumulate(weights, initial=1.0))
+    return bisect_left(within, coverage * within[-1])
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,11 @@ RACES = (
     "Some Other Race",
 )
 COMBINATIONS = [races for size in range(1, 7) for races in itertools.combinations(range(6), size)]  # in CENRACE order
+AREA_WIDTHS = {"PLACE": 5, "COUSUB": 5, "AIANHH": 4, "SDUNI": 5, "SDELM": 5, "SDSEC": 5}  # in every census
+NOWHERE = {"PLACE": "99999", "AIANHH": "9999", "SDUNI": "99999", "SDELM": "99999", "SDSEC": "99999"}
+# The usual area columns, and the level within which each one's codes are unique.
+AREA_LEVELS = {"PLACE": "state", "COUSUB": "county", "AIANHH": None, "SDUNI": "state"}
+AREA_LEVELS |= dict.fromkeys(("SLDU", "SLDL", "SLDU18", "SLDL18"), "state")
 HOUSEHOLDER_AGES = (15, 25, 35, 45, 55, 60, 65, 75, 85)  # where each band begins
 GQ_TYPES = (
     *(101, 102, 103, 104, 105, 106, 201, 202, 203, 301, 401, 402, 403, 404, 405, 501, 601, 602),

@@ -17,7 +17,8 @@ _SCIENTIFIC = r"^\d([.,]\d+)?[eE]\+?\d+$"
 
 def tidy(values: pa.Array) -> pa.Array:
     """Without padding, a spreadsheet's protection of codes, or the `.0` of a code that became a float."""
-    values = pc.utf8_trim(values.fill_null(""), " \t\r\n\u00a0\u200b\ufeff")
+    values = pc.replace_substring(pc.utf8_normalize(values.fill_null(""), "NFC"), "\u00a0", " ")
+    values = pc.utf8_trim(values, " \t\r\n\0\u200b\ufeff")
     return pc.replace_substring_regex(pc.replace_substring_regex(values, _PROTECTED, r"\1\2"), r"^(\d+)[.,]0$", r"\1")
 
 

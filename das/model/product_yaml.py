@@ -90,9 +90,7 @@ def _budget(node: Node, schema: Schema, hierarchy: Hierarchy) -> tuple[tuple[Que
             f"the {mechanism} mechanism takes budget.{unit}, and not budget.{other}. "
             f"Set budget.{unit}, or change budget.mechanism."
         )
-    delta = node.get("delta", "1e-10")
-    if delta.positive() >= 1:
-        delta.fail(f"{delta.value} is not allowed. Give a number between 0 and 1, such as 1e-10.")
+    delta = delta_of(node.get("delta"))
     geolevels = node["geolevels"].only(*hierarchy.levels)
     level_shares = tuple(geolevels[name].positive() for name in hierarchy.levels)
     _check_sum(geolevels, level_shares)
@@ -110,7 +108,13 @@ def _budget(node: Node, schema: Schema, hierarchy: Hierarchy) -> tuple[tuple[Que
             node["queries"].fail(f"no query tells the cells apart at the level {level}. Give `detailed` a share there.")
     total = node[unit].positive()
     with node.blamed():
-        return tuple(queries), Budget(mechanism, total, delta.number(), level_shares, by_level)
+        return tuple(queries), Budget(mechanism, total, delta, level_shares, by_level)
+
+
+def delta_of(node: Node) -> Fraction:
+    if node and node.positive() >= 1:
+        node.fail(f"{node.value} is not allowed. Give a number between 0 and 1, such as 1e-10.")
+    return node.number() if node else Fraction(1, 10**10)
 
 
 def _shares_by_level(node: Node, hierarchy: Hierarchy) -> tuple[Fraction, ...]:

@@ -1,10 +1,11 @@
-"""The one function through which confidential counts become publishable."""
+"""The only functions through which confidential counts become publishable."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
-from das.model.arrays import Histograms, entry_rows
+from das.model.arrays import Histograms, Ints, entry_rows
+from das.model.budget import Noise
 from das.model.product import Product
 from das.model.tree import Geounits
 from das.noise.sampler import draw
@@ -29,3 +30,8 @@ def measure(key: RunKey, product: Product, geounits: Geounits, truth: Histograms
                 values = draw(key, noise, geounits.level, number, geounits.ordinals[rows], query.size)
                 np.add.at(values.reshape(-1), owners * query.size + product.answers(query)[counts.indices], records)
                 yield NoisyAnswers(geounits.geocodes[rows], query.name, noise, values)
+
+
+def measure_table(key: RunKey, noise: Noise, counts: Ints) -> Ints:
+    """A special tabulation, by area and cell. Precondition: no record counts twice, and the key meets only it."""
+    return counts + draw(key, noise, 0, 0, np.arange(len(counts)), counts.shape[1])

@@ -252,13 +252,13 @@ def empty_folder_at(uri: str, private: bool = False) -> Folder:
 
 
 @contextmanager
-def filling(folder: Folder) -> Iterator[Folder]:
+def filling(folder: Folder, keep: str = "") -> Iterator[Folder]:
     """For a folder that was empty: leave nothing half-written in it."""
     try:
         yield folder
     except BaseException:
         with suppress(OSError):
-            for name in {name.split("/")[0] for name in folder.list()}:
+            for name in {name.split("/")[0] for name in folder.list()} - {keep}:
                 folder.delete(name)
         raise
 

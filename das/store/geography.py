@@ -6,6 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from das.errors import BadInput
+from das.model.census import AREA_WIDTHS, is_census
 from das.model.codes import read_geoids, tidy
 from das.model.hierarchy import Hierarchy
 from das.store.dialects import UnreadableRow, column_key
@@ -26,6 +27,7 @@ def area_columns(hierarchy: Hierarchy, geography: Table) -> list[str]:
 def geography_batches(hierarchy: Hierarchy, geography: Table, areas: list[str]) -> Iterator[pa.Table]:
     """GEOID and the area columns. The geography is public, so errors may quote it."""
     places = place_columns(hierarchy, geography)
+    widths = AREA_WIDTHS if is_census(hierarchy) else {}
     try:
         for batch in geography.batches(list(dict.fromkeys(places + areas))):
             geoids, faults = read_geoids(hierarchy, {name: batch[name] for name in places})
@@ -36,12 +38,15 @@ def geography_batches(hierarchy: Hierarchy, geography: Table, areas: list[str]) 
             yield pa.table(
                 {
                     "GEOID": geoids,
-                    **{name: _tidied(batch[name].dictionary_encode()) for name in areas if name != "GEOID"},
+                    **{name: _tidied(batch[name], widths.get(name, 0)) for name in areas if name != "GEOID"},
                 }
             )
     except UnreadableRow as error:
         raise BadInput(f"{error} ({error.detail})") from None
 
 
-def _tidied(coded: pa.DictionaryArray) -> pa.Array:
-    return tidy(coded.dictionary).take(coded.indices)
+def _tidied(values: pa.Array, width: int) -> pa.Array:
+    """Codes of a known width get back the zeros that a spreadsheet dropped."""
+    coded = values.dictionary_encode()
+    names = tidy(coded.dictionary)
+    return pc.if_else(pc.ascii_is_decimal(names), pc.utf8_lpad(names, width, "0"), names).take(coded.indices)

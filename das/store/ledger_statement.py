@@ -6,10 +6,8 @@ from typing import Any
 from das.model.budget import epsilon_of
 from das.store.ledger import Entry, History
 
-_DELTA = Fraction(1, 10**10)
 
-
-def ledger_statement(dataset: str, history: History, delta: Fraction | None) -> dict[str, Any]:
+def ledger_statement(dataset: str, history: History, delta: Fraction) -> dict[str, Any]:
     """Exact figures are text."""
     cap, spent = history.cap or Fraction(0), history.spent
     return {
@@ -17,8 +15,8 @@ def ledger_statement(dataset: str, history: History, delta: Fraction | None) -> 
         "cap_rho": str(cap),
         "spent_rho": str(spent),
         "remaining_rho": str(cap - spent),
-        "epsilon": epsilon_of(spent, delta or _DELTA),
-        "delta": float(delta or _DELTA),
+        "epsilon": epsilon_of(spent, delta),
+        "delta": float(delta),
         "entries": history.entries,
     }
 

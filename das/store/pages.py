@@ -14,4 +14,4 @@ def render(template: str, **values: Any) -> bytes:
 
 
 def _number(value: float | None, decimals: int = 2) -> str:
-    return "" if value is None else f"{value:,.{decimals}f}"
+    return "" if value is None else f"{value:z,.{decimals}f}"

@@ -1,0 +1,1 @@
+"""Comparing releases with the truth: evaluation, baselines, sweeps and audits. Confidential side."""

@@ -1,0 +1,158 @@
+"""A special tabulation: one table with fresh noise. It is counted, bound to a key and paid for as a release is."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from das.analysis.truth import Truth
+from das.errors import BadInput, DasError, LedgerRefusal, suggest
+from das.ingest.source import open_source
+from das.measure.prepare import prepare
+from das.measure.work import Binding, bind, destroy, read_binding, read_key, work_folder
+from das.model.arrays import Ints, as_texts, entry_rows, histograms, positions
+from das.model.budget import Budget, Noise, margin_of_error, variance
+from das.model.plan import Plan
+from das.noise.mechanism import measure_table
+from das.publish.areas import AreaChoice, Assignment, assign
+from das.publish.counts import cell_labels
+from das.publish.questions import parse_cells
+from das.spark import Cluster
+from das.store.files import Folder, digest, file_at, normal_uri, parquet_bytes, parquet_table
+from das.store.ledger import Charge, Ledger
+from das.store.lock import locked
+from das.store.release import Release
+from das.store.report_csv import write_csv
+
+MAX_ROWS = 10_000_000
+_TABLE = "special.parquet"
+
+
+@dataclass(frozen=True)
+class Special:
+    plan: Plan  # says how to read the input; its budget plays no part
+    budget: Budget
+    query: str
+    cells: str | None  # a sum of cells, in place of the query
+    areas: AreaChoice
+    only_area: str | None
+    source: str
+    output: str
+    work: str | None
+    ledger: Ledger
+    revision: str | None
+    test_seed: int | None
+    lock_seconds: int
+
+    @property
+    def noise(self) -> Noise:
+        return Noise.costing(self.budget.mechanism, self.budget.total)
+
+    @property
+    def charge(self) -> Charge:
+        """Named for its question, so that asking again is a revision."""
+        question = [self.plan.product.name, self.query, self.cells, asdict(self.areas), self.only_area]
+        name, whole = (
+            digest(json.dumps(part).encode())["sha256"]
+            for part in (question, [question, self.plan.digest, repr(self.noise)])
+        )
+        return Charge(
+            f"special-tab-{name[:12]}", self.revision, self.budget, whole, self.plan.private, normal_uri(self.output)
+        )
+
+    def answers(self) -> tuple[Ints, dict[str, pa.Array]]:
+        """Each cell's answer, or -1, and the answers' labels."""
+        product = self.plan.product
+        if self.cells:
+            inside = product.schema.cells_in(parse_cells(product.schema, self.cells))
+            return inside.astype(np.int64) - 1, {"cells": pa.array([self.cells])}
+        query = product.schema.query(self.query)
+        return product.answers(query), cell_labels(query)
+
+
+def special_tabulation(cluster: Cluster, job: Special) -> bool:
+    """Write the table, and say whether it was there already."""
+    (folder, name), charge = file_at(job.output), job.charge
+    work = work_folder(job.work, charge.output, job.source, job.ledger.uri)
+    job.answers()
+    with locked(work, work.uri, job.lock_seconds):
+        binding = read_binding(work)
+        account = {"path": job.ledger.uri, "dataset": job.ledger.dataset, "revision": job.revision}
+        account["question"] = charge.plan_sha256
+        if binding and (binding.output, binding.account) != (charge.output, account):
+            raise BadInput(f"{work.uri} holds another unfinished run. Repeat its command, or give a new output.path.")
+        was_done = folder.exists(name)
+        if was_done:
+            paid = (charge.plan_sha256, charge.output, charge.revision)
+            if paid not in [(e["plan_sha256"], e["output"], e["revision"]) for e in job.ledger.history().charges]:
+                raise BadInput(f"{charge.output} exists, and nothing is ever overwritten. Give a new output.path.")
+        else:
+            binding = binding or bind(_count(cluster, job, work), charge.output, "", account, job.test_seed)
+            try:
+                job.ledger.charge(charge, binding.key_id)
+            except LedgerRefusal:
+                if not job.ledger.history().charge_of(binding.key_id):
+                    destroy(work)
+                raise
+            with folder.writing(name) as stream:
+                write_csv(stream, _noisy_rows(job, binding))
+        destroy(work)
+        return was_done
+
+
+def _count(cluster: Cluster, job: Special, work: Folder) -> Release:
+    destroy(work)
+    source = open_source(job.source, job.plan.product)
+    job.ledger.check(job.charge)
+    job.ledger.record_read("special-tab", job.source)
+    try:
+        truth = Truth(prepare(cluster, job.plan, source, None, work, None))
+        assignment = assign(truth.counted, job.areas)  # from the public geography, so empty areas have rows too
+        areas = (
+            np.arange(len(assignment.names)) if job.only_area is None else positions([job.only_area], assignment.names)
+        )
+        width = max(map(len, job.answers()[1].values()), default=1)
+        if areas[0] < 0:
+            raise BadInput(
+                f"areas.name: there is no such area. {suggest(job.only_area or '', as_texts(assignment.names))}"
+            )
+        if len(areas) * width > MAX_ROWS:
+            raise BadInput(
+                f"The table would have {len(areas) * width:,} rows, and the limit is {MAX_ROWS:,}. Ask for less."
+            )
+        packs = truth.packs()
+        entries = cluster.map("Tabulating", partial(_tabulate, job, truth, assignment), packs, len(packs) <= 4)
+        area, answer, count = (np.concatenate(part) for part in zip(*entries))
+        counts = histograms(area, answer, count, (len(assignment.names), width))[areas].toarray()
+        rows = pa.table({"area": assignment.names.take(np.repeat(areas, width)), "count": counts.ravel()})
+        data = parquet_bytes(rows)
+        work.write(truth.counted.prefix + _TABLE, data)
+    except (DasError, OSError):
+        destroy(work, keep_diagnostics=True)
+        raise
+    return truth.counted.with_files({_TABLE: digest(data)})
+
+
+def _tabulate(job: Special, truth: Truth, assignment: Assignment, number: int) -> tuple[Ints, Ints, Ints]:
+    with truth.diagnostics.withholding():
+        pack, answers = truth.pack(number), job.answers()[0]
+        area, answer = assignment.areas_of(pack.geoids)[entry_rows(pack.counts)], answers[pack.counts.indices]
+        kept = (area >= 0) & (answer >= 0)
+        summed = histograms(
+            area[kept], answer[kept], pack.counts.data[kept], (len(assignment.names), max(answers.max(), 0) + 1)
+        )
+        return entry_rows(summed), summed.indices, summed.data
+
+
+def _noisy_rows(job: Special, binding: Binding) -> Iterator[pa.Table]:
+    labels, rows = job.answers()[1], parquet_table(binding.counts.read(_TABLE))
+    width, margin = max(map(len, labels.values()), default=1), margin_of_error(job.noise)
+    noisy = measure_table(read_key(binding), job.noise, rows["count"].to_numpy().reshape(-1, width)).ravel()
+    figures = {"estimate": noisy, "std_error": np.full(len(rows), round(variance(job.noise) ** 0.5, 6))}
+    figures |= {"lower": noisy - margin, "upper": noisy + margin}
+    warning = {} if job.plan.private else {"use": pa.repeat("NOT PRIVATE", len(rows))}
+    levels = {name: texts.dictionary_encode().take(np.arange(len(rows)) % width) for name, texts in labels.items()}
+    yield pa.table({"area": rows["area"], **levels, **figures, **warning})

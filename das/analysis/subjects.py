@@ -1,0 +1,98 @@
+"""What can be compared with the truth: a release, or the output of a baseline."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from das.analysis.truth import Truth
+from das.errors import BadInput
+from das.model.accounting import headline
+from das.model.arrays import Histograms, Ints, Texts
+from das.model.plan import FORMAT_VERSION, Plan, plan_from
+from das.model.product import Product
+from das.store.files import Digests, Folder, folder_at, json_bytes, parquet_bytes, part
+from das.store.mdf import mdf_bytes, read_mdf
+from das.store.microdata import microdata_table
+from das.store.release import MANIFEST, Release, level_file, microdata_file, open_release, read_document
+
+BASELINE = "baseline.json"
+Span = tuple[str, str, str]  # a file of block counts, and its first and last GEOID
+Written = tuple[Digests, Span, int]  # a baseline's files for some blocks, and how many those are
+
+
+@dataclass(frozen=True)
+class Subject:
+    name: str
+    method: str  # an estimator, or a baseline's method
+    description: str
+    files: Release
+    spans: list[Span]
+    blocks: int
+    is_release: bool
+
+    @property
+    def plan(self) -> Plan:
+        return self.files.plan
+
+    def histograms(self, geoids: Texts) -> Histograms:
+        """Of blocks in GEOID order."""
+        names = (name for name, first, last in self.spans if first <= geoids[-1] and geoids[0] <= last)
+        return read_mdf(self.plan.product.schema, map(self.files.read, names), geoids)
+
+
+def open_subject(uri: str) -> Subject:
+    folder = folder_at(uri)
+    name = folder.uri.rpartition("/")[2]
+    if folder.exists(BASELINE):
+        found = read_document(folder, BASELINE)
+        files = Release(folder, plan_from(found["plan"], folder.uri), found["files"])
+        return Subject(name, found["method"], found["description"], files, found["spans"], found["blocks"], False)
+    release = open_release(uri)
+    product, layout, estimator = release.product, release.layout(), read_document(folder, MANIFEST)["estimator"]
+    spans = [
+        (level_file("mdf", product, product.hierarchy.lowest, p["number"]), p["first"], p["last"])
+        for p in layout["packs"]
+    ]
+    description = f"{estimator} on the {release.plan.spine.name} spine, at {headline(product.budget)}"
+    return Subject(name, estimator, description, release, spans, layout["blocks"], True)
+
+
+def open_subjects(uris: tuple[str, ...]) -> list[Subject]:
+    """Named by their folders, and numbered where those repeat."""
+    found = list(map(open_subject, uris))
+    names = [subject.name for subject in found]
+    return [replace(s, name=f"{s.name} ({n})") if names.count(s.name) > 1 else s for n, s in enumerate(found, 1)]
+
+
+def check_same_input(truth: Truth, subject: Subject) -> None:
+    layout = truth.counted.layout()
+    ours = layout["blocks"], layout["packs"][0]["first"], layout["packs"][-1]["last"]
+    theirs = subject.blocks, min(span[1] for span in subject.spans), max(span[2] for span in subject.spans)
+    if ours != theirs:
+        raise BadInput(
+            f"{subject.files.folder.uri} has other areas than input.path. Give the input that it was made from."
+        )
+
+
+def write_part(
+    output: Folder, product: Product, number: int, geoids: Texts, counts: Histograms, units: Ints
+) -> Written:
+    name = f"counts_by_block/{part(number)}"
+    files = output.put(name, mdf_bytes(product.schema, geoids, counts))
+    files |= output.put(microdata_file(number), parquet_bytes(microdata_table(product, geoids, counts, units)))
+    return files, (name, geoids[0], geoids[-1]), len(geoids)
+
+
+def finish_baseline(output: Folder, plan: Plan, method: str, description: str, parts: list[Written]) -> dict[str, Any]:
+    document = {
+        "format_version": FORMAT_VERSION,
+        "warning": "For comparison only. This is not a release, and is as confidential as its input.",
+        "private": False,
+        "method": method,
+        "description": description,
+        "plan": plan.document(),
+        "blocks": sum(blocks for _, _, blocks in parts),
+        "spans": [span for _, span, _ in parts],
+        "files": {name: digest for files, _, _ in parts for name, digest in files.items()},
+    }
+    output.write(BASELINE, json_bytes(document))
+    return document

@@ -1,0 +1,149 @@
+"""The commands that test a release's protection, and that check a figure against the confidential data."""
+
+import csv
+import io
+from contextlib import ExitStack
+from typing import Any
+
+from das.analysis.reconstruction import Attack, reconstruct
+from das.analysis.special import Special, special_tabulation
+from das.analysis.subjects import open_subject, open_subjects
+from das.analysis.swap import can_swap, swap
+from das.analysis.truth import counted_truth
+from das.analysis.views import origin_axes
+from das.api import settings as keys
+from das.config import ledger_of, optional, plan_of, required, setting
+from das.errors import BadInput, DasError
+from das.model.accounting import headline
+from das.model.budget import margin_of_error
+from das.model.document import Node
+from das.model.plan import FORMAT_VERSION
+from das.model.product import Product
+from das.model.schema import Query
+from das.store.files import Folder, folder_at, json_bytes, read_file
+from das.store.pages import render
+
+_TESTS = ("reconstruction", "example", "privacy_loss")
+_SWAPPED = "swapped"
+
+
+def audit(*overrides: str) -> dict[str, Any]:
+    """Returns each test's figures. Raises if the real noise is found to leak more than it claims."""
+    from das.analysis.example import worked_example  # both are slow to import
+    from das.analysis.privacy_loss import audit_noise
+
+    settings = keys.settings_of("audit", overrides)
+    has_data = bool(optional(settings, "input.path") or settings.get("release"))
+    tests = [test.choice(*_TESTS) for test in keys.listed(settings, "audit.tests")] or _TESTS[not has_data :]
+    budget, scale = keys.budget_of(settings, "1"), setting(settings, "audit.noise_scale").positive()
+    runs = setting(settings, "audit.runs").whole(100, 10**8)
+    found: dict[str, Any] = {"format_version": FORMAT_VERSION, "confidential": "reconstruction" in tests}
+    with ExitStack() as stack:
+        has_output = found["confidential"] or optional(settings, "output.path")
+        output = stack.enter_context(keys.private_output(settings)) if has_output else None
+        if output and found["confidential"]:
+            found["reconstruction"] = _reconstruction(settings, output)
+        if "example" in tests:
+            found["example"] = example = worked_example()
+            print(f"The counts, medians and means of seven made-up persons fit {example['solutions']} block:")
+            for person in example["rebuilt"]:
+                print(
+                    "  "
+                    + ", ".join(
+                        [f"age {person['age']}", *(("" if person[k] else "not ") + k for k in list(person)[1:])]
+                    )
+                )
+        sentence = ""
+        if "privacy_loss" in tests:
+            found["privacy_loss"] = audit_noise(budget, scale, runs, keys.seed_of(settings))
+            print(sentence := _loss_sentence(found["privacy_loss"]))
+        if output:
+            output.write("audit.json", json_bytes(found))
+            output.write("report.html", render("audit.html", audit=found, loss_sentence=sentence))
+            print(f"The {'CONFIDENTIAL ' * found['confidential']}report is {output.uri}/report.html")
+    if scale >= 1 and found.get("privacy_loss", {}).get("exceeds_claim"):
+        raise DasError("The noise failed its audit. Repeat it; if it fails again, publish nothing and report a bug.")
+    return found
+
+
+def _loss_sentence(loss: dict[str, Any]) -> str:
+    scaled = "" if loss["noise_scale"] == "1" else f", with its scale multiplied by {loss['noise_scale']},"
+    return (
+        f"Over {loss['runs']:,} runs on each of two neighbouring inputs, the {loss['mechanism']} noise{scaled} showed "
+        f"an epsilon of at least {loss['lower_bound']:.3f}, with {loss['confidence']:.1%} confidence. "
+        f"That is {'ABOVE' if loss['exceeds_claim'] else 'within'} the claim of {loss['claimed_epsilon']:.4g}."
+    )
+
+
+def _reconstruction(settings: Node, output: Folder) -> dict[str, Any]:
+    source, subjects = required(settings, "input.path"), open_subjects(keys.releases_of(settings))
+    plan, cluster, seed = subjects[0].plan, keys.cluster_of(settings), settings["seed"].whole()
+    if any(subject.plan.product.schema != plan.product.schema for subject in subjects):
+        raise BadInput("release lists different products. Audit each by itself.")
+    known, secret = _attributes(settings, plan.product)
+    rate, coverage = keys.share_of(settings, "swap.rate"), keys.share_of(settings, "audit.coverage")
+    keys.record_read(settings, "audit", source)
+    with counted_truth(cluster, plan, source, output) as truth:
+        if can_swap(plan.product) and not any(subject.method == "swap" for subject in subjects):
+            scratch = f"{output.uri}/{truth.counted.prefix}{_SWAPPED}"
+            swap(cluster, truth, plan, source, folder_at(scratch, private=True), rate, seed)
+            subjects.insert(0, open_subject(scratch))
+        found = reconstruct(cluster, Attack(truth, subjects, known, secret, coverage, seed))
+    print(f"Attacked {', '.join(found['sources'])}. The figures are confidential, so they are only in the report.")
+    return found
+
+
+def _attributes(settings: Node, product: Product) -> tuple[Query, Query]:
+    """What the outside file knows, and what the attacker wants."""
+    schema, names = product.schema, [axis.name for axis in product.schema.axes]
+    known, secret = (
+        [name.choice(*names) for name in keys.listed(settings, f"audit.{key}")] for key in ("known", "secret")
+    )
+    secret = secret or [axis.name for axis in origin_axes(product)]
+    usual = ("sex", "age") if "age" in names else ("sex", "votingage")
+    known = known or [name for name in usual if name in names and name not in secret]
+    schema.query("*".join(known + secret))
+    return schema.query("*".join(known) or "total"), schema.query("*".join(secret))
+
+
+def special_tab(*overrides: str) -> dict[str, Any]:
+    """Write one table with fresh noise. Returns its margin of error and, with `check.count`, the verdict."""
+    settings = keys.settings_of("special-tab", overrides)
+    ledger, claimed, areas = ledger_of(settings), setting(settings, "check.count"), keys.areas_of(settings)
+    if ledger is None:
+        raise BadInput("A special tabulation is charged to the ledger. Add ledger.path=... and dataset.id=...")
+    query, cells, only_area = (optional(settings, key) for key in ("query", "cells.sum", "areas.name"))
+    if query and cells:
+        raise BadInput("Give either query or cells.sum.")
+    plan = plan_of(Node(settings.value | {"budget": {"delta": None}}))
+    is_one_area = only_area or areas.geolevel == plan.product.hierarchy.levels[0]
+    if claimed and not (is_one_area and query in (None, "total")):
+        raise BadInput("check.count is about one count. Give areas.name, and cells.sum in place of a query.")
+    count = claimed.whole() if claimed else None
+    job = Special(
+        plan=plan,
+        budget=keys.budget_of(settings),
+        query=query or "total",
+        cells=cells,
+        areas=areas,
+        only_area=only_area,
+        source=required(settings, "input.path"),
+        output=required(settings, "output.path"),
+        work=optional(settings, "work.path"),
+        ledger=ledger,
+        revision=optional(settings, "ledger.revision"),
+        test_seed=keys.seed_of(settings),
+        lock_seconds=keys.lock_seconds_of(settings),
+    )
+    if special_tabulation(keys.cluster_of(settings), job):
+        print("This table is already here. No record was read, no noise was drawn and nothing was changed.")
+    found: dict[str, Any] = {"margin_of_error": margin_of_error(job.noise)}
+    print(f"{job.charge.output}: each count is within {found['margin_of_error']:,} of the truth 90% of the time.")
+    print(f"Charged to {ledger.dataset}: {headline(job.budget)}." + ("" if plan.private else " NOT PRIVATE."))
+    if count is not None:
+        noisy = int(next(csv.DictReader(io.StringIO(read_file(job.output, "output.path").decode())))["estimate"])
+        found |= {"estimate": noisy, "agrees": abs(noisy - count) <= found["margin_of_error"]}
+        print(
+            f"The count {count:,} {'agrees' if found['agrees'] else 'does not agree'} with the noisy answer, {noisy:,}."
+        )
+    return found

@@ -1,0 +1,182 @@
+"""Choosing a plan's queries and shares for a workload, and its expected errors. No confidential data is needed."""
+
+import itertools
+import math
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from das.errors import BadInput
+from das.estimate.basis import MAX_ENTRIES, Basis, basis_for
+from das.estimate.measurements import Measurements
+from das.estimate.strategy import RegularTree, best_shares
+from das.model.arrays import Bools, Floats, Ints
+from das.model.bounds import block_bounds
+from das.model.budget import GAUSSIAN, Noise, variance
+from das.model.product import Product
+from das.model.product_yaml import MAX_QUERIES, parse_product
+from das.model.schema import Query
+from das.model.tree import Geounits
+from das.release.unbiased import PACKS_WITHOUT_SPARK, Linear, Top, solve_pack, solve_upper
+from das.spark import Cluster
+from das.store.release import Release
+
+US_AREAS = {"us": 1, "state": 51, "county": 3143, "tract": 84_414, "block_group": 239_780, "block": 5_892_698}
+MARGINALS = {"P1": "cenrace", "P2": "hispanic*cenrace", "P3": "votingage*cenrace", "P4": "votingage*hispanic*cenrace"}
+MARGINALS |= {"P5": "hhgq", "H1": "h1"}
+_PARTS = 1000  # shares are written in thousandths
+_NEGLIGIBLE = 0.004  # of a level
+
+
+@dataclass(frozen=True)
+class Workload:
+    tables: dict[Query, float]
+    levels: Floats  # a weight for each
+
+
+@dataclass(frozen=True)
+class Shape:
+    areas: Floats  # at each level
+    usual_types: Bools  # those that most blocks can hold
+    unusual: float  # the share of blocks that can hold others
+
+
+def shape_of(release: Release) -> Shape:
+    product = release.product
+    areas, types = np.zeros(len(product.hierarchy.levels)), []
+    for shard in (shard for shards in release.shards() for shard in shards):
+        pack = release.pack(shard) if shard.is_pack else None
+        types += [block_bounds(product, pack.units).upper > 0] if pack else []
+        for geounits in pack.tree if pack else [shard.geounits]:
+            areas[geounits.level] += len(geounits)
+    is_open = np.concatenate(types)
+    usual = is_open.mean(0) >= min(0.5, is_open.mean(0).max())
+    return Shape(areas, usual, float(is_open[:, ~usual].any(1).mean()))
+
+
+def choose_budget(product: Product, workload: Workload, shape: Shape) -> dict[str, Any]:
+    """The `geolevels` and `queries` of a budget section."""
+    candidates = _candidates(product, workload)
+    basis = _basis(replace(product, queries=candidates), workload)
+    open_cells = basis.open_cells(np.array([shape.usual_types, np.ones_like(shape.usual_types)]))
+    mix = zip((1 - shape.unusual, shape.unusual), (RegularTree(basis, shape.areas, cells) for cells in open_cells))
+    weighing = np.multiply.outer(
+        workload.levels, sum(w * basis.variance_weights(t) for t, w in workload.tables.items())
+    )
+    even = np.full((len(shape.areas), len(candidates)), 1 / len(shape.areas) / len(candidates))
+    current = 0.01 * even
+    for level, number in np.ndindex(len(shape.areas), len(product.queries)):
+        share = product.budget.level_shares[level] * product.budget.query_shares[level][number]
+        current[level, [query.axes for query in candidates].index(product.queries[number].axes)] += 0.99 * float(share)
+    is_gaussian = product.budget.mechanism == GAUSSIAN
+    shares = best_shares(
+        [each for each in mix if each[0]], weighing, 2 - is_gaussian, [even, current][: 2 - is_gaussian]
+    )
+    by_query = zip(*(_in_parts(row * (row >= _NEGLIGIBLE * row.sum())) for row in shares))
+    return {
+        "geolevels": dict(zip(product.hierarchy.levels, _in_parts(shares.sum(1)))),
+        "queries": {query.name: list(row) for query, row in zip(candidates, by_query) if set(row) != {"0"}},
+    }
+
+
+def with_budget(document: dict[str, Any], changes: dict[str, Any]) -> tuple[dict[str, Any], Product]:
+    changed = document | {"budget": document["budget"] | changes}
+    return changed, parse_product(changed, "the chosen plan")
+
+
+def _candidates(product: Product, workload: Workload) -> tuple[Query, ...]:
+    """Every marginal, unless there are too many, with `detailed` last."""
+    schema = product.schema
+    choices = [[None, *(axis for axis in schema.axes if axis.attribute == a)] for a in range(len(schema.shape))]
+    found = [query.axes for query in (*product.queries, *workload.tables)]
+    if math.prod(map(len, choices)) <= MAX_QUERIES:
+        found = [tuple(filter(None, axes)) for axes in itertools.product(*choices)]
+    detailed = schema.query("detailed")
+    others = sorted(dict.fromkeys(axes for axes in found if axes != detailed.axes), key=len)
+    return (*(Query("*".join(axis.name for axis in axes) or "total", axes) for axes in others), detailed)
+
+
+def _basis(product: Product, workload: Workload) -> Basis:
+    basis = basis_for(product, [*product.schema.query("detailed").axes, *(a for t in workload.tables for a in t.axes)])
+    if basis.entries > MAX_ENTRIES:
+        raise BadInput(
+            f"`das strategy` cannot serve {product.name}: a covariance would hold {basis.entries:,} numbers, and the "
+            f"limit is {MAX_ENTRIES:,}. Compare plans with `das sweep` instead."
+        )
+    return basis
+
+
+def _in_parts(shares: Floats) -> list[str]:
+    """Fractions that sum to exactly 1."""
+    wanted = shares / shares.sum() * _PARTS
+    parts = np.floor(wanted).astype(int)
+    parts[np.argsort(parts - wanted)[: _PARTS - parts.sum()]] += 1
+    return [f"{part / _PARTS:g}" for part in parts]
+
+
+def _weight(noise: Noise | None) -> float:
+    return 1 / max(variance(noise), 1e-7) if noise else 0.0
+
+
+def regular_variances(product: Product, workload: Workload, areas: Floats) -> Floats:
+    """The mean variance of a cell of each table, by level, where every area can hold every type."""
+    basis = _basis(product, workload)
+    weights = [
+        [_weight(product.budget.noise(level, 1, q)) for q in range(len(product.queries))] for level in range(len(areas))
+    ]
+    tree = RegularTree(basis, areas, basis.open_cells(np.ones((1, product.types.size), bool))[0])
+    return _by_table(basis, workload, tree.by_level(np.array(weights)))
+
+
+def spine_variances(cluster: Cluster, release: Release, product: Product, workload: Workload) -> Floats:
+    """The same, exactly, over a release's own geounits. Variances do not depend on the answers, so none is read."""
+    linear = Linear(release, _basis(product, workload), partial(_unanswered, product))
+    upper, tops = solve_upper(cluster, linear)
+    lower = cluster.map("Passing variances down", partial(_pack_sums, linear), tops, len(tops) <= PACKS_WITHOUT_SPARK)
+    summed, counts = (np.sum(part, axis=0) for part in zip(*lower))
+    means = [*(covariance.mean(0) for _, covariance in upper[:-1]), *(summed / counts[:, None, None, None])]
+    return _by_table(linear.basis, workload, np.array(means))
+
+
+def _unanswered(product: Product, geounits: Geounits, shards: Ints) -> Measurements:
+    queries = range(len(product.queries))
+    reaches = range(geounits.reach.max() + 1)
+    weights = np.array([[_weight(product.budget.noise(geounits.level, r, q)) for q in queries] for r in reaches])
+    zeros = np.zeros(product.schema.size, np.int32)
+    zeros.flags.writeable = False
+    return Measurements(zeros, np.zeros((len(geounits), len(queries)), np.int64), weights[geounits.reach])
+
+
+def _pack_sums(linear: Linear, top: Top) -> tuple[Floats, Ints]:
+    levels = solve_pack(linear, top)[1]
+    return np.array([covariance.sum(0) for _, covariance in levels]), np.array([len(mean) for mean, _ in levels])
+
+
+def _by_table(basis: Basis, workload: Workload, covariances: Floats) -> Floats:
+    weights = np.array([basis.variance_weights(table) for table in workload.tables])
+    return np.maximum(np.einsum("lpij,tpij->lt", covariances, weights), 0)
+
+
+def overall_error(workload: Workload, variances: Floats) -> float:
+    """The root of the weighted mean variance."""
+    return math.sqrt(np.average(variances, weights=np.outer(workload.levels, list(workload.tables.values()))))
+
+
+def comparison(found: dict[str, Any], shape: Shape, is_exact: bool) -> str:
+    where = "on the release's own spine" if is_exact else "if all areas of a level are alike and can hold every type"
+    rows = [(f"{level} {table}", row) for level, tables in found["errors"].items() for table, row in tables.items()]
+    rows.append(("whole workload", found["overall"]))
+    width, budget = max(len(name) for name, _ in rows) + 2, found["product"]["budget"]
+    lines = [f"Expected root mean squared error of an unbiased count, {where}."]
+    lines += [f"Areas at each level: {'; '.join(f'{count:,.0f}' for count in shape.areas)}.", ""]
+    lines += [" " * width + "".join(f"{name:>15}" for name in found["overall"])]
+    lines += [f"{name:<{width}}" + "".join(f"{error:>15,.2f}" for error in row.values()) for name, row in rows]
+    shares = {"": budget["geolevels"], "the level's share": budget["geolevels"].values(), **budget["queries"]}
+    lines += [
+        "",
+        "The chosen shares:",
+        *(f"{name:<{width}}" + "".join(f"{s:>12}" for s in row) for name, row in shares.items()),
+    ]
+    return "\n".join(lines)
