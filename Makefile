@@ -39,6 +39,7 @@ pins:
 accuracy: setup
 	$(BIN)/python -m benchmarks.accuracy
 	$(BIN)/python -m benchmarks.coverage
+	$(BIN)/python -m benchmarks.findings
 
 bench: setup
 	$(BIN)/python -m benchmarks.sampler

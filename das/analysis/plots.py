@@ -71,7 +71,9 @@ def box_plot(boxes: dict[str, dict[str, Any]], across: str, up: str) -> str:
 
 @rc_context(_STYLE)
 def bias_plot(boxes: dict[str, dict[str, Any]], across: str, up: str) -> str:
+    """A class of a few areas would show only chance, so it is left out if there are others."""
     figure, (axes,) = _panels()
+    boxes = {name: {k: b for k, b in found.items() if b["areas"] >= 30} or found for name, found in boxes.items()}
     lines, names, drawn = [], list(boxes), list[Any]()
     for number, classes in enumerate(boxes.values()):
         lines += axes.plot([box["bias"] for box in classes.values()], "o-", color=_colour(number))

@@ -84,7 +84,10 @@ def views_of(product: Product) -> Views:
             names = [*(f"{race} alone" for race in RACES), "Two or more races"]
             found += [group(name, np.minimum(levels(axis), 6) == level) for level, name in enumerate(names)]
         elif axis.size <= _MOST_GROUPS:
-            found += [group(f"{axis.name}: {label}", levels(axis) == level) for level, label in enumerate(axis.labels)]
+            found += [
+                group(label if "Hispanic" in label else f"{axis.name}: {label}", levels(axis) == level)
+                for level, label in enumerate(axis.labels)
+            ]
     found.append(view("aid", "groups", Query("groups", origin_axes(product))))
     if [(axis.name, axis.size) for axis in origin_axes(product)] == [("hispanic", 2), ("cenrace", 63)]:
         answers = levels(axes["hispanic"]) * 7 + _REDISTRICTING_RACES[levels(axes["cenrace"])]
