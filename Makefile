@@ -49,6 +49,7 @@ bench: setup
 bench-large: setup
 	$(BIN)/python -m benchmarks.job 0.1
 	$(BIN)/python -m benchmarks.county
+	$(BIN)/python -m benchmarks.dhc
 
 bench-nation: setup
 	$(BIN)/python -m benchmarks.job 1 gls

@@ -15,14 +15,18 @@ from typing import Any
 
 import pyarrow.parquet as pq
 
-from benchmarks.common import report
+from benchmarks.common import PLACE, report
 from benchmarks.watch import Watched, watch
 from das.store.nmf import WRITE_OPTIONS
+
+_USED = (*PLACE, "RTYPE", "GQTYPE_PL", "VOTING_AGE", "CENHISP", "CENRACE", "HH_STATUS")  # of the input's columns
 
 
 def floor(source: Path, release: Path, scratch: Path) -> float:
     def coded(path: Path) -> Any:
-        return pq.ParquetFile(path, read_dictionary=pq.read_schema(path).names).read(use_threads=False)
+        names = pq.read_schema(path).names
+        used = [name for name in names if name in _USED or "GEOID" in names or path.parent.name == "microdata"]
+        return pq.ParquetFile(path, read_dictionary=used).read(used, use_threads=False)
 
     def seconds_for(path: Path) -> float:
         """Only the reading of microdata, which the job does not have to do, is off the clock."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from das.errors import BadInput, DasError, LedgerRefusal
+from das.estimate.basis import basis_for
 from das.ingest.source import Source, open_source
 from das.measure.prepare import prepare
 from das.measure.stages import measure_and_seal
@@ -79,6 +80,11 @@ def check(request: Request) -> None:
 
 @contextmanager
 def _holding(request: Request, output: Folder) -> Iterator[Folder]:
+    product = request.plan.product
+    if product.partition and not request.given:
+        raise BadInput(
+            f"{product.name} must agree with a release of {product.partition.product}. Add given.release=..."
+        )
     work = work_folder(request.work, output.uri, request.input, request.ledger.uri if request.ledger else None)
     with locked(staging_of(output.uri), output.uri, request.lock_seconds), locked(work, work.uri, request.lock_seconds):
         yield work
@@ -182,6 +188,8 @@ def _measure(request: Request, output: Folder, work: Folder) -> None:
         listing = source.listing()
         counts = _count(request, "run" if request.method else "measure", source, work)
         binding = bind(counts, output.uri, listing, request.account, request.test_seed)
+    if basis_for(request.plan.product, []).obstacle:
+        say(f"Only estimator=topdown can serve {request.plan.product.name}, and `das query` cannot.")
     if request.ledger is None:
         say("No ledger.path was given, so this run is unaccounted: nothing stops a second draw on the same data.")
     else:

@@ -32,6 +32,8 @@ _NONE = np.zeros(0, np.int64)
 
 
 def check_size(product: Product) -> None:
+    if product.partition:
+        raise BadInput(f"block_by_block cannot keep {product.name}'s agreement with an earlier release. Use swap.")
     if product.schema.size > MAX_CELLS:
         raise BadInput(
             f"block_by_block would solve all {product.schema.size:,} cells of every block, and the limit is "
@@ -85,7 +87,9 @@ def _solved(product: Product, measured: Measurements, units: Ints, totals: Ints)
             constraints = Constraints(_NONE, cells.types[present], lower, upper, groups, exact, no_areas(len(lower)))
             own = Measurements(measured.values, measured.offsets[rows], measured.weights[rows])
             objective = own_objective(own, cells.answers, cells.sizes, present)
-            whole = solve_family(NATIVE, objective, constraints, cells.nesting.take(present, 1), None)[0]
+            whole = solve_family(NATIVE, objective, constraints, cells.nesting.take(present, 1).astype(np.int64), None)[
+                0
+            ]
             cell, block = np.nonzero(whole)
             entries.append((rows[block], present[cell], whole[cell, block]))
     block, cell, count = (np.concatenate(part) for part in zip(*entries))

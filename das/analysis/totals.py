@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from das.analysis.subjects import Span, Subject
 from das.analysis.truth import Truth
-from das.estimate.basis import MAX_ENTRIES, basis_for
+from das.estimate.basis import basis_for
 from das.model.arrays import Floats, Texts, as_arrow, positions
 from das.release.reading import read_measurements
 from das.release.unbiased import PACKS_WITHOUT_SPARK, Linear, Top, solve_pack, solve_upper
@@ -22,7 +22,7 @@ def unbiased_totals(cluster: Cluster, truth: Truth, subjects: list[Subject]) -> 
     found = []
     for subject in subjects:
         release, basis = subject.files, basis_for(subject.plan.product, [])
-        seal = release.files[SEAL]["sha256"] if subject.is_release and basis.entries <= MAX_ENTRIES else ""
+        seal = release.files[SEAL]["sha256"] if subject.is_release and not basis.obstacle else ""
         if seal not in done:
             linear = Linear(release, basis, partial(read_measurements, release, least_variance=1e-7))
             tops = solve_upper(cluster, linear)[1]

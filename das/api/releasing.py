@@ -5,6 +5,7 @@ from typing import Any
 from das import run as stages
 from das.api.settings import cluster_of, lock_seconds_of, seed_of, settings_of
 from das.config import check_approved, ledger_of, optional, plan_of, required, setting
+from das.estimate.basis import basis_for
 from das.model.accounting import headline
 from das.model.document import Node
 from das.model.product import Product
@@ -31,6 +32,8 @@ def check(*overrides: str) -> None:
     print(
         f"Nothing would be refused, and no noise was drawn. A run of {product.name} spends {headline(product.budget)}."
     )
+    if obstacle := basis_for(product, []).obstacle:
+        print(f"Only estimator=topdown can serve it, and `das query` cannot: {obstacle}.")
     print(f"It publishes exactly: {'; '.join(product.invariants())}.")
 
 
@@ -53,8 +56,9 @@ def verify(*overrides: str) -> dict[str, Any]:
     """Raise unless the release is whole and keeps its invariants and budget. Returns the manifest."""
     settings = settings_of("verify", overrides)
     release = open_release(required(settings, "release"))
-    records = verify_release(cluster_of(settings), release)
-    manifest = check_claims(release)
+    tally = verify_release(cluster_of(settings), release)
+    manifest = check_claims(release, tally)
+    records = tally["records"]
     if ledger := ledger_of(settings):
         check_charged(release, ledger)
     print(f"Verified: every file is whole, all {records:,} records keep the invariants, and the NMF spends the plan.")

@@ -46,6 +46,15 @@ class Basis:
     def entries(self) -> int:
         return max(2 ** len(self.free) * self.shape[0] ** 2, 4 ** len(self.free), math.prod(self.shape))
 
+    @property
+    def obstacle(self) -> str | None:
+        """Why GLS cannot work in this basis, if it cannot."""
+        if self.product.partition:
+            return "each of its geounits measures only the answers that an earlier release leaves possible"
+        if self.entries > MAX_ENTRIES:
+            return f"it would hold {self.entries:,} numbers for each geounit, and the limit is {MAX_ENTRIES:,}"
+        return None
+
     @cached_property
     def subsets(self) -> list[tuple[bool, ...]]:
         return list(itertools.product((False, True), repeat=len(self.free)))

@@ -7,16 +7,18 @@ from functools import lru_cache
 
 import numpy as np
 
+from das.errors import DasError
 from das.estimate.family import Solver, Totals, solve_family
 from das.estimate.measurements import Measurements, own_objective
 from das.estimate.problem import Constraints, Objective
 from das.model.arrays import Histograms, Ints, histograms
-from das.model.bounds import Bounds
+from das.model.bounds import Bounds, no_areas
 from das.model.product import Product
 from das.model.tree import Geounits
 
 # What an estimator knows of one family: given its children's rows, the parent's cells and the constraints.
 Evidence = Callable[[slice, Ints, Constraints], tuple[Objective, Totals | None]]
+MAX_ENTRIES = 1_000_000_000  # cells times children, at about 60 bytes each
 _NONE = np.zeros(0, np.int64)
 
 
@@ -38,8 +40,8 @@ def cells_of(product: Product) -> Cells:
     return Cells(
         np.stack([product.answers(query) for query in product.queries]),
         np.array(sizes),
-        product.answers(product.types).astype(np.int64),
-        np.array(nesting, np.int64).reshape(len(nesting), product.schema.size),
+        product.answers(product.held).astype(np.int64),
+        np.array(nesting, np.int32).reshape(len(nesting), product.schema.size),
         sizes.index(1) if 1 in sizes else -1,
     )
 
@@ -49,7 +51,7 @@ def own_evidence(product: Product, level: int, measured: Measurements, one_pass:
     cells = cells_of(product)
     total = cells.total_query
     has_total = total >= 0 and product.budget.query_shares[level][total] > 0
-    totals_first = level in product.totals_first and has_total and not one_pass
+    totals_first = level in product.totals_first and has_total and not one_pass and not product.partition
     skip = total if totals_first and product.schema.size > 1 else -1
 
     def evidence(rows: slice, present: Ints, constraints: Constraints) -> tuple[Objective, Totals | None]:
@@ -82,9 +84,18 @@ def solve_level(
             entries.append((np.full(len(present), start), present, counts))
             continue
         rows = slice(start, stop)
-        constraints = _constraints(counts, cells.types[present], children, bounds, rows)
+        if len(present) * (stop - start) > MAX_ENTRIES:
+            raise DasError(
+                f"A family has {stop - start:,} children and {len(present):,} cells, and the limit is {MAX_ENTRIES:,} "
+                "in all. The measurements are kept, but this version cannot solve them."
+            )
+        nesting = cells.nesting.take(present, 1).astype(np.int64)
+        if product.partition:
+            constraints, nesting = _within_parts(counts, cells.types[present], bounds, rows), _renumbered(nesting)
+        else:
+            constraints = _constraints(counts, cells.types[present], children, bounds, rows)
         objective, totals = evidence(rows, present, constraints)
-        whole, fell_back = solve_family(solver, objective, constraints, cells.nesting.take(present, 1), totals)
+        whole, fell_back = solve_family(solver, objective, constraints, nesting, totals)
         cell, child = np.nonzero(whole)
         entries.append((start + child, present[cell], whole[cell, child]))
         tally.update(families=1, fallbacks=int(fell_back))
@@ -99,3 +110,14 @@ def _constraints(parent: Ints, types: Ints, children: Geounits, bounds: Bounds, 
         totals = children.totals[rows][first]
     lower, upper = (np.array(side[rows].T, order="C") for side in (bounds.lower, bounds.upper))
     return Constraints(parent, types, lower, upper, groups, totals, bounds.areas.binding(rows.start, rows.stop))
+
+
+def _within_parts(parent: Ints, parts: Ints, bounds: Bounds, rows: slice) -> Constraints:
+    """Each child's count in each part is given. Only the parent's own parts are kept."""
+    used, types = np.unique(parts, return_inverse=True)
+    given = np.array(bounds.lower[rows][:, used].T, order="C")
+    return Constraints(parent, types, given, given, _NONE, _NONE, no_areas(len(used)))
+
+
+def _renumbered(nesting: Ints) -> Ints:
+    return np.array([np.unique(groups, return_inverse=True)[1] for groups in nesting], np.int64).reshape(nesting.shape)

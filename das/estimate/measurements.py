@@ -1,6 +1,6 @@
 """Noisy measurements, and the weighted least-squares objective that they give a family."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numba import njit
@@ -10,6 +10,7 @@ from das.model.arrays import Floats, Ints
 
 # Below this, noise is as good as absent, and weights that span more orders of magnitude only hurt the solver.
 LEAST_VARIANCE = 0.01
+_NONE = np.frombuffer(b"", np.int32)  # read-only, as Arrow's arrays are
 
 
 @dataclass(frozen=True)
@@ -19,9 +20,11 @@ class Measurements:
     values: Ints  # every answer, end to end
     offsets: Ints  # where each geounit's answers to each query begin: by geounit, then query
     weights: Floats  # 1 / variance, likewise; 0 where the query was not measured
+    numbers: Ints = field(default_factory=lambda: _NONE)  # where only some answers are measured: which each value is
+    ends: Ints = field(default_factory=lambda: np.zeros((0, 0), np.int64))  # and where those of `offsets` end
 
     def of(self, rows: slice) -> "Measurements":
-        return Measurements(self.values, self.offsets[rows], self.weights[rows])
+        return Measurements(self.values, self.offsets[rows], self.weights[rows], self.numbers, self.ends[rows])
 
 
 def own_objective(measured: Measurements, answers: Ints, sizes: Ints, cells: Ints, skip: int = -1) -> Objective:
@@ -29,11 +32,13 @@ def own_objective(measured: Measurements, answers: Ints, sizes: Ints, cells: Int
     weights = np.array(measured.weights.T, order="C")
     if skip >= 0:
         weights[skip] = 0
-    return Objective(*_own_objective(measured.values, measured.offsets, weights, answers, sizes, cells))
+    stored = measured.values, measured.offsets, measured.numbers, measured.ends
+    return Objective(*_own_objective(stored, weights, answers, sizes, cells))
 
 
 @njit(cache=True)
-def _own_objective(values: Ints, offsets: Ints, weights: Floats, answers: Ints, sizes: Ints, cells: Ints) -> tuple:
+def _own_objective(stored: tuple, weights: Floats, answers: Ints, sizes: Ints, cells: Ints) -> tuple:
+    values, offsets, numbers, ends = stored
     queries, n = weights.shape
     m = len(cells)
     b, diagonal, guess = np.zeros((m, n)), np.zeros((m, n)), np.zeros((m, n))
@@ -51,7 +56,12 @@ def _own_objective(values: Ints, offsets: Ints, weights: Floats, answers: Ints, 
             answer = answers[q, cells[j]]
             for i in range(n):
                 if weights[q, i] > 0:
-                    value = values[offsets[i, q] + answer]
+                    at = offsets[i, q] + answer
+                    if len(ends):
+                        at = offsets[i, q] + np.searchsorted(numbers[offsets[i, q] : ends[i, q]], answer)
+                        if at == ends[i, q] or numbers[at] != answer:  # this child cannot have the cell
+                            continue
+                    value = values[at]
                     b[j, i] += weights[q, i] * value
                     if sizes[q] == answers.shape[1]:
                         guess[j, i] = value

@@ -16,12 +16,13 @@ from das.ingest.diagnostics import Diagnostics, Faults
 from das.ingest.source import Packing, Source
 from das.measure.work import COUNTS
 from das.model.arrays import as_arrow, as_texts, sum_by
+from das.model.partition import answers_by_part, given_schema
 from das.model.plan import Plan
 from das.model.spine import absent_columns, spine_columns
 from das.spark import Cluster
 from das.store import release as names
 from das.store.files import Folder, folder_at, json_bytes, parquet_bytes, part
-from das.store.given import other_blocks, residents_of
+from das.store.given import other_blocks, partition_counts, residents_of
 from das.store.mdf import mdf_bytes
 from das.store.public import PackReport, pack_size, units_column, write_blocks, write_public
 from das.store.release import Release
@@ -77,11 +78,6 @@ def _write_pack(
     kept = np.flatnonzero(counted.units.any(1) | (product.units is None))
     if not len(kept):
         return PackReport(pack, files)
-    if len(kept) * sum(query.size for query in product.queries) > MAX_PACK_ANSWERS:
-        raise BadInput(
-            f"One task would hold {len(kept):,} areas with {sum(query.size for query in product.queries):,} answers "
-            f"each, and the limit is {MAX_PACK_ANSWERS:,} answers. Add a geolevel, or use a smaller histogram."
-        )
     geography, truth, units = counted.geography.take(kept), counted.truth[kept], counted.units[kept]
     geoids, sizes = as_arrow(geography["GEOID"]), truth.sum(axis=1)
     areas = hierarchy.geocodes(geoids, max(product.exact_level, 0)).dictionary_encode()
@@ -102,6 +98,18 @@ def _write_pack(
         if len(homeless := np.flatnonzero((residents > 0) & (blocks["total"].to_numpy() == 0))):
             raise other_blocks(given, f"it has residents in {geoids[homeless[0]]}, which has no unit for them here")
         blocks = blocks.append_column("residents", pa.array(residents))
+    answers = 0 if product.partition else len(kept) * sum(query.size for query in product.queries)
+    if given and product.partition:
+        parts = partition_counts(given, product, as_texts(geoids))
+        if product.exact_level == hierarchy.lowest and len(other := np.flatnonzero(parts.sum(axis=1) != sizes)):
+            raise other_blocks(given, f"it has another number of {product.table} in {geoids[other[0]]}")
+        files |= folder.put(names.given_file(pack), mdf_bytes(given_schema(product), as_texts(geoids), parts))
+        answers = answers_by_part(product)[parts.indices].sum()
+    if answers > MAX_PACK_ANSWERS:
+        raise BadInput(
+            f"One task would hold {len(kept):,} areas with {answers:,} answers in all, and the limit is "
+            f"{MAX_PACK_ANSWERS:,} answers. Add a geolevel, or use a smaller histogram."
+        )
     files |= folder.put(truth_file(pack), mdf_bytes(product.schema, as_texts(geoids), truth))
     totals = Counter(dict(zip(areas.dictionary.to_pylist(), area_totals.tolist())))
     return write_blocks(product, folder, pack, blocks, Counter({"": totals.total()}) if exact_here else totals, files)

@@ -10,13 +10,14 @@ from das.ingest.diagnostics import Diagnostics
 from das.measure.prepare import truth_file
 from das.measure.work import KEY, Binding, read_key
 from das.model.arrays import Histograms, merge_rows
+from das.model.partition import given_schema
 from das.model.plan import FORMAT_VERSION
 from das.model.tree import Geounits, Shard
 from das.noise import sampler
 from das.noise.mechanism import measure
 from das.spark import Cluster
 from das.store import release as names
-from das.store.files import Digests, Folder, digest, json_bytes
+from das.store.files import Digests, Folder, digest, json_bytes, part
 from das.store.mdf import mdf_bytes, read_mdf
 from das.store.nmf import nmf_bytes
 from das.store.release import Release
@@ -60,39 +61,55 @@ def _publish(counts: Release, output: Folder, files: list[str]) -> Digests:
 
 
 def _measure_shard(binding: Binding, below: Digests, output: Folder, shard: Shard) -> tuple[Digests, Digests]:
-    """The digests of the files published, and of the true sums left in the work folder for the level above."""
+    """The digests of the files published, and of the sums left in the work folder for the level above."""
     counts = binding.counts.with_files(below)
-    product = counts.product
+    product, number = counts.product, shard.number
+    schemas = {"truth": product.schema, **({"given": given_schema(product)} if product.partition else {})}
     with Diagnostics(counts.folder).withholding():
         if shard.children is None:
-            files = _publish(counts, output, [names.invariants_file(shard.number), names.geography_file(shard.number)])
-            tree = counts.pack(shard).tree
-            truth = read_mdf(product.schema, [counts.read(truth_file(shard.number))], tree[-1].geocodes)
-            for parents, children in reversed(list(itertools.pairwise(tree))):
-                files |= _measure_geounits(binding, output, shard.number, children, truth)
-                truth = merge_rows(truth, children.parents, len(parents))
+            public = (names.invariants_file(number), names.geography_file(number), names.given_file(number))
+            files, tree = (
+                _publish(counts, output, [name for name in public if name in counts.files]),
+                counts.pack(shard).tree,
+            )
+            sources = {"truth": [truth_file(number)], "given": [names.given_file(number)]}
         else:
-            files, children = {}, shard.children
-            parts = [names.level_file("sums", product, children.level, n) for n in np.unique(children.shards).tolist()]
-            truth = read_mdf(product.schema, map(counts.read, parts), children.geocodes)
-            truth = merge_rows(truth, children.parents, len(shard.geounits))
-        files |= _measure_geounits(binding, output, shard.number, shard.geounits, truth)
-        name = names.level_file("sums", product, shard.level, shard.number)
-        data = mdf_bytes(product.schema, shard.geounits.geocodes, truth)
-        counts.folder.write(counts.prefix + name, data)
+            files, tree = {}, (shard.geounits, shard.children)
+            sources = {
+                kind: [_sums_file(kind, shard.level + 1, n) for n in np.unique(tree[1].shards)] for kind in schemas
+            }
+        sums = {
+            kind: read_mdf(schema, map(counts.read, sources[kind]), tree[-1].geocodes)
+            for kind, schema in schemas.items()
+        }
+        for parents, children in reversed(list(itertools.pairwise(tree))):
+            files |= _measure_geounits(binding, output, number, children, sums) if shard.is_pack else {}
+            sums = {kind: merge_rows(each, children.parents, len(parents)) for kind, each in sums.items()}
+        files |= _measure_geounits(binding, output, number, shard.geounits, sums)
+        left: Digests = {}
+        for kind, schema in schemas.items():
+            name, data = _sums_file(kind, shard.level, number), mdf_bytes(schema, shard.geounits.geocodes, sums[kind])
+            counts.folder.write(counts.prefix + name, data)
+            left[name] = digest(data)
         if not counts.folder.exists(KEY):  # a straggler, whose run has been sealed and cleared meanwhile
             counts.folder.delete(counts.prefix.rstrip("/"))
-        return files, {name: digest(data)}
+        return files, left
 
 
-def _measure_geounits(binding: Binding, output: Folder, shard: int, geounits: Geounits, truth: Histograms) -> Digests:
+def _sums_file(kind: str, level: int, shard: int) -> str:
+    return f"sums/{kind}-{level}/{part(shard)}"
+
+
+def _measure_geounits(
+    binding: Binding, output: Folder, shard: int, geounits: Geounits, sums: dict[str, Histograms]
+) -> Digests:
     """A file that has reached storage is never written again."""
     if not geounits.reach.any():
         return {}
     product = binding.counts.product
     name = names.level_file("nmf", product, geounits.level, shard)
     if not output.exists(name):
-        data = nmf_bytes(measure(read_key(binding), product, geounits, truth))
+        data = nmf_bytes(measure(read_key(binding), product, geounits, sums["truth"], sums.get("given")))
         if output.create(name, data):
             return {name: digest(data)}
     return {name: output.digest(name)}

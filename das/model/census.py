@@ -25,6 +25,7 @@ NOWHERE = {"PLACE": "99999", "AIANHH": "9999", "SDUNI": "99999", "SDELM": "99999
 # The usual area columns, and the level within which each one's codes are unique.
 AREA_LEVELS = {"PLACE": "state", "COUSUB": "county", "AIANHH": None, "SDUNI": "state"}
 AREA_LEVELS |= dict.fromkeys(("SLDU", "SLDL", "SLDU18", "SLDL18"), "state")
+FIELD_WIDTHS = {"CENRACE": 2, "THHRACE": 2, "RELSHIP": 2, "GQTYPE": 3}  # the others have no leading zeros
 HOUSEHOLDER_AGES = (15, 25, 35, 45, 55, 60, 65, 75, 85)  # where each band begins
 GQ_TYPES = (
     *(101, 102, 103, 104, 105, 106, 201, 202, 203, 301, 401, 402, 403, 404, 405, 501, 601, 602),

@@ -10,7 +10,8 @@ def codebook(product: Product) -> dict[str, Any]:
     schema = product.schema
     return {
         "format_version": FORMAT_VERSION,
-        "about": "Levels count from 0. A query's `value` is row-major over its axes. `units` is by unit kind.",
+        "about": "Levels count from 0. A query's `value` is row-major over its axes. `units` is by unit kind. "
+        "Where the measurements have a column `answer`, it numbers the values; other answers were not measured.",
         "geolevels": product.hierarchy.levels,
         "attributes": {
             attribute.name: {

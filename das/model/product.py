@@ -1,6 +1,7 @@
 """A product: everything that says what is counted, measured and held exact."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -19,6 +20,7 @@ class Units:
     least: tuple[int, ...]  # records per unit
     most: tuple[int, ...]
     counted: int | None  # when the records are themselves units: their kind. Other kinds are copied through.
+    not_applicable: str = ""  # what those have in the columns that describe a record
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,14 @@ class Occupancy:
     product: str
     residents: tuple[tuple[str, tuple[str, ...]], ...]  # a selection of the earlier product's cells
     occupied: int  # a type of this product
+
+
+@dataclass(frozen=True)
+class Partition:
+    """Agreement with an earlier release: in every block, these counts are exactly that release's."""
+
+    product: str
+    query: Query  # its axes are also the earlier product's, by name
 
 
 @dataclass(frozen=True)
@@ -44,18 +54,26 @@ class Product:
     zeros: tuple[Selection, ...]
     exact_level: int  # totals are invariants at this level and above; -1 for none
     totals_first: tuple[int, ...]  # the levels whose totals are fixed in a pass of their own
-    nesting: tuple[Query, ...]  # ever finer partitions of the types, whose sums rounding also keeps close
+    nesting: tuple[Query, ...]  # ever finer partitions of `held`, whose sums rounding also keeps close
     given: Occupancy | None
+    partition: Partition | None
     tables: tuple[Query, ...]  # what is tabulated and evaluated unless the user says otherwise
 
     def answers(self, query: Query) -> Ints:
         return answer_of_cell(self.schema.shape, query)
 
     def possible_cells(self) -> Bools:
-        possible = np.ones(self.schema.size, bool)
-        for selection in self.zeros:
-            possible &= ~self.schema.cells_in(selection)
-        return possible
+        return _possible_cells(self.schema, self.zeros)
+
+    @property
+    def held(self) -> Query:
+        """The partition of the cells whose sums the solver keeps within bounds. It can keep only one."""
+        return self.partition.query if self.partition else self.types
+
+    @property
+    def held_level(self) -> int:
+        """The exact level, as far as the solver need know: a given partition already fixes every total."""
+        return -1 if self.partition else self.exact_level
 
     def invariants(self) -> list[str]:
         """In words, what is used and published without noise."""
@@ -67,4 +85,15 @@ class Product:
             found.append(
                 f"the number of units of each kind in each {levels[-1]} ({'; '.join(self.units.kinds.labels)})"
             )
+        if self.partition:
+            found.append(f"those of the {self.partition.product} release, whose counts this one repeats")
         return found
+
+
+@lru_cache(maxsize=8)
+def _possible_cells(schema: Schema, zeros: tuple[Selection, ...]) -> Bools:
+    possible = np.ones(schema.size, bool)
+    for selection in zeros:
+        possible &= ~schema.cells_in(selection)
+    possible.flags.writeable = False
+    return possible

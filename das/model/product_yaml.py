@@ -1,5 +1,7 @@
 """A product's YAML, checked once into frozen objects."""
 
+import math
+from dataclasses import replace
 from fractions import Fraction
 from typing import Any
 
@@ -8,7 +10,7 @@ import numpy as np
 from das.model.budget import GAUSSIAN, MECHANISMS, Budget
 from das.model.document import Node
 from das.model.hierarchy import Hierarchy
-from das.model.product import Occupancy, Product, Units
+from das.model.product import Occupancy, Partition, Product, Units
 from das.model.schema import Axis, Query, Schema
 from das.model.schema_yaml import (
     attribute_from_rows,
@@ -24,6 +26,7 @@ SECTIONS = (
     *("structural_zeros", "exact_totals", "budget", "estimation", "given", "tables"),
 )
 MAX_QUERIES = 255  # the noise address has one byte for the query
+MAX_PARTS = 20_000  # of a given partition: each geounit holds bounds for all of them
 
 
 def parse_product(document: dict[str, Any], source: str) -> Product:
@@ -33,12 +36,12 @@ def parse_product(document: dict[str, Any], source: str) -> Product:
     if {c.upper() for c in hierarchy.columns} & {c.upper() for a in schema.attributes for c in a.columns}:
         node["attributes"].fail("an attribute uses a geography column. Use each column once.")
     queries, budget = _budget(node["budget"], schema, hierarchy)
-    records = node.get("records").only("table", "kind")
+    records = node.get("records").only("table", "kind", "not_applicable")
     types = _axes(node.get("bounds_on"), schema)
     if len(types) > 1:
         node["bounds_on"].fail("bounds apply to one partition of the cells. Name one attribute or recode.")
     estimation = node.get("estimation").only("totals_first", "rounding")
-    exact = node.get("exact_totals")
+    exact, partition = node.get("exact_totals"), _partition(node.get("given"), schema)
     product = Product(
         name=checked_name(node["name"].text(), node["name"]),
         title=node.get("title", node["name"].value).text(),
@@ -52,14 +55,17 @@ def parse_product(document: dict[str, Any], source: str) -> Product:
         zeros=tuple(parse_selection(zero, schema) for zero in node.get("structural_zeros").each()),
         exact_level=hierarchy.level(exact.choice(*hierarchy.levels)) if exact else -1,
         totals_first=tuple(hierarchy.level(n.choice(*hierarchy.levels)) for n in estimation.get("totals_first").each()),
-        nesting=_nesting(estimation.get("rounding"), schema, types),
-        given=_given(node.get("given"), types),
+        nesting=_nesting(estimation.get("rounding"), schema, partition.query.axes if partition else types),
+        given=None if partition else _given(node.get("given"), types),
+        partition=partition,
         tables=_tables(node.get("tables"), schema),
     )
     if np.bincount(product.answers(product.types)[product.possible_cells()], minlength=product.types.size).min() == 0:
         node["structural_zeros"].fail("they leave no cell for a whole bounded type. Drop that level instead.")
     if product.given and product.exact_level != hierarchy.lowest:
         node["given"].fail(f"occupancy needs each {hierarchy.levels[-1]}'s total to be exact. Set exact_totals to it.")
+    if partition and product.exact_level not in (-1, hierarchy.lowest):
+        exact.fail("the earlier release fixes every total. Remove this key.")
     return product
 
 
@@ -78,6 +84,8 @@ def _tables(node: Node, schema: Schema) -> tuple[Query, ...]:
 
 def _nesting(node: Node, schema: Schema, types: tuple[Axis, ...]) -> tuple[Query, ...]:
     axes = _axes(node, schema)
+    if math.prod(axis.size for axis in (*types, *axes)) >= 2**31:
+        node.fail("these make too many groups. List fewer.")
     return tuple(Query("nesting", (*types, *axes[: i + 1])) for i in range(len(axes)))
 
 
@@ -139,10 +147,14 @@ def _units(product: Node, types: tuple[Axis, ...]) -> Units | None:
         if records_are_units:
             node.fail("this key is required when the records are units. List the kinds of unit.")
         return None
-    kinds = [kind.only("where", "holds", "min", "max") for _, kind in node.items()]
+    kinds = [kind.only("where", "holds", "min", "max", "also") for _, kind in node.items()]
     attribute = attribute_from_rows("kind", node, [(label, kind["where"]) for label, kind in node.items()])
+    more = dict.fromkeys(column for kind in kinds for column, _ in kind.get("also").items())
+    also = tuple((column, tuple(kind.get("also").get(column, "").text() for kind in kinds)) for column in more)
+    attribute = replace(attribute, also=also)
     if records_are_units:
-        return Units(attribute, (), (), (), attribute.labels.index(records["kind"].choice(*attribute.labels)))
+        counted = attribute.labels.index(records["kind"].choice(*attribute.labels))
+        return Units(attribute, (), (), (), counted, records.get("not_applicable", "").text())
     holds = tuple(_one_type(kind["holds"], types) if types or kind.get("holds") else 0 for kind in kinds)
     least = tuple(kind.get("min", "0").whole(0, 10**6) for kind in kinds)
     most = tuple(kind.get("max", "99999").whole(low, 10**6) for kind, low in zip(kinds, least))
@@ -156,6 +168,18 @@ def _one_type(node: Node, types: tuple[Axis, ...]) -> int:
     if len(found) != 1:
         node.fail(f"name exactly one level of {types[0].name}.")
     return found[0]
+
+
+def _partition(node: Node, schema: Schema) -> Partition | None:
+    if not node.get("agrees_on"):
+        return None
+    names = node.only("product", "agrees_on")["agrees_on"]
+    text = "*".join(axis.name for axis in _axes(names, schema))
+    with names.blamed():
+        query = schema.query(text)
+    if query.size > MAX_PARTS:
+        names.fail(f"these have {query.size:,} combinations, and the limit is {MAX_PARTS:,}. Agree on fewer.")
+    return Partition(node["product"].text(), query)
 
 
 def _given(node: Node, types: tuple[Axis, ...]) -> Occupancy | None:

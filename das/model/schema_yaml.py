@@ -3,6 +3,7 @@
 import itertools
 import math
 import re
+from dataclasses import replace
 
 from das.model.document import Node
 from das.model.hierarchy import Hierarchy
@@ -81,8 +82,17 @@ def _attribute(name: str, node: Node) -> Attribute:
     else:
         base = _coded(name, node["column"].text(), node["codes"])
     labels = _per_level(node["labels"], base.size) if node.get("labels") else base.labels
-    also = tuple((column, _per_level(values, base.size)) for column, values in node.get("also").items())
-    return Attribute(name, base.columns, base.codes, labels, base.edges, also)
+    labelled = Attribute(name, base.columns, base.codes, labels, base.edges)
+    return replace(
+        labelled, also=tuple((column, _also(values, labelled)) for column, values in node.get("also").items())
+    )
+
+
+def _also(node: Node, attribute: Attribute) -> tuple[str, ...]:
+    """A value for each level, or each value with its levels."""
+    if not isinstance(node.value, dict):
+        return _per_level(node, attribute.size)
+    return tuple(list(node.value)[group] for group in _groups(node, _whole_axis(0, attribute)))
 
 
 def _per_level(node: Node, size: int) -> tuple[str, ...]:
@@ -139,10 +149,23 @@ def _whole_axis(index: int, attribute: Attribute) -> Axis:
 
 
 def _recode(name: str, node: Node, schema: Schema) -> Axis:
-    node.only("of", "groups")
+    node.only("of", "groups", "starts")
     base = schema.axis(node["of"].choice(*(axis.name for axis in schema.axes)))
+    if node.get("starts") and not node.get("groups"):
+        starts = [select(base, start)[0] for start in node["starts"].each()]
+        if starts[0] or starts != sorted(set(starts)):
+            node["starts"].fail(f"list the first level of each group, in order, from {base.labels[0]}.")
+        ends = [*starts[1:], base.size]
+        groups = [group for group, (start, end) in enumerate(zip(starts, ends)) for _ in range(start, end)]
+        labels = tuple(" to ".join(dict.fromkeys((base.labels[a], base.labels[b - 1]))) for a, b in zip(starts, ends))
+    else:
+        groups, labels = _groups(node["groups"], base), tuple(label for label, _ in node["groups"].items())
+    return Axis(name, base.attribute, tuple(groups), labels, tuple((str(g),) for g in range(len(labels))))
+
+
+def _groups(node: Node, base: Axis) -> list[int]:
     groups = [-1] * base.size
-    for group, (_, members) in enumerate(node["groups"].items()):
+    for group, (_, members) in enumerate(node.items()):
         if not members:
             members.fail("the group is empty. List its codes.")
         for level in select(base, members):
@@ -153,9 +176,8 @@ def _recode(name: str, node: Node, schema: Schema) -> Axis:
                 )
             groups[level] = group
     if -1 in groups:
-        node["groups"].fail(f"{base.labels[groups.index(-1)]!r} is in no group. Put each level in exactly one.")
-    labels = tuple(label for label, _ in node["groups"].items())
-    return Axis(name, base.attribute, tuple(groups), labels, tuple((str(g),) for g in range(len(labels))))
+        node.fail(f"{base.labels[groups.index(-1)]!r} is in no group. Put each level in exactly one.")
+    return groups
 
 
 def parse_hierarchy(node: Node) -> Hierarchy:

@@ -6,30 +6,44 @@ import numpy as np
 
 from das.model.arrays import Histograms, Ints, entry_rows
 from das.model.budget import Noise
+from das.model.partition import measured_answers
 from das.model.product import Product
 from das.model.tree import Geounits
-from das.noise.sampler import draw
+from das.noise.sampler import draw, draw_at
 from das.noise.stream import RunKey
 from das.store.nmf import NoisyAnswers
 
 
-def measure(key: RunKey, product: Product, geounits: Geounits, truth: Histograms) -> Iterator[NoisyAnswers]:
+def measure(
+    key: RunKey, product: Product, geounits: Geounits, truth: Histograms, given: Histograms | None = None
+) -> Iterator[NoisyAnswers]:
     """Answer every query of the plan for these geounits, with noise on every answer, zero or not.
 
     Precondition: under this key, a geounit is only ever given one histogram. The work folder ensures that.
-    Guarantee: each geounit spends `reach` levels' shares of the budget (see `das.model.budget`). Which rows come
-    out, and their order, depend on the product and the spine alone.
+    Guarantee: each geounit spends `reach` levels' shares of the budget (see `das.model.budget`). Which rows and
+    answers come out, and their order, depend only on the product, the spine and the public counts in `given`.
     """
     for reach in np.unique(geounits.reach[geounits.reach > 0]).tolist():
         rows = np.flatnonzero(geounits.reach == reach)
-        counts = truth[rows]
+        counts, ordinals = truth[rows], geounits.ordinals[rows]
         owners, records = entry_rows(counts), counts.data.astype(np.int32)
         for number, query in enumerate(product.queries):
             noise = product.budget.noise(geounits.level, reach, number)
-            if noise is not None:
-                values = draw(key, noise, geounits.level, number, geounits.ordinals[rows], query.size)
-                np.add.at(values.reshape(-1), owners * query.size + product.answers(query)[counts.indices], records)
+            if noise is None:
+                continue
+            places = owners * query.size + product.answers(query)[counts.indices]
+            if given is None:
+                values = draw(key, noise, geounits.level, number, ordinals, query.size)
+                np.add.at(values.reshape(-1), places, records)
                 yield NoisyAnswers(geounits.geocodes[rows], query.name, noise, values)
+            else:
+                answers, starts = measured_answers(product, query, given[rows])
+                values = draw_at(key, noise, geounits.level, number, np.repeat(ordinals, np.diff(starts)), answers)
+                measured = np.repeat(np.arange(len(rows)) * query.size, np.diff(starts)) + answers
+                at = np.searchsorted(measured, places)
+                counted = np.append(measured, -1)[at] == places
+                np.add.at(values, at[counted], records[counted])
+                yield NoisyAnswers(geounits.geocodes[rows], query.name, noise, values, (answers, starts))
 
 
 def measure_table(key: RunKey, noise: Noise, counts: Ints) -> Ints:

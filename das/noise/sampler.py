@@ -8,7 +8,7 @@ tail is cut off.
 from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 from numba import njit
@@ -36,7 +36,21 @@ class Table:
 
 def draw(key: RunKey, noise: Noise, level: int, query: int, ordinals: Ints, answers: int) -> Ints:
     """The noise on answers 0 to `answers` - 1 of one query, for each geounit."""
-    return draw_from(lambda *address: random_blocks(key, level, query, *address), noise, ordinals, answers)
+    return draw_from(partial(random_blocks, key, level, query), noise, ordinals, answers)
+
+
+def draw_at(key: RunKey, noise: Noise, level: int, query: int, ordinals: Ints, answers: Ints) -> Ints:
+    """What `draw` gives at just these pairs of a geounit and an answer."""
+    bits, table = partial(random_blocks, key, level, query), _table(noise)
+    prefixes = np.empty(len(answers), np.uint16)
+    for start in range(0, len(answers), _BATCH // LANES):
+        rows = slice(start, start + _BATCH // LANES)
+        lanes = bits(0, ordinals[rows], answers[rows] // LANES).view("<u2").ravel()
+        prefixes[rows] = lanes[np.arange(0, len(lanes), LANES) + answers[rows] % LANES]
+    draws = table.by_prefix[prefixes]
+    if len(rest := np.flatnonzero(draws == UNSETTLED)):
+        draws[rest] = _refine(bits, noise, prefixes[rest].astype(np.uint64), ordinals[rest], answers[rest])
+    return draws
 
 
 def draw_from(bits: Bits, noise: Noise, ordinals: Ints, answers: int) -> Ints:

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from das.errors import BadInput
-from das.estimate.basis import MAX_ENTRIES, Basis, basis_for
+from das.estimate.basis import Basis, basis_for
 from das.model.arrays import Floats
 from das.model.product import Product
 from das.model.schema import Axis, Query, Schema, Selection
@@ -106,9 +106,8 @@ def _select(axis: Axis, word: str) -> list[int]:
 
 def _basis(product: Product, axes: list[Axis]) -> Basis:
     basis = basis_for(product, axes)
-    if basis.entries > MAX_ENTRIES:
+    if basis.obstacle:
         raise BadInput(
-            f"`das query` cannot answer this for {product.name}: it would hold {basis.entries:,} numbers for each "
-            f"geounit, and the limit is {MAX_ENTRIES:,}. Ask about fewer attributes, or tabulate the microdata."
+            f"`das query` cannot answer this for {product.name}: {basis.obstacle}. Use `das tabulate`, or ask less."
         )
     return basis

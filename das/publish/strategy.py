@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from das.errors import BadInput
-from das.estimate.basis import MAX_ENTRIES, Basis, basis_for
+from das.estimate.basis import Basis, basis_for
 from das.estimate.measurements import Measurements
 from das.estimate.strategy import RegularTree, best_shares
 from das.model.arrays import Bools, Floats, Ints
@@ -100,11 +100,8 @@ def _candidates(product: Product, workload: Workload) -> tuple[Query, ...]:
 
 def _basis(product: Product, workload: Workload) -> Basis:
     basis = basis_for(product, [*product.schema.query("detailed").axes, *(a for t in workload.tables for a in t.axes)])
-    if basis.entries > MAX_ENTRIES:
-        raise BadInput(
-            f"`das strategy` cannot serve {product.name}: a covariance would hold {basis.entries:,} numbers, and the "
-            f"limit is {MAX_ENTRIES:,}. Compare plans with `das sweep` instead."
-        )
+    if basis.obstacle:
+        raise BadInput(f"`das strategy` cannot serve {product.name}: {basis.obstacle}. Compare plans with `das sweep`.")
     return basis
 
 

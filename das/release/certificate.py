@@ -1,20 +1,21 @@
 """The certificate: what a release spent, what it publishes exactly, and what made it."""
 
 import platform
+from collections import Counter
 from contextlib import suppress
 from importlib import metadata
 
 from das import __version__
 from das.model.accounting import statement
 from das.release.method import Method
-from das.release.summary import account_text
+from das.release.summary import account_text, repair_text
 from das.store.pages import render
 from das.store.release import SEAL, Release, read_document
 
 _LIBRARIES = ("pyspark", "numpy", "scipy", "numba", "pyarrow", "ortools", "clarabel", "cryptography")
 
 
-def certificate(release: Release, method: Method) -> bytes:
+def certificate(release: Release, method: Method, tally: Counter[str]) -> bytes:
     seal = read_document(release.folder, SEAL)
     versions = {
         "das, measurement": seal["das_version"],
@@ -31,6 +32,7 @@ def certificate(release: Release, method: Method) -> bytes:
         spend=statement(release.plan),
         method=method,
         account=account_text(release.plan, seal["ledger"]),
+        repairs=repair_text(release.plan, tally["repaired"], tally["outside"]),
         key_id=seal["key_id"],
         versions=versions,
         files=dict(sorted(release.files.items())),

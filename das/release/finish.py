@@ -32,7 +32,7 @@ def finish(cluster: Cluster, uri: str, method: Method) -> None:
     if not folder.exists(MANIFEST):
         files, tally = solve_tree(cluster, job)
         release = job.release.with_files(files | {SEAL: folder.digest(SEAL)})
-        release = release.with_files(folder.put(CERTIFICATE, certificate(release, method)))
+        release = release.with_files(folder.put(CERTIFICATE, certificate(release, method, tally)))
         try:
             verify(cluster, release)
         except VerificationFailure:

@@ -38,15 +38,18 @@ def manifest_of(release: Release, method: Method, tally: Counter[str]) -> dict[s
         **asdict(method),
         "families": tally["families"],
         "general_solver_families": tally["fallbacks"],
+        "repaired_records": tally["repaired"],
+        "blocks_outside_bounds": tally["outside"],
         "ledger": read_document(release.folder, SEAL)["ledger"],
         "das_version": __version__,
         "files": dict(sorted(release.files.items())),
     }
 
 
-def check_claims(release: Release) -> dict[str, Any]:
+def check_claims(release: Release, tally: Counter[str]) -> dict[str, Any]:
     manifest = read_document(release.folder, MANIFEST)
     claims = {**plan_claims(release.plan), "ledger": read_document(release.folder, SEAL)["ledger"]}
+    claims |= {"blocks_outside_bounds": tally["outside"]} if release.product.partition else {}
     wrong = [key for key, value in claims.items() if manifest.get(key) != value]
     if wrong:
         raise DasError(

@@ -4,7 +4,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
 from das.errors import BadInput
-from das.estimate.basis import MAX_ENTRIES, basis_of
+from das.estimate.basis import basis_of
 from das.estimate.family import NATIVE, Solver
 from das.estimate.gls import Estimates
 from das.estimate.level import Evidence, own_evidence
@@ -44,13 +44,10 @@ class Method:
 
 
 def choose_method(product: Product, estimator: str | None, solver: str | None) -> Method:
-    entries = basis_of(product).entries
-    if entries > MAX_ENTRIES and estimator not in (None, "topdown"):
-        raise BadInput(
-            f"estimator={estimator} cannot serve {product.name}: it would hold {entries:,} numbers for each geounit, "
-            f"and the limit is {MAX_ENTRIES:,}. Use estimator=topdown."
-        )
-    return Method(estimator or ("gls" if entries <= MAX_ENTRIES else "topdown"), solver or "native")
+    obstacle = basis_of(product).obstacle
+    if obstacle and estimator not in (None, "topdown"):
+        raise BadInput(f"estimator={estimator} cannot serve {product.name}: {obstacle}. Use estimator=topdown.")
+    return Method(estimator or ("topdown" if obstacle else "gls"), solver or "native")
 
 
 def check_solver(cluster: Cluster, method: Method, release: Release) -> None:

@@ -6,7 +6,7 @@ from das.estimate.basis import Basis
 from das.estimate.gls import Estimates, from_blocks, from_children
 from das.estimate.measurements import LEAST_VARIANCE, Measurements
 from das.model.arrays import Bools, Floats, Ints, positions
-from das.model.bounds import Bounds, block_bounds, parent_bounds
+from das.model.bounds import Bounds, block_bounds, no_areas, parent_bounds
 from das.model.product import Product
 from das.model.tree import Geounits, Shard
 from das.store.files import parquet_table
@@ -20,24 +20,33 @@ def read_measurements(
     product = release.product
     shape = (len(geounits), len(product.queries))
     offsets, weights = np.zeros(shape, np.int64), np.zeros(shape)
-    values: list[Ints] = []
+    ends = np.zeros(shape if product.partition else (0, 0), np.int64)
+    lists: dict[str, list[Ints]] = {name: [] for name in ("value", "answer")[: 1 + bool(product.partition)]}
     for shard in np.unique(shards).tolist():
         name = level_file("nmf", product, geounits.level, shard)
         if name not in release.files:  # all its geounits are only children
             continue
-        columns = ["geocode", "query", "variance", "value"]
+        columns = ["geocode", "query", "variance", *lists]
         for batch in parquet_table(release.read(name), columns, read_dictionary=columns[:2]).to_batches():
-            row = positions(batch["geocode"].dictionary, geounits.geocodes)[batch["geocode"].indices.to_numpy()]
-            query = positions(batch["query"].dictionary, [q.name for q in product.queries])[
-                batch["query"].indices.to_numpy()
-            ]
+            row, query = (
+                positions(batch[column].dictionary, known)[batch[column].indices.to_numpy()]
+                for column, known in (("geocode", geounits.geocodes), ("query", [q.name for q in product.queries]))
+            )
             at = (row[row >= 0], query[row >= 0])
-            offsets[at] = batch["value"].offsets.to_numpy()[:-1][row >= 0].astype(np.int64) + sum(map(len, values))
+            starts = batch["value"].offsets.to_numpy().astype(np.int64) + sum(map(len, lists["value"]))
+            offsets[at] = starts[:-1][row >= 0]
             weights[at] = 1 / np.maximum(batch["variance"].to_numpy()[row >= 0], least_variance)
-            values.append(batch["value"].values.to_numpy())
-    joined = values[0] if len(values) == 1 else np.concatenate([np.zeros(0, np.int32), *values])
+            if product.partition:
+                ends[at] = starts[1:][row >= 0]
+            for column, found in lists.items():
+                found.append(batch[column].values.to_numpy())
+    return Measurements(_joined(lists["value"]), offsets, weights, _joined(lists.get("answer", [])), ends)
+
+
+def _joined(pieces: list[Ints]) -> Ints:
+    joined = pieces[0] if len(pieces) == 1 else np.concatenate([np.zeros(0, np.int32), *pieces])
     joined.flags.writeable = False  # as Arrow's own are, so that the kernels are compiled for one type
-    return Measurements(joined, offsets, weights)
+    return joined
 
 
 def read_root(release: Release, root: Geounits) -> Measurements:
@@ -53,14 +62,18 @@ def read_root(release: Release, root: Geounits) -> Measurements:
         for q, size in enumerate(sizes)
     ]
     weights = shared / (1 / np.where(shared, below.weights, 1)).sum(0)
-    return Measurements(np.concatenate(sums).astype(np.int32), np.cumsum([[0, *sizes[:-1]]], 1), weights[None])
+    return Measurements(
+        _joined([np.concatenate(sums).astype(np.int32)]), np.cumsum([[0, *sizes[:-1]]], 1), weights[None]
+    )
 
 
 def pack_bounds(product: Product, pack: Pack) -> list[Bounds]:
     """By level of the pack, highest first."""
     bounds = [block_bounds(product, pack.units, pack.residents)]
+    if pack.given is not None:
+        bounds = [Bounds(pack.given.toarray(), pack.given.toarray(), no_areas(product.held.size))]
     for parents, children in reversed(list(zip(pack.tree, pack.tree[1:]))):
-        bounds.insert(0, parent_bounds(bounds[0], children, len(parents), product.exact_level))
+        bounds.insert(0, parent_bounds(bounds[0], children, len(parents), product.held_level))
     return bounds
 
 

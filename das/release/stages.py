@@ -1,5 +1,6 @@
 """From a sealed Noisy Measurement File to the MDF and microdata: a pass up the tree, then the families downward."""
 
+import itertools
 from collections import Counter
 from dataclasses import asdict, dataclass, replace
 from functools import partial
@@ -10,8 +11,9 @@ from das.estimate.family import Solver
 from das.estimate.gls import Estimates, from_children
 from das.estimate.level import solve_level
 from das.estimate.measurements import Measurements
-from das.model.arrays import Histograms
-from das.model.bounds import parent_bounds
+from das.estimate.repair import repair
+from das.model.arrays import Histograms, merge_rows
+from das.model.bounds import block_bounds, parent_bounds
 from das.model.tree import Geounits, Shard
 from das.release.method import Method
 from das.release.reading import pack_bounds, pack_estimates, pack_measurements, read_measurements, read_root
@@ -32,6 +34,16 @@ class Job:
     staging: Folder
     method: Method
 
+    @property
+    def drafts(self) -> Release:
+        """Where the levels above the packs are solved into. If blocks may yet be repaired, those are not final."""
+        return replace(self.release, folder=self.staging, prefix="draft/") if _is_repaired(self) else self.release
+
+
+def _is_repaired(job: Job) -> bool:
+    units = job.release.product.units
+    return bool(job.release.product.partition and units and units.holds)
+
 
 def solve_tree(cluster: Cluster, job: Job) -> Solved:
     _begin(job)
@@ -45,10 +57,42 @@ def solve_tree(cluster: Cluster, job: Job) -> Solved:
         level, is_pack = shards[0].level, shards[0].is_pack
         title = f"Solving {levels[level + 1]}" + (f" to {levels[-1]}" if level + 2 < len(levels) and is_pack else "")
         task = partial(_solve, replace(job, release=job.release.with_files(files)), level)
-        for written, solved in cluster.map(title, task, shards, on_driver=level == 0 and not is_pack):
+        results = cluster.map(title, task, shards, on_driver=level == 0 and not is_pack)
+        if is_pack and _is_repaired(job):
+            files = {}
+        for written, solved in results:
             files |= written
             tally += solved
-    return files, tally
+    return files | (_sum_again(cluster, job, shards_by_level) if _is_repaired(job) else {}), tally
+
+
+def _sum_again(cluster: Cluster, job: Job, shards_by_level: list[list[Shard]]) -> Digests:
+    """The levels above the packs, from the repaired blocks."""
+    files: Digests = {}
+    for shards in reversed(shards_by_level[:-1]):
+        title = f"Summing the repairs up to {job.release.product.hierarchy.levels[shards[0].level]}"
+        for written in cluster.map(title, partial(_sum_shard, job), shards, on_driver=shards[0].level < 2):
+            files |= written
+    root = shards_by_level[0][0].geounits
+    return files | _write_mdf(job.release, 0, root, _read_sums(job, root))[0]
+
+
+def _sum_shard(job: Job, shard: Shard) -> Digests:
+    assert shard.children is not None
+    files, counts = _write_mdf(job.release, shard.number, shard.children, _read_sums(job, shard.children))
+    _write_sums(job, shard, merge_rows(counts, shard.children.parents, len(shard.geounits)))
+    return files
+
+
+def _write_sums(job: Job, shard: Shard, counts: Histograms) -> None:
+    data = mdf_bytes(job.release.product.schema, shard.geounits.geocodes, counts)
+    job.staging.write(level_file("draft/sums", job.release.product, shard.level, shard.number), data)
+
+
+def _read_sums(job: Job, geounits: Geounits) -> Histograms:
+    product = job.release.product
+    names = (level_file("draft/sums", product, geounits.level, shard) for shard in set(geounits.shards.tolist()))
+    return read_mdf(product.schema, map(job.staging.read, names), geounits.geocodes)
 
 
 def _begin(job: Job) -> None:
@@ -66,7 +110,7 @@ def discard_estimates(job: Job) -> None:
 
 
 def clear_staging(staging: Folder) -> None:
-    for name in (_ATTEMPT, "done", "up", "tmp"):
+    for name in (_ATTEMPT, "done", "up", "draft", "tmp"):
         staging.delete(name)
 
 
@@ -81,7 +125,7 @@ def _summarise(job: Job, shard: Shard) -> None:
             estimates = pack_estimates(basis_of(product), pack, pack_measurements(release, shard, pack))[0]
     else:
         below = read_summaries(job.staging, shard.children)
-        bounds = parent_bounds(below.bounds, shard.children, len(shard.geounits), product.exact_level)
+        bounds = parent_bounds(below.bounds, shard.children, len(shard.geounits), product.held_level)
         if below.estimates:
             measured = read_measurements(release, shard.geounits, [shard.number])
             estimates = from_children(basis_of(product), below.estimates, shard.children, measured)
@@ -93,7 +137,8 @@ def _solve(job: Job, level: int | None, shard: Shard) -> Solved:
     receipt = f"done/{level}-{shard.number}.json"
     if job.staging.exists(receipt):
         files, tally = job.staging.read_json(receipt)
-        if all(map(job.release.folder.exists, files)):
+        home = job.release if level is not None and shard.is_pack else job.drafts
+        if all(home.folder.exists(home.prefix + name) for name in files):
             return files, Counter(tally)
     with job.method.open_solver() as solver:
         if level is None:
@@ -101,7 +146,7 @@ def _solve(job: Job, level: int | None, shard: Shard) -> Solved:
         elif shard.children is None:
             solved = _solve_pack(job, solver, shard)
         else:
-            solved = _solve_upper(job, solver, shard.number, job.release.own_histograms(shard), shard.children)
+            solved = _solve_upper(job, solver, shard.number, job.drafts.own_histograms(shard), shard.children)
     job.staging.write(receipt, json_bytes(solved))
     return solved
 
@@ -116,13 +161,12 @@ def _solve_upper(job: Job, solver: Solver, number: int, parents: Histograms | No
     )
     evidence = job.method.evidence(product, children.level, known)
     counts, tally = solve_level(product, parents, children, summary.bounds, evidence, solver)
-    return _write_mdf(job.release, number, children, counts)[0], tally
+    return _write_mdf(job.drafts, number, children, counts)[0], tally
 
 
 def _solve_pack(job: Job, solver: Solver, shard: Shard) -> Solved:
     release, product = job.release, job.release.product
-    pack, counts = release.pack(shard), release.own_histograms(shard)
-    files: Digests = {}
+    pack, counts = release.pack(shard), job.drafts.own_histograms(shard)
     tally: Counter[str] = Counter()
     measured = pack_measurements(release, shard, pack)
     # Summing up again costs less than storing every block group's estimate would.
@@ -131,10 +175,18 @@ def _solve_pack(job: Job, solver: Solver, shard: Shard) -> Solved:
     for children, bounds, known in zip(pack.tree[1:], pack_bounds(product, pack)[1:], knowledge):
         evidence = job.method.evidence(product, children.level, known)
         counts, solved = solve_level(product, counts, children, bounds, evidence, solver)
-        written, counts = _write_mdf(release, shard.number, children, counts)
-        files |= written
         tally += solved
+    if _is_repaired(job):
+        counts, repairs = repair(product, counts, block_bounds(product, pack.units))
+        tally += repairs
+    files, counts = _write_mdf(release, shard.number, pack.tree[-1], counts)
     records = microdata_table(product, pack.tree[-1].geocodes, counts, pack.units)
+    for parents, children in reversed(list(itertools.pairwise(pack.tree))):
+        counts = merge_rows(counts, children.parents, len(parents))
+        if parents.level > shard.level:
+            files |= _write_mdf(release, shard.number, parents, counts)[0]
+    if _is_repaired(job):
+        _write_sums(job, shard, counts)
     name, data = microdata_file(shard.number), parquet_bytes(records)
     return files | {name: digest(data) if release.folder.create(name, data) else release.folder.digest(name)}, tally
 
@@ -143,7 +195,7 @@ def _write_mdf(release: Release, shard: int, geounits: Geounits, counts: Histogr
     """The first attempt to write decides. On another processor, a retry could round a near tie the other way."""
     name, schema = level_file("mdf", release.product, geounits.level, shard), release.product.schema
     data = mdf_bytes(schema, geounits.geocodes, counts)
-    if not release.folder.create(name, data):
-        data = release.folder.read(name)
+    if not release.folder.create(release.prefix + name, data):
+        data = release.folder.read(release.prefix + name)
         counts = read_mdf(schema, [data], geounits.geocodes)
     return {name: digest(data)}, counts

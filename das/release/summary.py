@@ -14,6 +14,11 @@ def account_text(plan: Plan, account: dict[str, Any] | None) -> str:
     return f"charged to {account['dataset']}" + (f", as revision {account['revision']}" if account["revision"] else "")
 
 
+def repair_text(plan: Plan, records: int, blocks: int) -> str:
+    block = plan.product.hierarchy.levels[-1]
+    return f"{records:,} records changed type to fit their {block}'s units; {blocks:,} {block}s still do not fit"
+
+
 def summary(uri: str, plan: Plan, document: dict[str, Any]) -> str:
     """`document` is a manifest or a seal."""
     product, is_release = plan.product, "estimator" in document
@@ -34,6 +39,8 @@ def summary(uri: str, plan: Plan, document: dict[str, Any]) -> str:
             f"{document['families']:,} families by {document['estimator']} with the {document['solver']} solver; "
             f"{document['general_solver_families']:,} went to the general solver"
         )
+        if document.get("repaired_records") or document.get("blocks_outside_bounds"):
+            rows["Repaired"] = repair_text(plan, document["repaired_records"], document["blocks_outside_bounds"])
     else:
         rows["Next"] = f"das estimate release={uri}"
     if not plan.private:

@@ -1,6 +1,7 @@
 """Checking a release against its own digests, invariants and budget. No confidential data is needed."""
 
 import itertools
+from collections import Counter
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import partial
@@ -10,12 +11,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from das.errors import DasError
-from das.model.arrays import Histograms, Ints, distinct_rows, merge_cells, merge_rows, positions, sum_by
+from das.estimate.repair import outside_bounds
+from das.model.arrays import Histograms, Ints, distinct_rows, entry_rows, merge_cells, merge_rows, positions, sum_by
 from das.model.bounds import block_bounds
 from das.model.budget import Noise, variance
+from das.model.partition import measured_answers
 from das.model.plan import Plan
 from das.model.product import Product
 from das.model.tree import Geounits, Shard
+from das.release.reading import read_measurements
 from das.spark import Cluster
 from das.store import release as names
 from das.store.mdf import read_mdf
@@ -36,11 +40,11 @@ class Findings:
     faults: list[str] = field(default_factory=list)
     read: set[str] = field(default_factory=set)  # the files whose digests have been checked
     spent: dict[str, set[Fraction]] = field(default_factory=dict)  # by geocode: on each path from it to a block
-    records: int = 0
+    tally: Counter[str] = field(default_factory=Counter)
 
 
-def verify(cluster: Cluster, release: Release) -> int:
-    """The number of records in the release. Raises `VerificationFailure` with every fault found."""
+def verify(cluster: Cluster, release: Release) -> Counter[str]:
+    """A tally of the records and of the blocks outside their bounds. Raises `VerificationFailure` with every fault."""
     _refuse(release, _file_faults(release))
     shards_by_level = release.shards()
     on_driver = len(shards_by_level[-1]) <= _PACKS_WITHOUT_SPARK
@@ -55,7 +59,7 @@ def verify(cluster: Cluster, release: Release) -> int:
     strays = (name for name in sorted(unread - expected) if not name.startswith("public/"))
     _refuse(release, faults or [f"{name} is not part of the plan" for name in strays])
     _refuse(release, _seal_faults(release) + _budget_faults(release.plan, shards, findings))
-    return sum(found.records for found in findings)
+    return sum((found.tally for found in findings), Counter())
 
 
 def _refuse(release: Release, faults: list[str]) -> None:
@@ -122,12 +126,14 @@ def _check_shard(release: Release, shard: Shard) -> Findings:
         if shard.level == 0:
             counts = _read_level(release, shard, shard.geounits, found)
             found.faults += _total_faults(release.product, shard.geounits, counts)
+        found.faults += _answer_faults(release, shard, shard.geounits, counts)
         for parents, children in itertools.pairwise(tree):
             below = _read_level(release, shard, children, found)
             if (merge_rows(below, children.parents, len(parents)) != counts).nnz:
                 level = release.product.hierarchy.levels[parents.level]
                 found.faults.append(f"the MDF at {level} is not the sum of the level below")
             found.faults += _total_faults(release.product, children, below)
+            found.faults += _answer_faults(release, shard, children, below) if pack else []
             counts = below
         measured = tree if pack else tree[:1]
         spent = _costs(release, shard, measured[-1], found)
@@ -185,7 +191,8 @@ def _costs(release: Release, shard: Shard, geounits: Geounits, found: Findings) 
     used[row, query] = scale
     value_column = file.schema_arrow.names.index("value")
     values = sum(file.metadata.row_group(g).column(value_column).num_values for g in range(file.num_row_groups))
-    if (used >= 0).sum() != len(rows) or values != np.array([q.size for q in product.queries])[query].sum():
+    sizes = np.array([q.size for q in product.queries])
+    if (used >= 0).sum() != len(rows) or not (product.partition or values == sizes[query].sum()):
         found.faults.append(f"{name} repeats a row, or has the wrong number of answers")
     if not np.allclose(rows["variance"].to_numpy(), np.array([variance(noise) for noise in noises])[scale], 1e-9, 0):
         found.faults.append(f"{name} has a variance that does not follow from its scale")
@@ -207,13 +214,37 @@ def _check_blocks(release: Release, shard: Shard, pack: Pack, counts: Histograms
     product, geoids = release.product, pack.tree[-1].geocodes
     found.read.add(names.invariants_file(shard.number))
     bounds = block_bounds(product, pack.units, pack.residents)
-    by_type = merge_cells(counts, product.answers(product.types), product.types.size).toarray()
-    outside = ((by_type < bounds.lower) | (by_type > bounds.upper)).any(1)
-    found.faults += [f"{geoid} breaks the bounds that its units set" for geoid in geoids[outside]]
+    outside = outside_bounds(product, counts, bounds)
+    if pack.given is None:
+        found.faults += [f"{geoid} breaks the bounds that its units set" for geoid in geoids[outside]]
+    else:
+        differing = np.unique(entry_rows(_parts(product, counts) != pack.given))
+        found.faults += [f"{geoid} does not agree with the given release" for geoid in geoids[differing]]
     if not product.possible_cells()[counts.indices].all():
         found.faults.append("a record falls in a structural zero")
     name = names.microdata_file(shard.number)
     records = microdata_table(product, geoids, counts, pack.units)
     if not holds_records(_read(release, name, found), records):
         found.faults.append(f"{name} is not the MDF's lowest level as records")
-    found.records = int(counts.sum())
+    found.tally = Counter(records=int(counts.sum()), outside=int(outside.sum()))
+
+
+def _parts(product: Product, counts: Histograms) -> Histograms:
+    return merge_cells(counts, product.answers(product.held), product.held.size)
+
+
+def _answer_faults(release: Release, shard: Shard, geounits: Geounits, counts: Histograms) -> list[str]:
+    """With a given partition, just the answers that it leaves possible are measured."""
+    product = release.product
+    if not product.partition:
+        return []
+    measured, given = read_measurements(release, geounits, [shard.number]), _parts(product, counts)
+    for number, query in enumerate(product.queries):
+        rows = np.flatnonzero(measured.weights[:, number])
+        answers, starts = measured_answers(product, query, given[rows])
+        for row, expected in zip(rows, np.split(answers, starts[1:-1])):
+            if not np.array_equal(
+                measured.numbers[measured.offsets[row, number] : measured.ends[row, number]], expected
+            ):
+                return [f"{geounits.geocodes[row]} has other answers to {query.name} than the given release calls for"]
+    return []

@@ -20,9 +20,12 @@ def microdata_table(product: Product, geoids: Texts, counts: Histograms, units: 
         block, kind = np.nonzero(others)
         kinds = _output_codes(product.units.kinds)
         counted = {name: (values, np.full(len(blocks), product.units.counted)) for name, values in kinds.items()}
-        blank = [""] * units.shape[1]
+        blank = [product.units.not_applicable] * units.shape[1]
         columns = {
-            name: (values + kinds.get(name, blank), np.concatenate([levels, len(values) + kind]))
+            name: (
+                values + kinds.get(name, [code.zfill(len(values[0])) if code else code for code in blank]),
+                np.concatenate([levels, len(values) + kind]),
+            )
             for name, (values, levels) in (counted | columns).items()
         }
         blocks, repeats = np.concatenate([blocks, block]), np.concatenate([repeats, others[block, kind]])

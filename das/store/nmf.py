@@ -14,7 +14,7 @@ from das.store.files import parquet_bytes
 WRITE_OPTIONS = {
     "compression": "none",
     "use_dictionary": ["geocode", "query", "variance", "mechanism", "scale"],
-    "column_encoding": {"value.list.element": "DELTA_BINARY_PACKED"},
+    "column_encoding": {"value.list.element": "DELTA_BINARY_PACKED", "answer.list.element": "DELTA_BINARY_PACKED"},
     "write_statistics": False,
     "row_group_size": 2**26,
 }
@@ -28,7 +28,8 @@ class NoisyAnswers:
     geocodes: Texts
     query: str
     noise: Noise
-    values: Ints  # by geounit, then answer
+    values: Ints  # by geounit, then answer; or, with `measured`, end to end
+    measured: tuple[Ints, Ints] | None = None  # where only some are: which they are, and where each geounit's begin
 
 
 def nmf_bytes(measured: Iterable[NoisyAnswers]) -> pa.Buffer:
@@ -36,16 +37,20 @@ def nmf_bytes(measured: Iterable[NoisyAnswers]) -> pa.Buffer:
 
 
 def _rows(answers: NoisyAnswers) -> pa.Table:
-    rows, width = answers.values.shape
+    rows = len(answers.geocodes)
+    starts = answers.measured[1] if answers.measured else np.arange(rows + 1) * answers.values.shape[1]
+
+    def lists(values: Ints) -> pa.Array:
+        return pa.ListArray.from_arrays(pa.array(starts, pa.int32()), values.ravel())
+
     return pa.table(
         {
             "geocode": as_arrow(answers.geocodes),
             "query": pa.repeat(answers.query, rows),
             "variance": np.full(rows, variance(answers.noise)),
-            "value": pa.ListArray.from_arrays(
-                pa.array(np.arange(rows + 1) * width, pa.int32()), answers.values.ravel()
-            ),
+            "value": lists(answers.values),
             "mechanism": pa.repeat(answers.noise.mechanism, rows),
             "scale": pa.repeat(str(answers.noise.scale), rows),
+            **({"answer": lists(answers.measured[0])} if answers.measured else {}),
         }
     )

@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 from das.errors import BadInput
 from das.model.arrays import Ints, as_arrow, positions
 from das.model.codebook import codebook
+from das.model.partition import answers_by_part
 from das.model.plan import FORMAT_VERSION, Plan
 from das.model.product import Product
 from das.model.tree import widest_family
@@ -19,6 +20,7 @@ from das.store.files import Digests, Folder, json_bytes, parquet_bytes, parquet_
 MAX_RECORDS = 2_000_000_000  # noisy answers are 32-bit
 _PACK_ANSWERS = 14_000_000  # the aim, which keeps a task within a few hundred megabytes
 _PACK_BLOCKS = 5000
+_USUAL_PARTS = 4  # of a given partition that one block has records in
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,10 @@ class PackReport:
 
 def pack_size(product: Product) -> int:
     """In blocks."""
-    return max(1, min(_PACK_BLOCKS, _PACK_ANSWERS // sum(query.size for query in product.queries)))
+    answers = sum(query.size for query in product.queries)
+    if product.partition:
+        answers = min(answers, _USUAL_PARTS * int(answers_by_part(product).max()))
+    return max(1, min(_PACK_BLOCKS, _PACK_ANSWERS // answers))
 
 
 def units_column(units: Ints) -> pa.Array:

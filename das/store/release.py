@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from das.errors import BadInput, DasError
 from das.model.arrays import Histograms, Ints, Texts, as_texts, run_starts
+from das.model.partition import given_schema
 from das.model.plan import Plan, check_version, plan_from
 from das.model.product import Product
 from das.model.tree import Geounits, Shard, Tree, assign_shards, grow, shards_at
@@ -31,6 +32,10 @@ def invariants_file(pack: int) -> str:
 
 def geography_file(pack: int) -> str:
     return f"public/geography/{part(pack)}"
+
+
+def given_file(pack: int) -> str:
+    return f"public/given/{part(pack)}"
 
 
 def microdata_file(pack: int) -> str:
@@ -57,6 +62,7 @@ class Pack:
     tree: Tree
     units: Ints  # by block, then kind
     residents: Ints | None  # from the given release
+    given: Histograms | None  # or its counts on the product's partition
 
 
 @dataclass(frozen=True)
@@ -103,7 +109,10 @@ class Release:
         units = blocks["units"].combine_chunks().flatten().to_numpy().astype(np.int64).reshape(len(blocks), -1)
         residents = blocks["residents"].to_numpy() if "residents" in blocks.column_names else None
         # Only the upper tree knows which of the pack's top geounits are only children.
-        return Pack((shard.geounits, *pack_tree(self.product, blocks)[1:]), units, residents)
+        tree, given = (shard.geounits, *pack_tree(self.product, blocks)[1:]), None
+        if given_file(shard.number) in self.files:
+            given = read_mdf(given_schema(self.product), [self.read(given_file(shard.number))], tree[-1].geocodes)
+        return Pack(tree, units, residents, given)
 
     def histograms(self, level: int, shards: Ints | tuple[int, ...], geocodes: Texts) -> Histograms:
         """The MDF of some geounits, from the files that these shards wrote."""

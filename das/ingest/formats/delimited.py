@@ -95,7 +95,10 @@ def _convert(output: Folder, infer_units: bool, task: tuple[int, tuple[str, Tabl
 
     def records() -> Iterator[pa.Table]:
         for batch in fields.located_batches(table, [*names, *areas]):
-            codes = {n: fields.recoded(table.uri, n, batch[n], int, None if n in needed else "") for n in names}
+            codes = {
+                n: fields.recoded(table.uri, n, batch[n], int, None if n in needed else "000" * (n == "GQTYPE"))
+                for n in names
+            }
             columns = fields.with_major_fields(table.uri, _repeated(batch | codes))
             if gives_blocks:
                 rows = {"GEOID": batch["GEOID"], **{ours: batch[theirs] for theirs, ours in areas.items()}}

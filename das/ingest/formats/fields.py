@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from das.model.arrays import as_arrow
-from das.model.census import GQ_TYPES, HIERARCHY, MERGED_GQ_TYPES
+from das.model.census import FIELD_WIDTHS, GQ_TYPES, HIERARCHY, MERGED_GQ_TYPES
 from das.model.codes import read_geoids, tidy
 from das.model.schema import canonical
 from das.store.dialects import UnreadableRow
@@ -45,7 +45,6 @@ UNIT_FIELDS = (
 AREA_NAMES = {"COUSUBFP": "COUSUB", "PLACEFP": "PLACE", "AIANNHCE": "AIANHH", "CD116FP": "CD116", "SLDUST": "SLDU"}
 AREA_NAMES |= {"SLDLST": "SLDL", "VTDST": "VTD", "SDELMLEA": "SDELM", "SDSECLEA": "SDSEC", "SDUNILEA": "SDUNI"}
 AREA_NAMES |= {"UR": "UR", "ZCTA5CE": "ZCTA5"}
-_WIDTHS = {"CENRACE": 2, "THHRACE": 2, "RELSHIP": 2, "GQTYPE": 3}
 _MAJOR_TYPES = {0: 0} | {kind: min(kind // 100, 7) for kind in (*GQ_TYPES, *MERGED_GQ_TYPES)}
 
 
@@ -58,7 +57,7 @@ def recoded(
         number = rule(int(text)) if text.isascii() and text.isdigit() else None
         if number is None and (text or blank is None):
             raise UnreadableRow(f"{where}: {name} is blank or holds an unknown code. Correct those rows.", repr(text))
-        results.append(blank if number is None else str(number).zfill(_WIDTHS.get(name, 1)))
+        results.append(blank if number is None else str(number).zfill(FIELD_WIDTHS.get(name, 1)))
     return as_arrow(results).take(coded.indices)
 
 

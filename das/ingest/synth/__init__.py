@@ -30,5 +30,7 @@ def _write_run(folder: Folder, seed: int, run: tuple[int, Tracts]) -> Counter[st
     blocks = lay_out_blocks(tracts, seed, number)
     persons, units = populate(tracts, blocks, seed, number)
     for name, table in (("geography", blocks.geography), ("units", units), ("persons", persons)):
-        folder.write(f"{name}.parquet/{part(number)}", parquet_bytes(table))
+        coded = [column for column in table.column_names if column != "MAFID"]
+        data = parquet_bytes(table, use_dictionary=coded, column_encoding={"MAFID": "DELTA_BINARY_PACKED"})
+        folder.write(f"{name}.parquet/{part(number)}", data)
     return Counter(blocks=len(blocks.geography), units=len(units), persons=len(persons))

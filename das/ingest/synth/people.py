@@ -4,8 +4,9 @@ import numpy as np
 import pyarrow as pa
 
 from das.ingest.synth.areas import ORIGINS, Blocks, Tracts, lognormal, padded
+from das.ingest.synth.households import People, describe
 from das.model.arrays import Floats, Ints
-from das.model.census import COMBINATIONS
+from das.model.census import COMBINATIONS, FIELD_WIDTHS
 
 _WHITE, _BLACK, _AIAN, _ASIAN, _NHPI, _OTHER = range(6)
 _HOUSEHOLD_SIZES = np.array([0.276, 0.326, 0.152, 0.128, 0.067, 0.030, 0.013, 0.008])
@@ -85,6 +86,11 @@ def populate(tracts: Tracts, blocks: Blocks, seed: int, run: int) -> tuple[pa.Ta
     )
     is_adult = rng.random(len(unit)) >= minors
 
+    details = describe(rng, People(unit, member, is_adult, group), hhgq, size)
+    of_persons, of_units = (
+        {name: _coded(codes, FIELD_WIDTHS.get(name, 1)) for name, codes in d.items()} for d in details
+    )
+    mafid = run * 10**7 + np.arange(len(size))
     persons = {
         **_places(blocks, unit_block[unit]),
         "RTYPE": _coded(np.where(lives_in > 0, 5, 3), 1),
@@ -99,7 +105,7 @@ def populate(tracts: Tracts, blocks: Blocks, seed: int, run: int) -> tuple[pa.Ta
         "GQTYPE_PL": _coded(hhgq, 1),
         "HH_STATUS": _coded(np.where(hhgq > 0, 0, np.where(size > 0, 1, 2)), 1),
     }
-    return pa.table(persons), pa.table(units)
+    return pa.table(persons | of_persons | {"MAFID": mafid[unit]}), pa.table(units | of_units | {"MAFID": mafid})
 
 
 def _places(blocks: Blocks, block: Ints) -> dict[str, pa.Array]:
@@ -107,4 +113,6 @@ def _places(blocks: Blocks, block: Ints) -> dict[str, pa.Array]:
 
 
 def _coded(numbers: Ints, width: int) -> pa.Array:
-    return pa.DictionaryArray.from_arrays(numbers.astype(np.int32), padded(np.arange(10**width), width))
+    return pa.DictionaryArray.from_arrays(
+        numbers.astype(np.int32), padded(np.arange(numbers.max(initial=0) + 1), width)
+    )
