@@ -1,6 +1,7 @@
 """`das COMMAND key=value ...`: arguments to one function call, and errors to an exit status."""
 
 import os
+import signal
 import sys
 from collections.abc import Sequence
 
@@ -10,6 +11,9 @@ from das.errors import BadInput, DasError, suggest
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """The exit status."""
+    if arguments is None:  # being told to end is then like Ctrl-C, and confidential scratch files are deleted
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
     name, *overrides = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
     try:
         if name in ("--help", "-h", "help"):

@@ -43,7 +43,7 @@ KEYS = {
     "export release": "a release, or a list such as '[PERSONS,UNITS]'",
     "export format": "mdf_text, ppmf, pl94 (needs persons and units) or bureau_nmf",
     "source.format": "ppmf, mdf, cef, pl94, ipums1940 or bureau_nmf",
-    "source.path": "a file, a folder or a zip",
+    "source.path": "a file, a folder or a zip; for bureau_nmf, a run's folder",
     "source.units": "the file of units, if it is not in source.path",
     "source.geography": "the list of blocks, such as the GRF-C (default: the blocks that have a unit)",
     "source.infer_units": "true to make up units from the persons; releases from that input are NOT PRIVATE",

@@ -9,18 +9,20 @@ from das.errors import BadInput, DasError, LedgerRefusal
 from das.estimate.basis import basis_for
 from das.ingest.source import Source, open_source
 from das.measure.prepare import prepare
-from das.measure.stages import measure_and_seal
+from das.measure.stages import measure_all
 from das.measure.work import KEY, Account, Binding, bind, destroy, read_binding, work_folder
 from das.model.plan import Plan, plan_from
 from das.progress import say
 from das.release.finish import check_same_method, finish
 from das.release.method import Method, check_solver
 from das.spark import Cluster
-from das.store.files import Folder, normal_uri
+from das.store.files import Folder, json_bytes, normal_uri
 from das.store.given import open_given
 from das.store.ledger import Charge, Ledger
 from das.store.lock import locked
 from das.store.release import MANIFEST, PLAN, SEAL, Release, open_sealed, read_document, release_folder, staging_of
+
+_PENDING = "seal.json"  # in the staging folder
 
 
 @dataclass(frozen=True)
@@ -54,15 +56,12 @@ def run(request: Request) -> tuple[dict[str, Any], bool]:
     """The manifest, or the seal if there is no method; and whether it was there already."""
     output, goal = release_folder(request.output), MANIFEST if request.method else SEAL
     with _holding(request, output) as work:
-        _check_output(request, output, work)
         was_done = output.exists(goal)
+        _take_stock(request, output, work)
         if not output.exists(SEAL):
             _measure(request, output, work)
         elif request.method and not was_done:
             check_solver(request.cluster, request.method, open_sealed(output.uri))
-        binding = read_binding(work)
-        if binding is None or binding.key_id == read_document(output, SEAL)["key_id"]:
-            destroy(work)
         if request.method:
             finish(request.cluster, output.uri, request.method)
         return read_document(output, goal), was_done
@@ -72,7 +71,7 @@ def check(request: Request) -> None:
     """Refuse whatever `run` would. The counts are deleted at once, and no key is made."""
     output = release_folder(request.output)
     with _holding(request, output) as work:
-        _check_output(request, output, work)
+        _take_stock(request, output, work)
         if not output.exists(SEAL) and not _resumable(request, output, work):
             _count(request, "check", open_source(request.input, request.plan.product), work)
             destroy(work)
@@ -90,14 +89,19 @@ def _holding(request: Request, output: Folder) -> Iterator[Folder]:
         yield work
 
 
-def _check_output(request: Request, output: Folder, work: Folder) -> None:
-    """Refuse unless the folder is empty or holds this same plan's work."""
+def _take_stock(request: Request, output: Folder, work: Folder) -> None:
+    """Refuse unless the folder is empty or holds this same plan's work. Complete any sealing that was cut short."""
     if not output.exists(PLAN):
         if output.list():
             raise BadInput(f"{output.uri} holds files that are not a release. Give an empty or new output.path.")
         return
     _check_plan(request.plan, plan_from(read_document(output, PLAN), output.uri), f"{output.uri} holds a release")
+    if _awaits_seal(output, work):
+        _seal(output, work)
     if output.exists(SEAL):
+        binding = read_binding(work)
+        if binding is None or binding.key_id == read_document(output, SEAL)["key_id"]:
+            destroy(work)  # it may have been restored from a copy
         _check_geography(request, open_sealed(output.uri))
         _check_charged(request, output)
         if request.method and output.exists(MANIFEST):
@@ -178,6 +182,7 @@ def _count(request: Request, command: str, source: Source, work: Folder) -> Rele
 
 
 def _measure(request: Request, output: Folder, work: Folder) -> None:
+    staging_of(output.uri).delete(_PENDING)
     binding = _resumable(request, output, work)
     if binding:
         say("Resuming with the run key and the counts in the work folder: no new noise is drawn.")
@@ -194,7 +199,23 @@ def _measure(request: Request, output: Folder, work: Folder) -> None:
         say("No ledger.path was given, so this run is unaccounted: nothing stops a second draw on the same data.")
     else:
         _pay(request.ledger, request.charge, binding, output)
-    measure_and_seal(request.cluster, binding, output)
+    seal = measure_all(request.cluster, binding, output)
+    staging_of(output.uri).write(_PENDING, json_bytes({"work": work.uri, "seal": seal}))
+    _seal(output, work)
+
+
+def _seal(output: Folder, work: Folder) -> None:
+    """The key goes first, so that no crash can leave sealed measurements with their key."""
+    staging = staging_of(output.uri)
+    destroy(work)
+    output.create(SEAL, json_bytes(staging.read_json(_PENDING)["seal"]))
+    staging.delete(_PENDING)
+
+
+def _awaits_seal(output: Folder, work: Folder) -> bool:
+    staging = staging_of(output.uri)
+    is_measured = output.exists(PLAN) and staging.exists(_PENDING) and not work.exists(KEY)
+    return is_measured and staging.read_json(_PENDING)["work"] == work.uri
 
 
 def _pay(ledger: Ledger, charge: Charge, binding: Binding, output: Folder) -> None:

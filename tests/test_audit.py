@@ -69,6 +69,8 @@ def test_a_special_tabulation_is_noisy_paid_for_once_and_covers_empty_areas(keys
         0,
         3,
     ]
+    assert das("special-tab", *keys, *asked, query="detailed", output=tmp_path / "t.txt") == 2
+    assert das("special-tab", *keys, *asked, query="cenrace*hispanic*votingage", output=tmp_path / "u.csv") == 3
     assert api.ledger(*keys[:2])["spent_rho"] == "1/50" and not (tmp_path / "t.csv.work").exists()
     rows = pd.read_csv(tmp_path / "t.csv")
     assert len(rows) == 6 * 252 and rows.std_error[0] == pytest.approx(50**0.5)

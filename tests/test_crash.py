@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from unittest.mock import Mock
 
 import pytest
 from crashes import Trial
@@ -17,7 +18,8 @@ STAGES = {
     "charged": r"/census/00000002\.json",
     "measuring blocks": r"/nmf/geolevel=block/",
     "measuring states": r"/nmf/geolevel=state/",
-    "sealed, key not yet destroyed": r"/_seal\.json",
+    "measured, key not yet destroyed": r"\.staging/seal\.json",
+    "sealed": r"/_seal\.json",
     "summing up": r"\.staging/up/",
     "solving": r"/mdf/geolevel=block_group/part-00001",
     "verifying": r"/certificate\.html",
@@ -60,15 +62,8 @@ def begun(tmp_path, monkeypatch):
     """A seeded run that stopped when all its noise was written and none sealed."""
     trial = Trial(write_input(tmp_path / "in", village()), tmp_path)
     trial.keys.append("noise.test_seed=5")
-    measure_and_seal = run.measure_and_seal
-
-    def stopping(*arguments):
-        measure_and_seal(*arguments)
-        (trial.out / "nmf/_seal.json").unlink()
-        raise KeyboardInterrupt
-
     with monkeypatch.context() as patch:
-        patch.setattr(run, "measure_and_seal", stopping)
+        patch.setattr(run, "_seal", Mock(side_effect=KeyboardInterrupt))
         assert das("run", *trial.keys) == 1
     return trial
 
@@ -104,10 +99,18 @@ def test_altered_counts_are_never_measured(begun, capsys):
 
 def test_losing_the_work_folder_buys_no_second_draw(begun):
     shutil.rmtree(begun.work)
+    shutil.rmtree(begun.folder / "out.staging")  # as if some of the noise were still to be drawn
     assert das("run", *begun.keys) == 3
     shutil.rmtree(begun.out)
     assert das("run", *begun.keys) == 3
     assert len(begun.charges()) == 1 and not begun.out.exists()
+
+
+def test_a_run_that_stopped_between_destroying_its_key_and_sealing_is_finished(begun):
+    drawn = values(begun.out, "nmf")
+    (begun.work / "key.json").unlink()
+    assert das("run", *begun.keys) == 0
+    assert values(begun.out, "nmf") == drawn and not begun.work.exists()
 
 
 def test_a_second_run_on_one_output_stops(begun, capsys):

@@ -73,8 +73,13 @@ def test_a_report_is_confidential_self_contained_and_escaped(tmp_path, capsys):
     api.run(f"input.path={source}", f"output.path={tmp_path}/out", "noise.test_seed=1", "budget.rho=0.1")
     assert das("evaluate", input=source, release=tmp_path / "out", output=tmp_path / "out/public/report") == 2
     assert "is a release" in capsys.readouterr().err
+    for left_by_a_kill in ("_UNFINISHED", "counts/truth"):
+        (report.parent / left_by_a_kill).parent.mkdir(exist_ok=True)
+        (report.parent / left_by_a_kill).touch()
     evaluated(source, [tmp_path / "out"], report.parent)
-    assert capsys.readouterr().out.endswith(f"{report}\n") and report.parent.stat().st_mode & 0o077 == 0
+    assert not (report.parent / "counts").exists()
+    assert capsys.readouterr().out == f"The report is CONFIDENTIAL:\n{report}\n"
+    assert report.parent.stat().st_mode & 0o077 == 0
     page = report.read_text()
     assert "CONFIDENTIAL" in page and "&lt;img src=x" in page and HOSTILE not in page
     assert set(re.findall(r'(?:src|href)="(\w+)', page)) == {"data"}

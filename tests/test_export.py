@@ -97,6 +97,9 @@ def test_chosen_states_of_the_bureaus_measurements(pair, bureau, tmp_path, capsy
         assert read(tmp_path, f"{estimator}/microdata").TABBLKST.value_counts().to_dict() == expected
     assert das("query", release=tmp_path / "nmf", geolevel="state", output=tmp_path / "q.csv") == 0
     assert pd.read_csv(tmp_path / "q.csv").estimate.round().tolist() == list(expected.values())
+    (tmp_path / "wrong.csv").write_text(f"STATE,POP\n01,{expected['01']}\n04,{expected['04'] + 100}\n")
+    assert das("import", *keys, source_totals=tmp_path / "wrong.csv", output=tmp_path / "wrong") == 2
+    assert "State 04 is measured at" in capsys.readouterr().err
     shutil.rmtree(run / "Block.parquet/DPQuery/State=004")
     assert das("import", *keys, source_totals=bureau / "state_totals.csv", output=tmp_path / "holed") == 2
     assert "no measurements for 04" in capsys.readouterr().err

@@ -23,6 +23,8 @@ def test_the_tutorial(real_data, tmp_path, monkeypatch):
         assert das(*shlex.split(line)[1:]) == 0, line
     found = read(tmp_path, "release/microdata")
     assert found.ST.value_counts().to_dict() == persons.ST.value_counts().to_dict()
+    errors = api.strategy("product=survey.yaml", "release=release")["overall"]
+    assert errors["chosen"] < 0.7 * errors["current"]  # though many of its states have an only child
     by_age = found.AGEP.value_counts().sub(persons.AGEP.value_counts(), fill_value=0).abs()
     assert 0 < by_age.mean() < 10  # the nation's own measurement of an age has a standard deviation of 6
 

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -21,10 +21,11 @@ from das.publish.areas import AreaChoice, Assignment, assign
 from das.publish.counts import cell_labels
 from das.publish.questions import parse_cells
 from das.spark import Cluster
+from das.store.dialects import column_key
 from das.store.files import Folder, digest, file_at, normal_uri, parquet_bytes, parquet_table
 from das.store.ledger import Charge, Ledger
 from das.store.lock import locked
-from das.store.release import Release
+from das.store.release import Release, check_not_in_a_release
 from das.store.report_csv import write_csv
 
 MAX_ROWS = 10_000_000
@@ -54,7 +55,15 @@ class Special:
     @property
     def charge(self) -> Charge:
         """Named for its question, so that asking again is a revision."""
-        question = [self.plan.product.name, self.query, self.cells, asdict(self.areas), self.only_area]
+        areas = replace(
+            self.areas, path=self.areas.path and normal_uri(self.areas.path), column=column_key(self.areas.column or "")
+        )
+        question = [
+            self.plan.product.name,
+            digest(self.answers()[0].astype("<i8").tobytes()),
+            asdict(areas),
+            self.only_area,
+        ]
         name, whole = (
             digest(json.dumps(part).encode())["sha256"]
             for part in (question, [question, self.plan.digest, repr(self.noise)])
@@ -77,7 +86,9 @@ def special_tabulation(cluster: Cluster, job: Special) -> bool:
     """Write the table, and say whether it was there already."""
     (folder, name), charge = file_at(job.output), job.charge
     work = work_folder(job.work, charge.output, job.source, job.ledger.uri)
-    job.answers()
+    if not name.lower().endswith(".csv"):
+        raise BadInput(f"output.path: the table is CSV. Give a name that ends in .csv, and not {name}.")
+    check_not_in_a_release(charge.output)
     with locked(work, work.uri, job.lock_seconds):
         binding = read_binding(work)
         account = {"path": job.ledger.uri, "dataset": job.ledger.dataset, "revision": job.revision}

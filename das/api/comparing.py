@@ -75,7 +75,7 @@ def evaluate(*overrides: str) -> dict[str, Any]:
                 metrics["products"][name] = evaluate_subjects(cluster, _evaluation(settings, truth, alike, paired))
         output.write("metrics.json", json_bytes(metrics))
         output.write("report.html", report_page(metrics))
-    for found in metrics["products"].values():
+    for found in () if metrics["confidential"] else metrics["products"].values():  # errors give away the truth
         print(*findings(found), sep="\n")
     print(f"The report is {'CONFIDENTIAL' if metrics['confidential'] else 'of public data'}:\n{output.uri}/report.html")
     return metrics
@@ -84,6 +84,7 @@ def evaluate(*overrides: str) -> dict[str, Any]:
 def _evaluation(settings: Node, truth: Truth, subjects: list[Subject], units: Subject | None) -> Evaluation:
     columns, choice = usual_columns(truth), areas_of(settings)
     if choice.path:
+        required(settings, "areas.column")
         return Evaluation(truth, subjects, {}, {column_key(choice.column or ""): assign(truth.counted, choice)}, units)
     if named := [column_key(column.text()) for column in listed(settings, "areas.column")]:
         present = parquet_table(truth.counted.read(geography_file(truth.packs()[0]))).column_names

@@ -51,6 +51,7 @@ def import_(*overrides: str) -> list[str]:
             raise BadInput(f"{key} applies only to source.format={' or '.join(forms)}. Leave it out.")
     if is_within(normal_uri(uri), normal_uri(source)):
         raise BadInput("output.path is inside source.path. Give a folder beside it.")
+    check_not_in_a_release(uri)
     if form == "bureau_nmf":
         return _import_measurements(settings, open_run(source), uri)
     files = data_files(source, "source.path")
@@ -62,7 +63,6 @@ def import_(*overrides: str) -> list[str]:
     by_uri = {f"{folder.uri}/{name}": (folder, name) for folder, name in files}
     files = [file for name, file in by_uri.items() if name not in (f"{f.uri}/{n}" for f, n in geography)]
     infer_units, output = setting(settings, "source.infer_units").flag(), folder_at(uri, private=True)
-    check_not_in_a_release(output.uri)
     record_read(settings, "import", source)
     notes = import_records(form, Import(cluster_of(settings), files, next(iter(geography), None), infer_units, output))
     print(f"Wrote persons, units and geography to {output.uri}.", *notes, sep="\n")

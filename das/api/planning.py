@@ -71,48 +71,24 @@ def strategy(*overrides: str) -> dict[str, Any]:
     product, workload = plan.product, _workload(settings, plan.product)
     target = new_file_at(uri) if (uri := optional(settings, "output.path")) else None
     release = open_sealed(uri) if (uri := optional(settings, "release")) else None
-    if release and (release.product.hierarchy, release.product.units, release.product.exact_level) != (
-        product.hierarchy,
-        product.units,
-        product.exact_level,
-    ):
+    if release and _frame(release.product) != _frame(product):
         raise BadInput(f"release has other geolevels or invariants than {product.name}. Add product=, or give another.")
-    shape = (
-        choosing.shape_of(release)
-        if release
-        else choosing.Shape(_areas(settings, product), np.ones(product.types.size, bool), 0)
-    )
-    document, chosen = choosing.with_budget(plan.source, choosing.choose_budget(product, workload, shape))
-    plans = {
-        "detailed only": choosing.with_budget(plan.source, {"queries": {"detailed": "1"}})[1],
-        "current": product,
-        "chosen": chosen,
-    }
-    variances = {
-        name: choosing.spine_variances(cluster_of(settings), release, each, workload)
-        if release
-        else choosing.regular_variances(each, workload, shape.areas)
-        for name, each in plans.items()
-    }
-    found = {
-        "overall": {name: choosing.overall_error(workload, each) for name, each in variances.items()},
-        "errors": {
-            level: {
-                table.name: {name: float(each[i, t]) ** 0.5 for name, each in variances.items()}
-                for t, table in enumerate(workload.tables)
-            }
-            for i, level in enumerate(product.hierarchy.levels)
-            if workload.levels[i]
-        },
-        "product": document,
-    }
+    shape = choosing.shape_of(release) if release else choosing.regular_shape(product, _areas(settings, product))
+    found = choosing.compare_plans(cluster_of(settings), plan, workload, shape, release)
     print(json.dumps(found, indent=1) if as_json else choosing.comparison(found, shape, release is not None))
     if target:
-        target[0].write(
-            target[1], yaml.safe_dump(document, sort_keys=False, default_flow_style=None, width=120).encode()
+        folder, name = target
+        folder.write(
+            name, yaml.safe_dump(found["product"], sort_keys=False, default_flow_style=None, width=120).encode()
         )
-    say(f"Run it with product={target[0].uri}/{target[1]}" if target else "To keep it, add output.path=FILE.yaml")
+        say(f"Run it with product={folder.uri}/{name}")
+    else:
+        say("To keep it, add output.path=FILE.yaml")
     return found
+
+
+def _frame(product: Product) -> tuple[object, ...]:
+    return product.hierarchy, product.units, product.exact_level
 
 
 def _weighted(settings: Node, key: str) -> list[tuple[Node, float]]:

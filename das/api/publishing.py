@@ -14,7 +14,7 @@ from das.publish.query import answer_rows
 from das.publish.questions import LEAST_DENOMINATOR, ask
 from das.publish.tabulate import choose_tables, write_tables
 from das.store.files import Folder, empty_folder_at, filling, new_file_at
-from das.store.release import MANIFEST, Release, check_outside, open_release, open_sealed
+from das.store.release import MANIFEST, Release, check_not_in_a_release, open_release, open_sealed
 from das.store.report_csv import write_csv
 
 
@@ -22,7 +22,7 @@ def query(*overrides: str) -> int:
     """Write unbiased estimates with their standard errors and 90% intervals. Returns the number of rows."""
     settings = settings_of("query", overrides)
     release, uri = open_sealed(required(settings, "release")), required(settings, "output.path")
-    check_outside(uri, release)
+    check_not_in_a_release(uri)
     folder, name = new_file_at(uri)
     cells = (optional(settings, key) for key in ("query", "cells.sum", "cells.minus", "cells.over"))
     question = ask(release.product, *cells)
@@ -75,6 +75,5 @@ def _releases_and_output(settings: Node) -> tuple[list[Release], Folder]:
     releases, uri = list(map(open_release, releases_of(settings))), required(settings, "output.path")
     if len({release.product.name for release in releases}) < len(releases):
         raise BadInput("release lists two releases of one product. Give each its own output.path.")
-    for release in releases:
-        check_outside(uri, release)
+    check_not_in_a_release(uri)
     return releases, empty_folder_at(uri)

@@ -16,6 +16,8 @@ from das.spark import Cluster
 from das.store.files import Folder, filling, folder_at
 from das.store.release import check_not_in_a_release
 
+_UNFINISHED = "_UNFINISHED"
+
 
 def settings_of(command: str, overrides: tuple[str, ...]) -> Node:
     return load_settings(command, COMMANDS[command].keys, overrides)
@@ -81,8 +83,13 @@ def private_output(settings: Node) -> Iterator[Folder]:
     """An empty folder for what is derived from the truth. After a failure, only diagnostics are left in it."""
     output = folder_at(required(settings, "output.path"), private=True)
     check_not_in_a_release(output.uri)
-    if any(not name.startswith(f"{DIAGNOSTICS}/") for name in output.list()):
+    # A command that was killed leaves its marker, and perhaps true counts, which must not stay.
+    found = {name.split("/")[0] for name in output.list()}
+    if found - {DIAGNOSTICS} and _UNFINISHED not in found:
         raise BadInput(f"{output.uri} is not empty, and nothing is ever overwritten. Give a new output.path.")
-    output.delete(DIAGNOSTICS)
+    for name in found - {_UNFINISHED}:
+        output.delete(name)
+    output.write(_UNFINISHED, b"")
     with filling(output, keep=DIAGNOSTICS):
         yield output
+    output.delete(_UNFINISHED)

@@ -2,6 +2,7 @@
 
 import itertools
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from das.noise import sampler
 from das.noise.mechanism import measure
 from das.spark import Cluster
 from das.store import release as names
-from das.store.files import Digests, Folder, digest, json_bytes, part
+from das.store.files import Digests, Folder, digest, part
 from das.store.mdf import mdf_bytes, read_mdf
 from das.store.nmf import nmf_bytes
 from das.store.release import Release
@@ -25,7 +26,8 @@ from das.store.release import Release
 _DRIVER_LEVELS = 2  # the root and the states
 
 
-def measure_and_seal(cluster: Cluster, binding: Binding, output: Folder) -> None:
+def measure_all(cluster: Cluster, binding: Binding, output: Folder) -> dict[str, Any]:
+    """Returns the seal, which the caller writes."""
     counts, account = binding.counts, binding.account
     levels = counts.product.hierarchy.levels
     files = _publish(counts, output, [names.PLAN])
@@ -40,7 +42,7 @@ def measure_and_seal(cluster: Cluster, binding: Binding, output: Folder) -> None
     files |= _publish(
         counts, output, [name for name in counts.files if name.startswith("public/") and name not in files]
     )
-    seal = {
+    return {
         "format_version": FORMAT_VERSION,
         "das_version": __version__,
         "sampler_version": sampler.VERSION,
@@ -50,7 +52,6 @@ def measure_and_seal(cluster: Cluster, binding: Binding, output: Folder) -> None
         "ledger": account and {"dataset": account["dataset"], "revision": account["revision"]},
         "files": dict(sorted(files.items())),
     }
-    output.create(names.SEAL, json_bytes(seal))
 
 
 def _publish(counts: Release, output: Folder, files: list[str]) -> Digests:

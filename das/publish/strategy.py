@@ -15,6 +15,8 @@ from das.estimate.strategy import RegularTree, best_shares
 from das.model.arrays import Bools, Floats, Ints
 from das.model.bounds import block_bounds
 from das.model.budget import GAUSSIAN, Noise, variance
+from das.model.document import Node
+from das.model.plan import Plan
 from das.model.product import Product
 from das.model.product_yaml import MAX_QUERIES, parse_product
 from das.model.schema import Query
@@ -41,19 +43,63 @@ class Shape:
     areas: Floats  # at each level
     usual_types: Bools  # those that most blocks can hold
     unusual: float  # the share of blocks that can hold others
+    only_children: Floats  # the share of each level's areas that are one
 
 
 def shape_of(release: Release) -> Shape:
     product = release.product
-    areas, types = np.zeros(len(product.hierarchy.levels)), []
+    areas, alone = np.zeros((2, len(product.hierarchy.levels)))
+    types = []
     for shard in (shard for shards in release.shards() for shard in shards):
         pack = release.pack(shard) if shard.is_pack else None
         types += [block_bounds(product, pack.units).upper > 0] if pack else []
         for geounits in pack.tree if pack else [shard.geounits]:
             areas[geounits.level] += len(geounits)
+            alone[geounits.level] += (geounits.reach == 0).sum()
     is_open = np.concatenate(types)
     usual = is_open.mean(0) >= min(0.5, is_open.mean(0).max())
-    return Shape(areas, usual, float(is_open[:, ~usual].any(1).mean()))
+    return Shape(areas, usual, float(is_open[:, ~usual].any(1).mean()), alone / areas)
+
+
+def regular_shape(product: Product, areas: Floats) -> Shape:
+    """With fewer than two children to a parent, some must be only children; and with more, a few may be."""
+    alone = np.maximum(2 * areas[:-1] / areas[1:] - 1, 0.02)
+    return Shape(areas, np.ones(product.types.size, bool), 0, np.append(0, alone))
+
+
+def compare_plans(
+    cluster: Cluster, plan: Plan, workload: Workload, shape: Shape, release: Release | None
+) -> dict[str, Any]:
+    """The best product found, and the expected errors of it, of the current plan, and of `detailed` alone."""
+    levels = plan.product.hierarchy.levels
+    changes = {
+        "detailed only": {"queries": {"detailed": "1"}},
+        "current": {},
+        "chosen": choose_budget(plan.product, workload, shape),
+    }
+    documents = {name: plan.source | {"budget": plan.source["budget"] | change} for name, change in changes.items()}
+    variances = {}
+    for name, document in documents.items():
+        product = parse_product(document, f"the {name} plan")
+        if release:
+            variances[name] = spine_variances(cluster, release, product, workload)
+        else:
+            variances[name] = regular_variances(product, workload, shape.areas)
+    # The search only models the tree, so it can lose to a plan that it was meant to beat.
+    best = min(("chosen", "current", "detailed only"), key=lambda name: overall_error(workload, variances[name]))
+    variances["chosen"] = variances[best]
+
+    def errors(level: int, table: int) -> dict[str, float]:
+        return {name: math.sqrt(found[level, table]) for name, found in variances.items()}
+
+    return {
+        "overall": {name: overall_error(workload, found) for name, found in variances.items()},
+        "errors": {
+            levels[level]: {table.name: errors(level, number) for number, table in enumerate(workload.tables)}
+            for level in np.flatnonzero(workload.levels).tolist()
+        },
+        "product": documents[best],
+    }
 
 
 def choose_budget(product: Product, workload: Workload, shape: Shape) -> dict[str, Any]:
@@ -74,16 +120,16 @@ def choose_budget(product: Product, workload: Workload, shape: Shape) -> dict[st
     shares = best_shares(
         [each for each in mix if each[0]], weighing, 2 - is_gaussian, [even, current][: 2 - is_gaussian]
     )
-    by_query = zip(*(_in_parts(row * (row >= _NEGLIGIBLE * row.sum())) for row in shares))
+    within = shares / shares.sum(1, keepdims=True)
+    # The parent of an only child spends for both by its own queries, so those must serve the child as well.
+    for level in reversed(range(1, len(within))):
+        borrowed = min(math.sqrt(shape.only_children[level]), 0.8)
+        within[level - 1] += borrowed * (within[level] - within[level - 1])
+    by_query = zip(*(_in_parts(row * (row >= _NEGLIGIBLE)) for row in within))
     return {
         "geolevels": dict(zip(product.hierarchy.levels, _in_parts(shares.sum(1)))),
         "queries": {query.name: list(row) for query, row in zip(candidates, by_query) if set(row) != {"0"}},
     }
-
-
-def with_budget(document: dict[str, Any], changes: dict[str, Any]) -> tuple[dict[str, Any], Product]:
-    changed = document | {"budget": document["budget"] | changes}
-    return changed, parse_product(changed, "the chosen plan")
 
 
 def _candidates(product: Product, workload: Workload) -> tuple[Query, ...]:
@@ -170,7 +216,11 @@ def comparison(found: dict[str, Any], shape: Shape, is_exact: bool) -> str:
     lines += [f"Areas at each level: {'; '.join(f'{count:,.0f}' for count in shape.areas)}.", ""]
     lines += [" " * width + "".join(f"{name:>15}" for name in found["overall"])]
     lines += [f"{name:<{width}}" + "".join(f"{error:>15,.2f}" for error in row.values()) for name, row in rows]
-    shares = {"": budget["geolevels"], "the level's share": budget["geolevels"].values(), **budget["queries"]}
+    shares = {
+        "": budget["geolevels"],
+        "the level's share": budget["geolevels"].values(),
+        **{name: Node(row).texts() for name, row in budget["queries"].items()},
+    }
     lines += [
         "",
         "The chosen shares:",

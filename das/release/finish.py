@@ -17,7 +17,7 @@ from das.store.release import (
     MANIFEST,
     SEAL,
     Release,
-    check_outside,
+    check_not_in_a_release,
     open_sealed,
     read_document,
     release_folder,
@@ -76,7 +76,7 @@ def estimate(
 
 
 def _check_copy_target(sealed: Release, output: Folder) -> None:
-    check_outside(output.uri, sealed)
+    check_not_in_a_release(output.uri)
     if output.exists(SEAL):
         is_ours = output.digest(SEAL) == sealed.folder.digest(SEAL)
     else:

@@ -17,6 +17,7 @@ from das.errors import BadInput, LedgerRefusal
 from das.model.budget import Budget
 from das.model.plan import FORMAT_VERSION, check_version
 from das.store.files import Folder, digest, folder_at, json_bytes, normal_uri
+from das.store.release import check_not_in_a_release
 
 Entry = dict[str, Any]
 
@@ -177,6 +178,7 @@ class Ledger:
 def open_ledger(uri: str, dataset: str) -> Ledger:
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}", dataset):
         raise BadInput(f"dataset.id: {dataset!r} cannot be an id. Use up to 100 letters, digits and any of . _ -")
+    check_not_in_a_release(f"{uri}/{dataset}")
     return Ledger(normal_uri(uri), dataset)
 
 

@@ -13,7 +13,7 @@ from das.model.partition import given_schema
 from das.model.plan import Plan, check_version, plan_from
 from das.model.product import Product
 from das.model.tree import Geounits, Shard, Tree, assign_shards, grow, shards_at
-from das.store.files import Digests, Folder, digest, folder_at, is_s3, is_within, normal_uri, parquet_table, part
+from das.store.files import Digests, Folder, digest, folder_at, is_s3, normal_uri, parquet_table, part
 from das.store.mdf import read_mdf
 
 MANIFEST = "manifest.json"
@@ -173,14 +173,10 @@ def open_release(uri: str) -> Release:
     return _vouched_for(folder, MANIFEST)
 
 
-def check_outside(uri: str, release: Release) -> None:
-    if is_within(normal_uri(uri), release.folder.uri):
-        raise BadInput("output.path is inside the release, which would then fail verification. Give a path beside it.")
-
-
 def check_not_in_a_release(uri: str) -> None:
-    """For confidential output: all that is in any release folder may be published."""
+    """All that is in a release folder may be published, and must be listed in its manifest."""
+    uri = normal_uri(uri)
     while uri.count("/") > (2 if is_s3(uri) else 1):
         uri = uri.rpartition("/")[0]
         if folder_at(uri).exists(PLAN):
-            raise BadInput(f"{uri} is a release, and this would put confidential files in it. Give a path beside it.")
+            raise BadInput(f"{uri} is a release, and nothing may be added to it. Give a path beside it.")

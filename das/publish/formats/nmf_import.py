@@ -18,6 +18,8 @@ from das.model.budget import GAUSSIAN, variance
 from das.model.census import HIERARCHY
 from das.model.plan import FORMAT_VERSION, Plan
 from das.model.product import Product
+from das.model.tree import Geounits
+from das.progress import say
 from das.publish.formats import nmf_layout as layout
 from das.publish.formats.nmf_source import BureauRun, noise_with
 from das.release.reading import read_measurements, read_root
@@ -29,6 +31,7 @@ from das.store.public import PackReport, pack_size, units_column, write_blocks, 
 from das.store.release import Release
 
 _PACKS_PER_STATE = 1000  # so that each state can number its own
+_UNBELIEVABLE = 12  # standard errors
 Crosswalk = dict[str, tuple[pa.Array, pa.Array]]  # by level: the Bureau's codes, and ours
 
 
@@ -52,6 +55,8 @@ def import_nmf(cluster: Cluster, job: Import, states: list[str]) -> None:
     tree = release.upper_tree()
     # The nation's measurements say nothing of some of its states alone.
     is_whole = job.run.constraint("us", "", layout.TOTAL, 1)[1].sum() == tree[0].totals[0]
+    if not is_whole and product.hierarchy.levels[0] == "us":
+        say("These states do not add up to the files' nation, so the nation's measurements are left out.")
     for geounits in tree[:-1]:
         level = product.hierarchy.levels[geounits.level]
         if level == "us":
@@ -61,6 +66,7 @@ def import_nmf(cluster: Cluster, job: Import, states: list[str]) -> None:
         shards = [geounits.shards[positions(rows["geocode"], geounits.geocodes)] for rows in tables]
         files |= _write_shards(job, geounits.level, zip(tables, shards))
     _check_measured(release.with_files(files))
+    _check_totals(release.with_files(files), tree[product.hierarchy.level("state")])
     seal = {"format_version": FORMAT_VERSION, "das_version": __version__, "sampler_version": None, "key_id": None}
     seal |= {"plan_sha256": job.plan.digest, "private": job.plan.private, "ledger": None}
     output.create(names.SEAL, json_bytes({**seal, "files": dict(sorted(files.items()))}))
@@ -203,4 +209,24 @@ def _check_measured(release: Release) -> None:
             if len(missing) and product.hierarchy.levels[geounits.level] != "us":
                 raise BadInput(
                     f"The files hold no measurements for {missing[0]}. Fetch every DPQuery file of its state."
+                )
+
+
+def _check_totals(release: Release, parts: Geounits) -> None:
+    """A wrong total, or a part of a state that was not fetched, would push people into the wrong blocks."""
+    product = release.product
+    if product.exact_level != parts.level:
+        return
+    measured, (state, first) = read_measurements(release, parts, parts.shards), parts.area_groups()
+    sizes = np.array([query.size for query in product.queries])
+    for number, at in enumerate(first):
+        rows = np.flatnonzero(state == number)
+        precisions = (measured.weights[rows] / sizes).min(0)
+        if precisions.any():
+            query = precisions.argmax()
+            found = measured.values[measured.offsets[rows, query, None] + np.arange(sizes[query])].sum()
+            if abs(found - parts.totals[at]) > _UNBELIEVABLE * (len(rows) / precisions[query]) ** 0.5:
+                raise BadInput(
+                    f"State {parts.areas[at]} is measured at about {found:,}, and its given total is "
+                    f"{parts.totals[at]:,}. Correct source.totals, or fetch its parts State=0.. and State=1.. alike."
                 )
