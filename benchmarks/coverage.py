@@ -16,7 +16,8 @@ SMALL = 5
 
 def main() -> None:
     source = real_input("rhode_island_2010")
-    truth, geography = counted(source / "persons.parquet"), pd.read_csv(source / "geography.csv", dtype=str)
+    truth = counted(source / "persons.parquet")
+    geography = pd.read_csv(source / "geography.csv", dtype=str)
     geography = (
         geography.set_index("GEOID")
         .assign(tracts=lambda g: g.index.str[:11])
@@ -40,7 +41,8 @@ def main() -> None:
                     draws[areas, what].append((covered, (small.estimate - small.true).mean()))
     rows = []
     for (areas, what), figures in draws.items():
-        (covered, bias), (_, doubt) = np.mean(figures, axis=0), np.std(figures, axis=0, ddof=1) / DRAWS**0.5
+        (covered, bias) = np.mean(figures, axis=0)
+        (_, doubt) = np.std(figures, axis=0, ddof=1) / DRAWS**0.5
         rows.append(
             {"areas": areas, "counts": what, "covered, %": 100 * covered, "mean error": f"{bias:.3f} ± {doubt:.3f}"}
         )

@@ -44,7 +44,8 @@ def biases(source: Path, scratch: str) -> list[dict[str, Any]]:
 
 def predictions(source: Path, scratch: str) -> list[dict[str, Any]]:
     predicted = api.strategy(f"release={scratch}/topdown", f"output.path={scratch}/plan.yaml")["errors"]
-    truth, blocks = counted(source / "persons.parquet"), pd.read_parquet(f"{scratch}/topdown/public/spine.parquet")
+    truth = counted(source / "persons.parquet")
+    blocks = pd.read_parquet(f"{scratch}/topdown/public/spine.parquet")
     squares: dict[tuple[str, str], list[float]] = {}
     for draw in range(DRAWS):
         nmf = f"{scratch}/nmf{draw}"

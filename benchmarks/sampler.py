@@ -29,7 +29,8 @@ def main() -> None:
             draw(key, noise, 5, 10, np.arange(start, start + 5000), OURS[1])
         between = time.perf_counter()
         theirs(zeros)
-        ours, opendp = np.prod(OURS) / (between - started), THEIRS / (time.perf_counter() - between)
+        ours = np.prod(OURS) / (between - started)
+        opendp = THEIRS / (time.perf_counter() - between)
         rates = {"das, million a second": ours / 1e6, "OpenDP, thousand a second": opendp / 1e3}
         rows.append({"mechanism": noise.mechanism, **rates, "ratio": ours / opendp})
     report("sampler", rows)

@@ -88,11 +88,9 @@ def timed(work: Callable[[], Any]) -> tuple[float, Any]:
 def with_osqp(p: Programme, tolerance: float) -> Callable[[], Floats]:
     bounded = np.flatnonzero(np.isfinite(p.least))
     A = sparse.csc_matrix(sparse.vstack([p.A, sparse.eye_array(len(p.q), format="csr")[bounded]]))
-    P, lower, upper = (
-        sparse.csc_matrix(sparse.triu(p.P)),
-        np.r_[p.lower, p.least[bounded]],
-        np.r_[p.upper, p.most[bounded]],
-    )
+    P = sparse.csc_matrix(sparse.triu(p.P))
+    lower = np.r_[p.lower, p.least[bounded]]
+    upper = np.r_[p.upper, p.most[bounded]]
     solver = osqp.OSQP()
 
     def solve() -> Floats:
@@ -155,9 +153,13 @@ def l2_times(each: Family) -> dict[str, float]:
 def highs_attempts(network: Network) -> Iterator[tuple[str, Callable[[], float]]]:
     matrix, model = sparse.csc_matrix(incidence(network)), highspy.HighsLp()
     model.num_row_, model.num_col_ = matrix.shape
-    model.col_cost_, model.col_lower_, model.col_upper_ = network.costs, 0 * network.costs, network.capacities
+    model.col_cost_ = network.costs
+    model.col_lower_ = 0 * network.costs
+    model.col_upper_ = network.capacities
     model.row_lower_ = model.row_upper_ = network.supplies
-    model.a_matrix_.start_, model.a_matrix_.index_, model.a_matrix_.value_ = matrix.indptr, matrix.indices, matrix.data
+    model.a_matrix_.start_ = matrix.indptr
+    model.a_matrix_.index_ = matrix.indices
+    model.a_matrix_.value_ = matrix.data
     for presolve, strategy in (("off", 1), ("on", 1), ("off", 4)):
         highs = highspy.Highs()
         options: dict[str, Any] = {
@@ -195,7 +197,8 @@ def rounding_times(each: Family) -> dict[str, float]:
 def compared(name: str, sample: list[Family], times_of: Callable[[Family], dict[str, float]]) -> dict[str, Any]:
     times = [found for found in map(times_of, sample) if found]
     mean = {solver: 1000 * float(np.mean([each[solver] for each in times])) for solver in times[0]}
-    native, (cells, children) = mean.pop("native"), np.mean([each.constraints.shape for each in sample], axis=0)
+    native = mean.pop("native")
+    (cells, children) = np.mean([each.constraints.shape for each in sample], axis=0)
     best = min(mean, key=mean.__getitem__)
     size = {"children": name, "mean size": f"{children:.0f} x {cells:.0f}"}
     return {**size, "native, ms": native, "fastest other": best, "its ms": mean[best], "ratio": mean[best] / native}

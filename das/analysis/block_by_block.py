@@ -63,7 +63,9 @@ def _pack(truth: Truth, product: Product, output: Folder, seed: int | None, numb
 def _measured(key: RunKey, product: Product, pack: int, truth: Histograms) -> Measurements:
     blocks = np.arange(truth.shape[0])
     geounits = Geounits(0, blocks, blocks, blocks, (pack << 32) + blocks, np.ones_like(blocks), blocks, blocks)
-    shape, names, values = (len(blocks), len(product.queries)), [query.name for query in product.queries], list[Ints]()
+    shape = (len(blocks), len(product.queries))
+    names = [query.name for query in product.queries]
+    values = list[Ints]()
     offsets, weights = np.zeros(shape, np.int64), np.zeros(shape)
     for answers in measure(key, product, geounits, truth):
         offsets[:, names.index(answers.query)] = sum(map(len, values)) + blocks * answers.values.shape[1]
@@ -75,11 +77,14 @@ def _measured(key: RunKey, product: Product, pack: int, truth: Histograms) -> Me
 
 
 def _solved(product: Product, measured: Measurements, units: Ints, totals: Ints) -> Histograms:
-    cells, bounds, possible = cells_of(product), block_bounds(product, units), product.possible_cells()
+    cells = cells_of(product)
+    bounds = block_bounds(product, units)
+    possible = product.possible_cells()
     first, kind = distinct_rows(bounds.upper > 0)
     entries = [(_NONE, _NONE, _NONE)]
     for number, is_open in enumerate(bounds.upper[first] > 0):
-        alike, present = np.flatnonzero(kind == number), np.flatnonzero(possible & is_open[cells.types])
+        alike = np.flatnonzero(kind == number)
+        present = np.flatnonzero(possible & is_open[cells.types])
         batches = min(len(alike), -(-len(alike) * len(present) // _ENTRIES_AT_A_TIME))
         for rows in np.array_split(alike, batches) if batches else []:
             lower, upper = (np.array(side[rows].T, order="C") for side in (bounds.lower, bounds.upper))

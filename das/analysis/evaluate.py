@@ -146,7 +146,9 @@ def _pyramids(job: Evaluation, spanning: dict[str, Areas]) -> list[dict[str, Any
     if query is None:
         return []
     level = product.hierarchy.levels[_pyramid_level(product)]
-    areas, views, axes = spanning[level], views_of(product), {axis.name: axis for axis in query.axes}
+    areas = spanning[level]
+    views = views_of(product)
+    axes = {axis.name: axis for axis in query.axes}
     sizes = areas.truth[:, [0]].toarray()[:, 0]
 
     def by_sex(counts: Any, area: Any) -> list[list[int]]:

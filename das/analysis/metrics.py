@@ -28,10 +28,8 @@ def area_metrics(views: Views, score: Score) -> dict[str, Any]:
                 "outliers": int(sums[number, "outliers"]),
                 "error_per_area": sums[number, "absolute"] / areas,
             }
-    found["by_size"], found["by_homogeneity"] = (
-        _boxes(score, "size", SIZE_LABELS),
-        _boxes(score, "homogeneity", SHARE_LABELS),
-    )
+    found["by_size"] = _boxes(score, "size", SIZE_LABELS)
+    found["by_homogeneity"] = _boxes(score, "homogeneity", SHARE_LABELS)
     if ("noise", "sum") in sums:
         found["sources"] = {
             name: {"bias": sums[name, "sum"] / areas, "rmse": math.sqrt(sums[name, "squares"] / areas)}

@@ -52,7 +52,8 @@ def plots(found: dict[str, Any]) -> dict[str, str]:
     )
     drawn = {"pyramids": pyramid_plot(found["pyramids"])} if found["pyramids"] else {}
     if any(box["mae"] for boxes in sizes.values() for box in boxes.values()):
-        across, up = f"true {records} in the {level} (and how many such areas)", "published total minus true"
+        across = f"true {records} in the {level} (and how many such areas)"
+        up = "published total minus true"
         drawn |= {"size": box_plot(sizes, across, up), "bias": bias_plot(sizes, across, f"mean of {up}")}
         if all(shares.values()):
             drawn["homogeneity"] = box_plot(

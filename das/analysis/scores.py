@@ -67,7 +67,8 @@ def _cell_sums(views: Views, truth: Histograms, found: Histograms) -> dict[Any, 
     """As in the Bureau's code, a true count of zero adds nothing to a percentage error."""
     errors = found - truth
     view = np.searchsorted(views.starts, errors.indices, "right") - 1
-    d, true = errors.data.astype(float), truth[entry_rows(errors), errors.indices] if errors.nnz else np.zeros(0)
+    d = errors.data.astype(float)
+    true = truth[entry_rows(errors), errors.indices] if errors.nnz else np.zeros(0)
     relative = np.divide(d, true, out=np.zeros_like(d), where=true > 0)
     terms = {"sum": d, "absolute": abs(d), "squares": d * d, "relative": relative, "absolute relative": abs(relative)}
     terms["outliers"] = abs(relative) > 0.1

@@ -150,7 +150,8 @@ def _count(cluster: Cluster, job: Special, work: Folder) -> Release:
 def _tabulate(job: Special, truth: Truth, assignment: Assignment, number: int) -> tuple[Ints, Ints, Ints]:
     with truth.diagnostics.withholding():
         pack, answers = truth.pack(number), job.answers()[0]
-        area, answer = assignment.areas_of(pack.geoids)[entry_rows(pack.counts)], answers[pack.counts.indices]
+        area = assignment.areas_of(pack.geoids)[entry_rows(pack.counts)]
+        answer = answers[pack.counts.indices]
         kept = (area >= 0) & (answer >= 0)
         summed = histograms(
             area[kept], answer[kept], pack.counts.data[kept], (len(assignment.names), max(answers.max(), 0) + 1)

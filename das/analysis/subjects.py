@@ -47,7 +47,9 @@ def open_subject(uri: str) -> Subject:
         files = Release(folder, plan_from(found["plan"], folder.uri), found["files"])
         return Subject(name, found["method"], found["description"], files, found["spans"], found["blocks"], False)
     release = open_release(uri)
-    product, layout, estimator = release.product, release.layout(), read_document(folder, MANIFEST)["estimator"]
+    product = release.product
+    layout = release.layout()
+    estimator = read_document(folder, MANIFEST)["estimator"]
     spans = [
         (level_file("mdf", product, product.hierarchy.lowest, p["number"]), p["first"], p["last"])
         for p in layout["packs"]

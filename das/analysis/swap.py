@@ -79,7 +79,8 @@ def _by_state(job: Swap, item: Table | int) -> Iterator[tuple[int, pa.Table]]:
 
 
 def _persons(product: Product, table: Table) -> Iterator[pa.Table]:
-    places, link = place_columns(product.hierarchy, table), [name for name in LINKS if name in table.columns][:1]
+    places = place_columns(product.hierarchy, table)
+    link = [name for name in LINKS if name in table.columns][:1]
     columns = [*places, *value_columns(product, "persons"), *link, *[COUNT] * (COUNT in table.columns)]
     for batch in filter(len, table.coded_batches(list(dict.fromkeys(columns)))):
         geoids, cells, counts = decode_records(product, places, batch)
@@ -116,9 +117,13 @@ def _members(geoids: pa.Array, pieces: list[pa.Table]) -> tuple[Ints, Ints, Ints
     coded = [rows["GEOID"].combine_chunks() for rows in pieces]
     block = np.concatenate([positions(each.dictionary, geoids)[each.indices.to_numpy()] for each in coded])
     rows = pa.concat_tables(rows.drop_columns("GEOID") for rows in pieces)
-    cell, link = rows["cell"].to_numpy(), pc.rank(rows["home"], tiebreaker="dense").to_numpy()
+    cell = rows["cell"].to_numpy()
+    link = pc.rank(rows["home"], tiebreaker="dense").to_numpy()
     order = np.lexsort((cell, link, block))
-    block, cell, link, is_alone = block[order], cell[order], link[order], pc.equal(rows["home"], "").to_numpy()[order]
+    block = block[order]
+    cell = cell[order]
+    link = link[order]
+    is_alone = pc.equal(rows["home"], "").to_numpy()[order]
     return (
         block,
         cell,

@@ -34,7 +34,8 @@ def unbiased_totals(cluster: Cluster, truth: Truth, subjects: list[Subject]) -> 
 
 def _write(truth: Truth, linear: Linear, seal: str, top: Top) -> Span:
     pack, levels = solve_pack(linear, top)
-    geoids, name = pack.tree[-1].geocodes, f"{truth.counted.prefix}unbiased/{seal}/{part(top[0].number)}"
+    geoids = pack.tree[-1].geocodes
+    name = f"{truth.counted.prefix}unbiased/{seal}/{part(top[0].number)}"
     rows = pa.table({"GEOID": as_arrow(geoids), "total": levels[-1][0].sum((1, 2))})
     truth.counted.folder.write(name, parquet_bytes(rows))
     return name, geoids.min(), geoids.max()

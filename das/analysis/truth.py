@@ -48,7 +48,8 @@ class Truth:
 
     def pack(self, number: int) -> TruePack:
         blocks = parquet_table(self.counted.read(invariants_file(number))).sort_by("GEOID")
-        geoids, geography = as_texts(blocks["GEOID"]), parquet_table(self.counted.read(geography_file(number)))
+        geoids = as_texts(blocks["GEOID"])
+        geography = parquet_table(self.counted.read(geography_file(number)))
         units = blocks["units"].combine_chunks().flatten().to_numpy().astype(np.int64).reshape(len(blocks), -1)
         counts = read_mdf(self.product.schema, [self.counted.read(truth_file(number))], geoids)
         return TruePack(geoids, counts, units, geography.take(positions(geoids, geography["GEOID"])))

@@ -35,7 +35,8 @@ def audit(*overrides: str) -> dict[str, Any]:
     settings = keys.settings_of("audit", overrides)
     has_data = bool(optional(settings, "input.path") or settings.get("release"))
     tests = [test.choice(*_TESTS) for test in keys.listed(settings, "audit.tests")] or _TESTS[not has_data :]
-    budget, scale = keys.budget_of(settings, "1"), setting(settings, "audit.noise_scale").positive()
+    budget = keys.budget_of(settings, "1")
+    scale = setting(settings, "audit.noise_scale").positive()
     runs = setting(settings, "audit.runs").whole(100, 10**8)
     found: dict[str, Any] = {"format_version": FORMAT_VERSION, "confidential": "reconstruction" in tests}
     with ExitStack() as stack:
@@ -76,12 +77,16 @@ def _loss_sentence(loss: dict[str, Any]) -> str:
 
 
 def _reconstruction(settings: Node, output: Folder) -> dict[str, Any]:
-    source, subjects = required(settings, "input.path"), open_subjects(keys.releases_of(settings))
-    plan, cluster, seed = subjects[0].plan, keys.cluster_of(settings), settings["seed"].whole()
+    source = required(settings, "input.path")
+    subjects = open_subjects(keys.releases_of(settings))
+    plan = subjects[0].plan
+    cluster = keys.cluster_of(settings)
+    seed = settings["seed"].whole()
     if any(subject.plan.product.schema != plan.product.schema for subject in subjects):
         raise BadInput("release lists different products. Audit each by itself.")
     known, secret = _attributes(settings, plan.product)
-    rate, coverage = keys.share_of(settings, "swap.rate"), keys.share_of(settings, "audit.coverage")
+    rate = keys.share_of(settings, "swap.rate")
+    coverage = keys.share_of(settings, "audit.coverage")
     keys.record_read(settings, "audit", source)
     with counted_truth(cluster, plan, source, output) as truth:
         if can_swap(plan.product) and not any(subject.method == "swap" for subject in subjects):
@@ -109,7 +114,9 @@ def _attributes(settings: Node, product: Product) -> tuple[Query, Query]:
 def special_tab(*overrides: str) -> dict[str, Any]:
     """Write one table with fresh noise. Returns its margin of error and, with `check.count`, the verdict."""
     settings = keys.settings_of("special-tab", overrides)
-    ledger, claimed, areas = ledger_of(settings), setting(settings, "check.count"), keys.areas_of(settings)
+    ledger = ledger_of(settings)
+    claimed = setting(settings, "check.count")
+    areas = keys.areas_of(settings)
     if ledger is None:
         raise BadInput("A special tabulation is charged to the ledger. Add ledger.path=... and dataset.id=...")
     query, cells, only_area = (optional(settings, key) for key in ("query", "cells.sum", "areas.name"))

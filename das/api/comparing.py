@@ -46,11 +46,9 @@ def evaluate(*overrides: str) -> dict[str, Any]:
     from das.analysis.report import findings, report_page  # Matplotlib is slow to import
 
     settings = settings_of("evaluate", overrides)
-    source, subjects, cluster = (
-        required(settings, "input.path"),
-        open_subjects(releases_of(settings)),
-        cluster_of(settings),
-    )
+    source = required(settings, "input.path")
+    subjects = open_subjects(releases_of(settings))
+    cluster = cluster_of(settings)
     metrics: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
         "confidential": not setting(settings, "input.public").flag(),
@@ -100,7 +98,9 @@ def baseline(*overrides: str) -> dict[str, Any]:
     """Write an older method's microdata, for comparison only. Returns its `baseline.json`."""
     settings = settings_of("baseline", overrides)
     method = Node(required(settings, "method"), "method").choice(*BASELINES)
-    source, plan, cluster = required(settings, "input.path"), plan_of(settings), cluster_of(settings)
+    source = required(settings, "input.path")
+    plan = plan_of(settings)
+    cluster = cluster_of(settings)
     rate, seed = share_of(settings, "swap.rate"), seed_of(settings)
     if method == "block_by_block":
         block_by_block.check_size(plan.product)

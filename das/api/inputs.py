@@ -62,7 +62,8 @@ def import_(*overrides: str) -> list[str]:
         raise BadInput("source.geography holds several files. Name one.")
     by_uri = {f"{folder.uri}/{name}": (folder, name) for folder, name in files}
     files = [file for name, file in by_uri.items() if name not in (f"{f.uri}/{n}" for f, n in geography)]
-    infer_units, output = setting(settings, "source.infer_units").flag(), folder_at(uri, private=True)
+    infer_units = setting(settings, "source.infer_units").flag()
+    output = folder_at(uri, private=True)
     record_read(settings, "import", source)
     notes = import_records(form, Import(cluster_of(settings), files, next(iter(geography), None), infer_units, output))
     print(f"Wrote persons, units and geography to {output.uri}.", *notes, sep="\n")

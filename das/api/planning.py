@@ -40,7 +40,8 @@ def _write_for_review(plan: Plan, uri: str) -> None:
         folder, name = new_file_at(uri)
         files = {name: forms[form]}
     else:
-        folder, files = empty_folder_at(uri), {f"plan.{form}": data for form, data in forms.items()}
+        folder = empty_folder_at(uri)
+        files = {f"plan.{form}": data for form, data in forms.items()}
     for name, data in files.items():
         folder.write(name, data)
     say(f"Wrote {' and '.join(files)} in {folder.uri}. Once approved, run it with plan.digest={plan.digest}")
@@ -49,10 +50,8 @@ def _write_for_review(plan: Plan, uri: str) -> None:
 def ledger(*overrides: str) -> dict[str, Any]:
     """Set a dataset's cap, if one is given. Returns the cap, what has been spent, and every entry."""
     settings = settings_of("ledger", overrides)
-    book, as_json = (
-        open_ledger(required(settings, "ledger.path"), required(settings, "dataset.id")),
-        wants_json(settings),
-    )
+    book = open_ledger(required(settings, "ledger.path"), required(settings, "dataset.id"))
+    as_json = wants_json(settings)
     delta = delta_of(setting(settings, "budget.delta"))
     if cap := setting(settings, "ledger.cap_rho"):
         book.set_cap(cap.positive())

@@ -21,7 +21,8 @@ from das.store.report_csv import write_csv
 def query(*overrides: str) -> int:
     """Write unbiased estimates with their standard errors and 90% intervals. Returns the number of rows."""
     settings = settings_of("query", overrides)
-    release, uri = open_sealed(required(settings, "release")), required(settings, "output.path")
+    release = open_sealed(required(settings, "release"))
+    uri = required(settings, "output.path")
     check_not_in_a_release(uri)
     folder, name = new_file_at(uri)
     cells = (optional(settings, key) for key in ("query", "cells.sum", "cells.minus", "cells.over"))
@@ -72,7 +73,8 @@ def export(*overrides: str) -> list[str]:
 
 
 def _releases_and_output(settings: Node) -> tuple[list[Release], Folder]:
-    releases, uri = list(map(open_release, releases_of(settings))), required(settings, "output.path")
+    releases = list(map(open_release, releases_of(settings)))
+    uri = required(settings, "output.path")
     if len({release.product.name for release in releases}) < len(releases):
         raise BadInput("release lists two releases of one product. Give each its own output.path.")
     check_not_in_a_release(uri)

@@ -138,7 +138,9 @@ def _penalties(
         for i in range(n):
             if available[k] > 0 and (lower[k, i] > 0 or 0 < upper[k, i] < available[k]):
                 type_penalty[k, i] = typical[i]
-    total_penalty, sizes, from_total = np.zeros(group_count), np.zeros(group_count), np.zeros(n)
+    total_penalty = np.zeros(group_count)
+    sizes = np.zeros(group_count)
+    from_total = np.zeros(n)
     for i in range(len(groups)):
         sizes[groups[i]] += 1
         total_penalty[groups[i]] = max(total_penalty[groups[i]], typical[i])

@@ -98,7 +98,8 @@ def _marginal_matrices(objective: Objective, open_entries: Bools) -> tuple[spars
 
 def clarabel_arguments(problem: Programme, tolerance: float) -> tuple:
     everything = sparse.vstack([problem.A, sparse.eye_array(len(problem.q))], format="csr")
-    lower, upper = np.concatenate([problem.lower, problem.least]), np.concatenate([problem.upper, problem.most])
+    lower = np.concatenate([problem.lower, problem.least])
+    upper = np.concatenate([problem.upper, problem.most])
     fixed = lower == upper
     below, above = ~fixed & np.isfinite(upper), ~fixed & np.isfinite(lower)
     A = sparse.vstack([everything[fixed], everything[below], -everything[above]], format="csc")

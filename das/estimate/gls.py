@@ -113,7 +113,8 @@ def diagonal(values: Floats) -> Floats:
 
 
 def _added(basis: Basis, below: Estimates, group: Ints, groups: int) -> Estimates:
-    mean, covariance = sum_by(below.mean, group, groups), sum_by(below.covariance, group, groups)
+    mean = sum_by(below.mean, group, groups)
+    covariance = sum_by(below.covariance, group, groups)
     open_cells, informed = (sum_by(f.astype(np.int64), group, groups) > 0 for f in (below.open_cells, below.informed))
     parts = below.parts and parts_of_sums(basis, below.parts, (below.mean, below.covariance), group, (mean, covariance))
     return Estimates(mean, covariance, open_cells, informed, parts)
@@ -166,7 +167,8 @@ def _sum_answers(values: Ints, offsets: Ints, weights: Floats, sizes: Ints, pool
         start = 0
         for q, size in enumerate(sizes):
             if weights[i, q] > 0:
-                into, answers = sums[pool[i], start : start + size], values[offsets[i, q] : offsets[i, q] + size]
+                into = sums[pool[i], start : start + size]
+                answers = values[offsets[i, q] : offsets[i, q] + size]
                 for a in range(size):
                     into[a] += answers[a]
             start += size

@@ -74,7 +74,8 @@ def solve_level(
     tally: Counter[str] = Counter()
     for family, (start, stop) in enumerate(zip(starts.tolist(), starts[1:].tolist())):
         if parents is None:
-            present, counts = np.flatnonzero(product.possible_cells() & (bounds.upper[0, cells.types] > 0)), _NONE
+            present = np.flatnonzero(product.possible_cells() & (bounds.upper[0, cells.types] > 0))
+            counts = _NONE
         else:
             span = slice(parents.indptr[family], parents.indptr[family + 1])
             present, counts = parents.indices[span].astype(np.int64), parents.data[span]
@@ -91,7 +92,8 @@ def solve_level(
             )
         nesting = cells.nesting.take(present, 1).astype(np.int64)
         if product.partition:
-            constraints, nesting = _within_parts(counts, cells.types[present], bounds, rows), _renumbered(nesting)
+            constraints = _within_parts(counts, cells.types[present], bounds, rows)
+            nesting = _renumbered(nesting)
         else:
             constraints = _constraints(counts, cells.types[present], children, bounds, rows)
         objective, totals = evidence(rows, present, constraints)

@@ -30,7 +30,8 @@ def whole_parts(basis: Basis, areas: Ints, sums: Floats) -> Parts:
     """For geounits that each lie in one area, or in none (-1)."""
     owners = np.flatnonzero(areas >= 0)
     count, patterns, rows = len(owners), len(basis.subsets), len(sums)
-    offset, residual = np.zeros((count, rows, basis.shape[1])), np.zeros((count, patterns, rows, rows))
+    offset = np.zeros((count, rows, basis.shape[1]))
+    residual = np.zeros((count, patterns, rows, rows))
     return Parts(
         sums, owners, areas[owners], np.ones(count, bool), offset, np.tile(sums, (count, patterns, 1, 1)), residual
     )

@@ -70,7 +70,9 @@ def _posterior(objective: Objective, parent: Ints, types: Ints, units: Floats, m
     for j in range(m):
         expected[j] = parent[j] * units[types[j]] / units[types[j]].sum()
     variance, noisy = np.zeros((m, n)), np.zeros((m, n))
-    field, row, tilts = np.zeros((len(objective.row_starts) - 1, n)), np.empty(n), np.zeros(m)
+    field = np.zeros((len(objective.row_starts) - 1, n))
+    row = np.empty(n)
+    tilts = np.zeros(m)
     for j in range(m):
         mean[j] *= expected[j] > 0
         spread(mean[j], objective, field, j)
@@ -148,15 +150,19 @@ def _moments(
     """The mean and variance of one count from 0 to `most`, and if asked, the log likelihood of its measurement."""
     noisy += tilt / precision
     reach, centre = _REACH / math.sqrt(precision), min(max(noisy, 0.0), most)
-    low, high = int(max(centre - reach, 0.0)), min(int(max(noisy + reach, centre + 0.4 * reach)) + 1, most)
+    low = int(max(centre - reach, 0.0))
+    high = min(int(max(noisy + reach, centre + 0.4 * reach)) + 1, most)
     if high - low > _POINTS:  # the prior may be the narrower of the two
         high = min(high, max(int((size + 8 * math.sqrt(size) + 12) / (1 - odds)), low + _POINTS))
     mass = first = second = 0.0
     if high - low <= _POINTS and precision < 4:
-        weight, scale = 1.0, _log_weight(low, noisy, precision, size, odds) if with_likelihood else 0.0
+        weight = 1.0
+        scale = _log_weight(low, noisy, precision, size, odds) if with_likelihood else 0.0
         rise, bend = odds * math.exp(precision * (noisy - low - 0.5)), math.exp(-precision)
         for step in range(high - low + 1):
-            mass, first, second = mass + weight, first + weight * step, second + weight * step * step
+            mass = mass + weight
+            first = first + weight * step
+            second = second + weight * step * step
             weight *= rise * (low + step + size) / (low + step + 1)
             rise *= bend
             if weight < 1e-5 * mass and low + step > noisy:

@@ -43,7 +43,9 @@ def _moves(product: Product, cells: Ints, counts: Ints, lower: Ints, upper: Ints
     types, total = len(lower), int(counts.sum())
     options = [(node, *option) for node, cell in enumerate(cells.tolist()) for option in _options(product, cell)]
     node, kind, new, cost = np.array(options, np.int64).reshape(-1, 4).T
-    flow, kinds, sink = min_cost_flow.SimpleMinCostFlow(), len(cells) + np.arange(types), len(cells) + types
+    flow = min_cost_flow.SimpleMinCostFlow()
+    kinds = len(cells) + np.arange(types)
+    sink = len(cells) + types
     arcs = flow.add_arcs_with_capacity_and_unit_cost(node, kinds[kind], counts[node], cost)
     for capacity, price in ((lower, -_BREACH), (np.minimum(upper - lower, total), 0), (np.full(types, total), _BREACH)):
         flow.add_arcs_with_capacity_and_unit_cost(kinds, np.full(types, sink), capacity, np.full(types, price))
@@ -65,7 +67,8 @@ def _cells_by_part(product: Product) -> Histograms:
 def _options(product: Product, cell: int) -> list[tuple[int, int, int]]:
     """For each type that the cell's part allows: that type, its nearest possible cell, and the cost of going there."""
     by_part, part = _cells_by_part(product), product.answers(product.held)[cell]
-    others, type_of = by_part.indices[by_part.indptr[part] : by_part.indptr[part + 1]], product.answers(product.types)
+    others = by_part.indices[by_part.indptr[part] : by_part.indptr[part + 1]]
+    type_of = product.answers(product.types)
     kinds, shape = type_of[others], product.schema.shape
     if (kinds == type_of[cell]).all():
         return [(type_of[cell], cell, 0)]

@@ -90,7 +90,8 @@ def _network(
     kinds = len(lower)
     # Nodes: the sink, the parent's cells, the groups with exact totals, then each child's sums and areas.
     most = 2 * (x.size if roam else np.count_nonzero(x)) + n * (kinds + 1) + area_lower.size + len(owners)
-    arcs, supplies = np.empty((3 * most if roam else most, 5), np.int64), np.zeros(1 + m + len(totals) + most, np.int64)
+    arcs = np.empty((3 * most if roam else most, 5), np.int64)
+    supplies = np.zeros(1 + m + len(totals) + most, np.int64)
     supplies[1 : 1 + len(parent)] = parent
     supplies[1 + m : 1 + m + len(totals)] = -totals
     supplies[0] = totals.sum() - parent.sum()
@@ -152,7 +153,9 @@ def _network(
         count = _close(arcs, count, supplies, base, opened[0], total, 1 + m + groups[i] if len(groups) else 0, roam)
 
     tails, heads = arcs[:count, 0].astype(np.int32), arcs[:count, 1].astype(np.int32)
-    capacities, costs, entries = arcs[:count, 2].copy(), arcs[:count, 3].copy(), arcs[:count, 4].copy()
+    capacities = arcs[:count, 2].copy()
+    costs = arcs[:count, 3].copy()
+    entries = arcs[:count, 4].copy()
     return tails, heads, capacities, costs, supplies[:nodes], base.reshape(m, n), entries, complete
 
 

@@ -26,7 +26,8 @@ class RegularTree:
     def covariances(self, weights: Floats) -> Floats:
         """Of each part. `weights` are the measurements' 1 / variance, by level and query."""
         precision = np.einsum("lq,qpij->lpij", weights * self._leaves[:, None], self.basis.query_precisions)
-        precision, is_open = np.cumsum(precision[::-1], axis=0)[::-1], np.outer(self.open_cells, self.open_cells)
+        precision = np.cumsum(precision[::-1], axis=0)[::-1]
+        is_open = np.outer(self.open_cells, self.open_cells)
         parts = np.linalg.inv(precision * is_open + diagonal(~self.open_cells[None])) * is_open
         exact = parts[: self.basis.product.exact_level + 1, 0]
         gain = exact.sum(2)
@@ -39,7 +40,8 @@ class RegularTree:
 
     def error_and_slope(self, weights: Floats, workload: Floats) -> tuple[float, Floats]:
         """The error, and how fast it falls with each weight. `workload` weighs each level's covariance."""
-        parts, weighing = self.covariances(weights), np.einsum("lk,lpij->kpij", self._mixing, workload)
+        parts = self.covariances(weights)
+        weighing = np.einsum("lk,lpij->kpij", self._mixing, workload)
         reached = np.cumsum(parts @ weighing @ parts, axis=0) * self._leaves[:, None, None, None]
         return float((parts * weighing).sum()), np.einsum("lpij,qpij->lq", reached, self.basis.query_precisions)
 
@@ -74,6 +76,7 @@ def best_shares(trees: list[tuple[float, RegularTree]], workload: Floats, power:
 
 def _floored(shares: Floats) -> Floats:
     shares = shares + 1e-30 * shares.sum()
-    levels, queries = np.maximum(shares.sum(1) / shares.sum(), LEAST_SHARE), shares / shares.sum(1, keepdims=True)
+    levels = np.maximum(shares.sum(1) / shares.sum(), LEAST_SHARE)
+    queries = shares / shares.sum(1, keepdims=True)
     queries[:, -1] = np.maximum(queries[:, -1], LEAST_SHARE)
     return (levels / levels.sum())[:, None] * queries / queries.sum(1, keepdims=True)

@@ -53,10 +53,12 @@ def _objective(b: Floats, mean: Floats, by_subset: Floats, dense: Ints, free: In
         for i in range(n):
             own_b[j, i], guess[j, i] = b[i, dense[j], free[j]], mean[i, dense[j], free[j]]
     rows = np.unique(codes)
-    firsts, ends = np.searchsorted(rows, rows - rows % size), np.searchsorted(rows, rows - rows % size + size)
+    firsts = np.searchsorted(rows, rows - rows % size)
+    ends = np.searchsorted(rows, rows - rows % size + size)
     row_starts = np.zeros(len(rows) + 1, np.int64)
     row_starts[1:] = np.cumsum(ends - firsts)
-    columns, entries = np.empty(row_starts[-1], np.int64), np.empty(row_starts[-1], np.int64)
+    columns = np.empty(row_starts[-1], np.int64)
+    entries = np.empty(row_starts[-1], np.int64)
     numbered, count = np.full((subsets, size, size), -1), 0
     coefficients = np.empty((min(len(entries), numbered.size), n))
     for r in range(len(rows)):
@@ -69,5 +71,6 @@ def _objective(b: Floats, mean: Floats, by_subset: Floats, dense: Ints, free: In
                 numbered[t, d, e], count = count, count + 1
             columns[row_starts[r] + other - firsts[r]] = other
             entries[row_starts[r] + other - firsts[r]] = numbered[t, d, e]
-    marginals, cell_starts = np.searchsorted(rows, codes.ravel()), np.arange(m + 1) * subsets
+    marginals = np.searchsorted(rows, codes.ravel())
+    cell_starts = np.arange(m + 1) * subsets
     return own_b, np.zeros((m, n)), guess, cell_starts, marginals, row_starts, columns, entries, coefficients[:count]

@@ -50,7 +50,8 @@ def count_into_packs(
     tables = {"geography": source.geography, **source.tables}
     with diagnostics.withholding():
         splits = [(name, split) for name, table in tables.items() for split in table.splits()]
-    emit, gather = partial(_read, product, packing, diagnostics), partial(_gather, packing, diagnostics, take)
+    emit = partial(_read, product, packing, diagnostics)
+    gather = partial(_gather, packing, diagnostics, take)
     results = cluster.regroup("Counting and checking the records", emit, splits, gather, len(packing.sizes))
     if faults := {fault for result in results if isinstance(result, set) for fault in result}:
         raise diagnostics.refusal(faults)

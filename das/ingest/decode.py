@@ -82,7 +82,8 @@ def _distinct(batch: pa.RecordBatch) -> tuple[Ints, Ints]:
     keys, bound = np.zeros(len(batch), np.int64), 1
     for column in batch.columns:
         if bound * len(column.dictionary) >= 2**62:
-            keys, bound = pa.array(keys).dictionary_encode().indices.to_numpy().astype(np.int64), len(batch)
+            keys = pa.array(keys).dictionary_encode().indices.to_numpy().astype(np.int64)
+            bound = len(batch)
         keys *= len(column.dictionary)
         keys += column.indices.to_numpy()
         bound *= len(column.dictionary)

@@ -78,7 +78,9 @@ def _write_pack(
     kept = np.flatnonzero(counted.units.any(1) | (product.units is None))
     if not len(kept):
         return PackReport(pack, files)
-    geography, truth, units = counted.geography.take(kept), counted.truth[kept], counted.units[kept]
+    geography = counted.geography.take(kept)
+    truth = counted.truth[kept]
+    units = counted.units[kept]
     geoids, sizes = as_arrow(geography["GEOID"]), truth.sum(axis=1)
     areas = hierarchy.geocodes(geoids, max(product.exact_level, 0)).dictionary_encode()
     area = areas.indices.to_numpy()

@@ -69,10 +69,8 @@ def _measure_shard(binding: Binding, below: Digests, output: Folder, shard: Shar
     with Diagnostics(counts.folder).withholding():
         if shard.children is None:
             public = (names.invariants_file(number), names.geography_file(number), names.given_file(number))
-            files, tree = (
-                _publish(counts, output, [name for name in public if name in counts.files]),
-                counts.pack(shard).tree,
-            )
+            files = _publish(counts, output, [name for name in public if name in counts.files])
+            tree = counts.pack(shard).tree
             sources = {"truth": [truth_file(number)], "given": [names.given_file(number)]}
         else:
             files, tree = {}, (shard.geounits, shard.children)
@@ -89,7 +87,8 @@ def _measure_shard(binding: Binding, below: Digests, output: Folder, shard: Shar
         files |= _measure_geounits(binding, output, number, shard.geounits, sums)
         left: Digests = {}
         for kind, schema in schemas.items():
-            name, data = _sums_file(kind, shard.level, number), mdf_bytes(schema, shard.geounits.geocodes, sums[kind])
+            name = _sums_file(kind, shard.level, number)
+            data = mdf_bytes(schema, shard.geounits.geocodes, sums[kind])
             counts.folder.write(counts.prefix + name, data)
             left[name] = digest(data)
         if not counts.folder.exists(KEY):  # a straggler, whose run has been sealed and cleared meanwhile

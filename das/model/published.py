@@ -49,7 +49,8 @@ def published_tables() -> dict[str, PublishedTable]:
     by_race = [(label, inside[race]) for label, inside in _race_cells()]
     by_origin = [by_race[0], ("Total: Hispanic or Latino", hispanic == 1)]
     by_origin += [(f"Total: Not Hispanic or Latino{label[5:]}", inside & (hispanic == 0)) for label, inside in by_race]
-    origin, adults = "Hispanic or Latino, and Not Hispanic or Latino by Race", "for the Population 18 Years and Over"
+    origin = "Hispanic or Latino, and Not Hispanic or Latino by Race"
+    adults = "for the Population 18 Years and Over"
     occupied = np.array([False, True])
     housing = [("Total", occupied | True), ("Total: Occupied", occupied), ("Total: Vacant", ~occupied)]
     tables = (

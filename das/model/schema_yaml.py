@@ -159,7 +159,8 @@ def _recode(name: str, node: Node, schema: Schema) -> Axis:
         groups = [group for group, (start, end) in enumerate(zip(starts, ends)) for _ in range(start, end)]
         labels = tuple(" to ".join(dict.fromkeys((base.labels[a], base.labels[b - 1]))) for a, b in zip(starts, ends))
     else:
-        groups, labels = _groups(node["groups"], base), tuple(label for label, _ in node["groups"].items())
+        groups = _groups(node["groups"], base)
+        labels = tuple(label for label, _ in node["groups"].items())
     return Axis(name, base.attribute, tuple(groups), labels, tuple((str(g),) for g in range(len(labels))))
 
 

@@ -30,7 +30,8 @@ def certified_cdf(noise: Noise, bits: int) -> Cdf:
     # tails[k] is the weight of all values above k.
     low_tails = list(itertools.accumulate(reversed(low_weights[1:]), initial=0))[::-1]
     high_tails = list(itertools.accumulate(reversed(high_weights[1:]), initial=beyond))[::-1]
-    low_sum, high_sum = low_weights[0] + 2 * low_tails[0], high_weights[0] + 2 * high_tails[0]
+    low_sum = low_weights[0] + 2 * low_tails[0]
+    high_sum = high_weights[0] + 2 * high_tails[0]
     low = [(tail << bits) // high_sum for tail in low_tails]
     high = [-(-(tail << bits) // low_sum) for tail in high_tails]
     # By symmetry P(X <= -k - 1) = P(X > k), and P(X <= k) = 1 - P(X > k).
@@ -43,7 +44,8 @@ def _weights(noise: Noise, precision: int, bits: int) -> tuple[list[int], list[i
     one = 1 << precision
     if noise.mechanism == GAUSSIAN:
         # weight(k + 1) / weight(k) = exp(-(2k + 1) / (2 sigma^2))
-        ratio, shrink = _exp_minus(1 / (2 * noise.scale), precision), _exp_minus(1 / noise.scale, precision)
+        ratio = _exp_minus(1 / (2 * noise.scale), precision)
+        shrink = _exp_minus(1 / noise.scale, precision)
     else:
         ratio, shrink = _exp_minus(1 / noise.scale, precision), (one, one)
     low, high = [one], [one]

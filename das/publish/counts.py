@@ -22,7 +22,8 @@ def block_counts(release: Release) -> Iterator[tuple[Texts, Histograms]]:
 
 def area_counts(release: Release, assignments: Sequence[Assignment], query: Query) -> list[Histograms]:
     """For each assignment, the query's answers by area."""
-    answers, shapes = release.product.answers(query), [(len(each.names), query.size) for each in assignments]
+    answers = release.product.answers(query)
+    shapes = [(len(each.names), query.size) for each in assignments]
     entries: list[list[tuple[Ints, Ints, Ints]]] = [[] for _ in assignments]
     with progress.stage(f"Adding up {query.name}"[:43]):
         for geoids, counts in block_counts(release):

@@ -55,7 +55,8 @@ def read_root(release: Release, root: Geounits) -> Measurements:
     if own.weights.any():
         return own
     children = release.upper_tree()[1]
-    below, sizes = read_measurements(release, children, children.shards), [q.size for q in release.product.queries]
+    below = read_measurements(release, children, children.shards)
+    sizes = [q.size for q in release.product.queries]
     shared: Bools = np.asarray((below.weights > 0).all(0))
     sums = [
         below.values[below.offsets[:, [q]] + np.arange(size)].sum(0) if shared[q] else np.zeros(size)

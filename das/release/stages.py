@@ -193,7 +193,8 @@ def _solve_pack(job: Job, solver: Solver, shard: Shard) -> Solved:
 
 def _write_mdf(release: Release, shard: int, geounits: Geounits, counts: Histograms) -> tuple[Digests, Histograms]:
     """The first attempt to write decides. On another processor, a retry could round a near tie the other way."""
-    name, schema = level_file("mdf", release.product, geounits.level, shard), release.product.schema
+    name = level_file("mdf", release.product, geounits.level, shard)
+    schema = release.product.schema
     data = mdf_bytes(schema, geounits.geocodes, counts)
     if not release.folder.create(release.prefix + name, data):
         data = release.folder.read(release.prefix + name)

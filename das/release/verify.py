@@ -238,7 +238,8 @@ def _answer_faults(release: Release, shard: Shard, geounits: Geounits, counts: H
     product = release.product
     if not product.partition:
         return []
-    measured, given = read_measurements(release, geounits, [shard.number]), _parts(product, counts)
+    measured = read_measurements(release, geounits, [shard.number])
+    given = _parts(product, counts)
     for number, query in enumerate(product.queries):
         rows = np.flatnonzero(measured.weights[:, number])
         answers, starts = measured_answers(product, query, given[rows])

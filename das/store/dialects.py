@@ -99,7 +99,10 @@ def _encoding(head: bytes, rest: IO[bytes] | gzip.GzipFile) -> tuple[bytes, str]
             return mark, encoding
     if head[:200].count(0) > len(head[:200]) // 4:
         return b"", "utf-16-le" if head[1:200:2].count(0) > head[:200:2].count(0) else "utf-16-be"
-    decoder, chunk, is_utf8, is_windows = codecs.getincrementaldecoder("utf-8")(), head, True, True
+    decoder = codecs.getincrementaldecoder("utf-8")()
+    chunk = head
+    is_utf8 = True
+    is_windows = True
     for _ in range(_SNIFFED_BYTES // _HEAD_BYTES):
         if not chunk:
             break

@@ -183,7 +183,8 @@ class LocalFolder(Folder):
         if self.private:
             Path(self.uri).mkdir(0o700, parents=True, exist_ok=True)
             os.chmod(self.uri, 0o700)
-        target, temporary = Path(self.uri, name), Path(self.scratch, f".das-{os.urandom(12).hex()}.tmp")
+        target = Path(self.uri, name)
+        temporary = Path(self.scratch, f".das-{os.urandom(12).hex()}.tmp")
         target.parent.mkdir(parents=True, exist_ok=True)
         temporary.parent.mkdir(parents=True, exist_ok=True)
         try:

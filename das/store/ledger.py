@@ -150,7 +150,8 @@ class Ledger:
 
     def _append(self, decide: Callable[[History], Entry | None]) -> None:
         while (entry := decide(history := self.history())) is not None:
-            number, time = len(history.entries), datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+            number = len(history.entries)
+            time = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
             heading = {"format_version": FORMAT_VERSION, "dataset": self.dataset, "number": number, "time": time}
             if self.folder.create(_name(number), json_bytes(heading | entry | {"previous": history.last_sha256})):
                 return

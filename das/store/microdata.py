@@ -28,7 +28,8 @@ def microdata_table(product: Product, geoids: Texts, counts: Histograms, units: 
             )
             for name, (values, levels) in (counted | columns).items()
         }
-        blocks, repeats = np.concatenate([blocks, block]), np.concatenate([repeats, others[block, kind]])
+        blocks = np.concatenate([blocks, block])
+        repeats = np.concatenate([repeats, others[block, kind]])
     order = np.argsort(blocks, kind="stable")
     places = {name: (values, blocks) for name, values in product.hierarchy.split(as_arrow(geoids)).items()}
     return pa.table(

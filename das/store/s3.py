@@ -132,7 +132,11 @@ class _Ranges(io.RawIOBase):
     """One version of an object, read in ranges."""
 
     def __init__(self, folder: S3Folder, name: str, size: int, version: str) -> None:
-        self.folder, self.name, self.size, self.version, self.position = folder, name, size, version, 0
+        self.folder = folder
+        self.name = name
+        self.size = size
+        self.version = version
+        self.position = 0
 
     def readable(self) -> bool:
         return True

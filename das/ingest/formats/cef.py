@@ -63,7 +63,8 @@ def _units_and_blocks(item: Piece | Table) -> Iterator[Keyed]:
     if isinstance(item, Table):
         areas = fields.area_columns_of(item)
         for batch in fields.located_batches(item, ["OIDTABBLK", *areas]):
-            key, named = keys(item.uri, "OIDTABBLK", batch["OIDTABBLK"]), {areas[c]: tidy(batch[c]) for c in areas}
+            key = keys(item.uri, "OIDTABBLK", batch["OIDTABBLK"])
+            named = {areas[c]: tidy(batch[c]) for c in areas}
             yield "block", pa.table({"KEY": key, "GEOID": batch["GEOID"], **named})
         return
     for kind, record in records(item, LAYOUTS):

@@ -89,7 +89,8 @@ def _opened(file: File) -> tuple[str, Table]:
 def _convert(output: Folder, infer_units: bool, task: tuple[int, tuple[str, Table]]) -> Seen:
     number, (kind, table) = task
     wanted = (*(PERSON_FIELDS if kind == "persons" else UNIT_FIELDS), COUNT)
-    names, gives_blocks = [name for name in wanted if name in table.columns], kind == "units" or infer_units
+    names = [name for name in wanted if name in table.columns]
+    gives_blocks = kind == "units" or infer_units
     areas, seen = fields.area_columns_of(table) if gives_blocks else {}, Seen([], [], [])
     needed = {name for either in _NEEDED[kind] for name in either} - {"GQTYPE", "VACS"} | {COUNT}
 

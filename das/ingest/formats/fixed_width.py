@@ -52,7 +52,9 @@ def records(piece: Piece, layouts: dict[str, Layout]) -> Iterator[tuple[str, Col
         for name, layout in layouts.items()
     )
     for lines in lines_of(piece):
-        first, lengths, known = pc.binary_slice(lines, 0, 1), pc.binary_length(lines), np.zeros(len(lines), bool)
+        first = pc.binary_slice(lines, 0, 1)
+        lengths = pc.binary_length(lines)
+        known = np.zeros(len(lines), bool)
         found = {}
         for name, layout in layouts.items():
             starts = pa.array([character.encode() for character in layout.starts_with])

@@ -69,21 +69,25 @@ def describe(
     unit, major = people.unit, np.minimum(np.array(GQ_TYPES) // 100, 7)
     facility = np.zeros(len(size), np.int64)
     facility[hhgq > 0] = _pick(rng, _FACILITIES[:, 0] * (major == hhgq[hhgq > 0, None]))
-    gqtype, is_household = np.array(GQ_TYPES)[facility] * (hhgq > 0), (hhgq == 0) & (size > 0)
+    gqtype = np.array(GQ_TYPES)[facility] * (hhgq > 0)
+    is_household = (hhgq == 0) & (size > 0)
     has_minor = np.bincount(unit, ~people.is_adult, len(size)) > 0
-    usual, spread = np.where(has_minor, 39, 53), np.where(has_minor, 10, np.where(size > 2, 12, 21))
+    usual = np.where(has_minor, 39, 53)
+    spread = np.where(has_minor, 10, np.where(size > 2, 12, 21))
     head_age, head_sex = _within(rng, usual, spread, 18, 104), rng.integers(1, 3, len(size))
     relship, age, sex = np.full(len(unit), _HOUSEHOLDER), head_age[unit], head_sex[unit]
 
     others = np.flatnonzero((people.member > 0) & is_household[unit])
     relship[others], age[others] = _members(rng, people.member[others], people.is_adult[others], age[others])
-    is_couple, differs = np.isin(relship[others], _COUPLES), np.isin(relship[others], _COUPLES[:2])
+    is_couple = np.isin(relship[others], _COUPLES)
+    differs = np.isin(relship[others], _COUPLES[:2])
     sex[others] = np.where(is_couple, np.where(differs, 3 - sex[others], sex[others]), rng.integers(1, 3, len(others)))
 
     away = np.flatnonzero(hhgq[unit] > 0)
     _, least, usual, most = _FACILITIES[facility[unit[away]]].T
     least, most = np.where(people.is_adult[away], (np.maximum(least, 18), most), (np.minimum(least, 17), 0 * most + 17))
-    relship[away], age[away] = 37 + (hhgq[unit[away]] > 4), _within(rng, usual, 1 + (usual - 15) / 4, least, most)
+    relship[away] = 37 + (hhgq[unit[away]] > 4)
+    age[away] = _within(rng, usual, 1 + (usual - 15) / 4, least, most)
     sex[away] = 1 + (rng.random(len(away)) > np.where(np.isin(hhgq[unit[away]], (1, 6)), 0.88, 0.46))
 
     is_married, is_family = (
@@ -113,11 +117,9 @@ def describe(
 
 def _members(rng: np.random.Generator, member: Ints, is_adult: Bools, head_age: Ints) -> tuple[Ints, Ints]:
     """The relationship and age of everyone but a householder. A relationship must fit both ages."""
-    code, chances, (youngest, oldest, gap, spread) = (
-        _RELATIONSHIPS[:, 0],
-        _RELATIONSHIPS[:, 1:4].T,
-        _RELATIONSHIPS[:, 4:].T,
-    )
+    code = _RELATIONSHIPS[:, 0]
+    chances = _RELATIONSHIPS[:, 1:4].T
+    (youngest, oldest, gap, spread) = _RELATIONSHIPS[:, 4:].T
     role, head = np.divmod(np.arange(3 * 116), 116)
     fits = (youngest <= head[:, None]) & (head[:, None] <= oldest)
     fits &= np.where(

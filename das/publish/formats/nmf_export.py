@@ -28,7 +28,9 @@ def export_nmf(release: Release, output: Folder) -> None:
     product = release.product
     if product.name not in layout.RUNS or product.budget.mechanism != GAUSSIAN:
         raise BadInput(f"format=bureau_nmf holds only {', '.join(layout.RUNS)}, with discrete Gaussian noise.")
-    tree, packs, names = release.upper_tree(), release.shards()[-1], product.hierarchy.levels
+    tree = release.upper_tree()
+    packs = release.shards()[-1]
+    names = product.hierarchy.levels
     codes = [np.array([""], object)]
     for geounits in tree:
         codes.append(_codes(names[geounits.level], geounits, codes[-1]))

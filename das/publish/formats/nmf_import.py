@@ -217,7 +217,8 @@ def _check_totals(release: Release, parts: Geounits) -> None:
     product = release.product
     if product.exact_level != parts.level:
         return
-    measured, (state, first) = read_measurements(release, parts, parts.shards), parts.area_groups()
+    measured = read_measurements(release, parts, parts.shards)
+    (state, first) = parts.area_groups()
     sizes = np.array([query.size for query in product.queries])
     for number, at in enumerate(first):
         rows = np.flatnonzero(state == number)

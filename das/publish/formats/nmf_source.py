@@ -98,7 +98,8 @@ class BureauRun:
 
 
 def open_run(uri: str) -> BureauRun:
-    folder, levels = folder_at(uri), {theirs: ours for ours, theirs in layout.LEVELS.items()}
+    folder = folder_at(uri)
+    levels = {theirs: ours for ours, theirs in layout.LEVELS.items()}
     found = list(filter(None, map(_FILE.fullmatch, folder.list())))
     runs = sorted({file["run"] for file in found})
     if len(runs) > 1:
