@@ -20,6 +20,9 @@ TOLERANCE = 1e-4  # in records: on every constraint, and on the estimated distan
 MAX_SWEEPS = 20_000
 _PENALTY = 0.5  # of a child's typical curvature
 _WINDOW = 4  # sweeps over which the rate of convergence is judged
+# A root with more cells than this is mostly zeros that soon stop moving. They are then visited only after a rest of
+# some sweeps. Its hundreds of given counts also converge faster under a higher penalty.
+_MANY_CELLS, _REST, _ROOT_PENALTY = 5000, 30, 1.2
 
 
 def descend(objective: Objective, constraints: Constraints) -> Floats | None:
@@ -48,11 +51,16 @@ def _descend(
     state = np.uint64(1)
     history = np.full(_WINDOW, np.inf)
     resolution = 1e-9 + 1e-14 * np.abs(objective.guess).max()
+    is_moving, next_full = np.ones(m, np.bool_), 0
 
     for sweep in range(limit):
         state = _shuffle(order, state)
         moved = 0.0
-        for j in order:
+        is_full = len(parent) > 0 or m <= _MANY_CELLS or sweep >= next_full or sweep < _WINDOW
+        next_full = sweep + _REST if is_full else next_full
+        # A multiplier that is lengthening its stride is waiting for a resting cell to respond.
+        is_full = is_full or (total_pace[:, 1] > 5).any()
+        for j in order if is_full else order[(is_moving | ((type_pace[:, :, 1] > 5).sum(1) > 0)[types])[order]]:
             k = types[j]
             if sweep == 0:
                 for i in range(n):
@@ -77,6 +85,7 @@ def _descend(
                 x[j, i] = new
                 type_sums[k, i] += change[i]
                 largest = max(largest, abs(change[i]))
+            is_moving[j] = largest > 0
             if largest > 0:
                 spread(change, objective, field, j)
                 for i in range(len(groups)):
@@ -104,7 +113,9 @@ def _descend(
         progress = max(moved, missed)
         rate = (progress / history[sweep % _WINDOW]) ** (1 / _WINDOW) if sweep > _WINDOW else 1.0
         if progress < resolution or progress < TOLERANCE * (1 - rate):
-            return x, sweep
+            if is_full:
+                return x, sweep
+            next_full = 0
         history[sweep % _WINDOW] = progress
     return x, limit
 
@@ -132,7 +143,7 @@ def _penalties(
             if upper[types[j], i] > 0:
                 typical[i] += curvature[j, i]
                 opened[i] += 1
-    typical *= _PENALTY / np.maximum(opened, 1)
+    typical *= (_ROOT_PENALTY if m > _MANY_CELLS and not len(parent) else _PENALTY) / np.maximum(opened, 1)
     type_penalty = np.zeros(lower.shape)
     for k in range(len(lower)):
         for i in range(n):
