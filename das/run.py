@@ -5,12 +5,12 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
-from das.errors import BadInput, DasError, LedgerRefusal
+from das.errors import BadInput, DasError
 from das.estimate.basis import basis_for
 from das.ingest.source import Source, open_source
 from das.measure.prepare import prepare
 from das.measure.stages import measure_all
-from das.measure.work import KEY, Account, Binding, bind, destroy, read_binding, work_folder
+from das.measure.work import KEY, Account, Binding, bind, destroy, pay, read_binding, work_folder
 from das.model.plan import Plan, plan_from
 from das.progress import say
 from das.release.finish import check_same_method, finish
@@ -198,7 +198,7 @@ def _measure(request: Request, output: Folder, work: Folder) -> None:
     if request.ledger is None:
         say("No ledger.path was given, so this run is unaccounted: nothing stops a second draw on the same data.")
     else:
-        _pay(request.ledger, request.charge, binding, output)
+        pay(request.ledger, request.charge, binding, has_drawn=output.exists(PLAN))
     seal = measure_all(request.cluster, binding, output)
     staging_of(output.uri).write(_PENDING, json_bytes({"work": work.uri, "seal": seal}))
     _seal(output, work)
@@ -216,14 +216,3 @@ def _awaits_seal(output: Folder, work: Folder) -> bool:
     staging = staging_of(output.uri)
     is_measured = output.exists(PLAN) and staging.exists(_PENDING) and not work.exists(KEY)
     return is_measured and staging.read_json(_PENDING)["work"] == work.uri
-
-
-def _pay(ledger: Ledger, charge: Charge, binding: Binding, output: Folder) -> None:
-    """The key exists before its charge does, so no crash can leave a charge that no key can use."""
-    try:
-        ledger.charge(charge, binding.key_id)
-    except LedgerRefusal:
-        # A damaged ledger raises here too, and a key that may have been paid for is then kept.
-        if not output.exists(PLAN) and not ledger.history().charge_of(binding.key_id):
-            destroy(binding.counts.folder)
-        raise

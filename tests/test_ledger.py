@@ -130,6 +130,8 @@ def test_a_run_without_a_ledger_says_so_and_cannot_pass_for_a_charged_one(source
     assert "unaccounted" in (tmp_path / "out/certificate.html").read_text()
     assert das("run", *account, input=source, output=tmp_path / "out") == 2
     assert das("verify", *account, release=tmp_path / "out") == 1
+    units = "product=pl94_units", "profile=production", f"plan.digest={api.budget('product=pl94_units')['plan_sha256']}"
+    assert das("run", *account, *units, given_release=tmp_path / "out", input=source, output=tmp_path / "units") == 3
     assert das("run", account[0], "dataset.id=misspelt", input=source, output=tmp_path / "other") == 3
 
 

@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 
 from das.analysis.truth import Truth
-from das.errors import BadInput, DasError, LedgerRefusal, suggest
+from das.errors import BadInput, DasError, suggest
 from das.ingest.source import open_source
 from das.measure.prepare import prepare
-from das.measure.work import Binding, bind, destroy, read_binding, read_key, work_folder
+from das.measure.work import Binding, bind, destroy, pay, read_binding, read_key, work_folder
 from das.model.arrays import Ints, as_texts, entry_rows, histograms, positions
 from das.model.budget import Budget, Noise, margin_of_error, variance
 from das.model.plan import Plan
@@ -102,12 +102,7 @@ def special_tabulation(cluster: Cluster, job: Special) -> bool:
                 raise BadInput(f"{charge.output} exists, and nothing is ever overwritten. Give a new output.path.")
         else:
             binding = binding or bind(_count(cluster, job, work), charge.output, "", account, job.test_seed)
-            try:
-                job.ledger.charge(charge, binding.key_id)
-            except LedgerRefusal:
-                if not job.ledger.history().charge_of(binding.key_id):
-                    destroy(work)
-                raise
+            pay(job.ledger, charge, binding)
             with folder.writing(name) as stream:
                 write_csv(stream, _noisy_rows(job, binding))
         destroy(work)

@@ -24,7 +24,7 @@ from das.model.schema import Query
 from das.spark import Cluster
 from das.store.files import Folder, parquet_table
 from das.store.geography import place_columns
-from das.store.release import invariants_file
+from das.store.release import invariants_file, units_in
 from das.store.tables import Table
 
 LINKS = ("MAFID", "SERIAL", "HOUSEHOLD")  # a column that the members of a household share
@@ -94,7 +94,7 @@ def _swap_state(job: Swap, state: int, pieces: Iterable[pa.Table]) -> list[Writt
         product, pieces = job.truth.product, list(pieces)
         blocks = pa.concat_tables(rows for rows in pieces if "units" in rows.column_names).sort_by("GEOID")
         geoids = as_texts(blocks["GEOID"])
-        units = blocks["units"].combine_chunks().flatten().to_numpy().reshape(len(blocks), -1)
+        units = units_in(blocks)
         block, cell, home = _members(as_arrow(geoids), [rows for rows in pieces if "cell" in rows.column_names])
         rng = np.random.default_rng(None if job.seed is None else [abs(job.seed), state])
         counts = histograms(

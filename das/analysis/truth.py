@@ -18,7 +18,7 @@ from das.model.spine import SpineRule
 from das.spark import Cluster
 from das.store.files import Folder, parquet_table
 from das.store.mdf import read_mdf
-from das.store.release import Release, geography_file, invariants_file
+from das.store.release import Release, geography_file, invariants_file, units_in
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Truth:
         blocks = parquet_table(self.counted.read(invariants_file(number))).sort_by("GEOID")
         geoids = as_texts(blocks["GEOID"])
         geography = parquet_table(self.counted.read(geography_file(number)))
-        units = blocks["units"].combine_chunks().flatten().to_numpy().astype(np.int64).reshape(len(blocks), -1)
+        units = units_in(blocks)
         counts = read_mdf(self.product.schema, [self.counted.read(truth_file(number))], geoids)
         return TruePack(geoids, counts, units, geography.take(positions(geoids, geography["GEOID"])))
 

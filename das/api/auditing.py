@@ -1,26 +1,21 @@
-"""The commands that test a release's protection, and that check a figure against the confidential data."""
+"""The command that tests a release's protection."""
 
-import csv
-import io
 from contextlib import ExitStack
 from typing import Any
 
 from das.analysis.reconstruction import Attack, reconstruct
-from das.analysis.special import Special, special_tabulation
 from das.analysis.subjects import open_subject, open_subjects
 from das.analysis.swap import can_swap, swap
 from das.analysis.truth import counted_truth
 from das.analysis.views import origin_axes
 from das.api import settings as keys
-from das.config import ledger_of, optional, plan_of, required, setting
+from das.config import optional, required, setting
 from das.errors import BadInput, DasError
-from das.model.accounting import headline
-from das.model.budget import margin_of_error
 from das.model.document import Node
 from das.model.plan import FORMAT_VERSION
 from das.model.product import Product
 from das.model.schema import Query
-from das.store.files import Folder, folder_at, json_bytes, read_file
+from das.store.files import Folder, folder_at, json_bytes
 from das.store.pages import render
 
 _TESTS = ("reconstruction", "example", "privacy_loss")
@@ -109,48 +104,3 @@ def _attributes(settings: Node, product: Product) -> tuple[Query, Query]:
     known = known or [name for name in usual if name in names and name not in secret]
     schema.query("*".join(known + secret))
     return schema.query("*".join(known) or "total"), schema.query("*".join(secret))
-
-
-def special_tab(*overrides: str) -> dict[str, Any]:
-    """Write one table with fresh noise. Returns its margin of error and, with `check.count`, the verdict."""
-    settings = keys.settings_of("special-tab", overrides)
-    ledger = ledger_of(settings)
-    claimed = setting(settings, "check.count")
-    areas = keys.areas_of(settings)
-    if ledger is None:
-        raise BadInput("A special tabulation is charged to the ledger. Add ledger.path=... and dataset.id=...")
-    query, cells, only_area = (optional(settings, key) for key in ("query", "cells.sum", "areas.name"))
-    if query and cells:
-        raise BadInput("Give either query or cells.sum.")
-    plan = plan_of(Node(settings.value | {"budget": {"delta": None}}))
-    is_one_area = only_area or areas.geolevel == plan.product.hierarchy.levels[0]
-    if claimed and not (is_one_area and query in (None, "total")):
-        raise BadInput("check.count is about one count. Give areas.name, and cells.sum in place of a query.")
-    count = claimed.whole() if claimed else None
-    job = Special(
-        plan=plan,
-        budget=keys.budget_of(settings),
-        query=query or "total",
-        cells=cells,
-        areas=areas,
-        only_area=only_area,
-        source=required(settings, "input.path"),
-        output=required(settings, "output.path"),
-        work=optional(settings, "work.path"),
-        ledger=ledger,
-        revision=optional(settings, "ledger.revision"),
-        test_seed=keys.seed_of(settings),
-        lock_seconds=keys.lock_seconds_of(settings),
-    )
-    if special_tabulation(keys.cluster_of(settings), job):
-        print("This table is already here. No record was read, no noise was drawn and nothing was changed.")
-    found: dict[str, Any] = {"margin_of_error": margin_of_error(job.noise)}
-    print(f"{job.charge.output}: each count is within {found['margin_of_error']:,} of the truth 90% of the time.")
-    print(f"Charged to {ledger.dataset}: {headline(job.budget)}." + ("" if plan.private else " NOT PRIVATE."))
-    if count is not None:
-        noisy = int(next(csv.DictReader(io.StringIO(read_file(job.output, "output.path").decode())))["estimate"])
-        found |= {"estimate": noisy, "agrees": abs(noisy - count) <= found["margin_of_error"]}
-        print(
-            f"The count {count:,} {'agrees' if found['agrees'] else 'does not agree'} with the noisy answer, {noisy:,}."
-        )
-    return found

@@ -4,18 +4,21 @@ from typing import Any
 
 from das import run as stages
 from das.api.settings import cluster_of, lock_seconds_of, seed_of, settings_of
-from das.config import check_approved, ledger_of, optional, plan_of, required, setting
+from das.config import check_approved, is_production, ledger_of, optional, plan_of, required, setting
+from das.errors import LedgerRefusal
 from das.estimate.basis import basis_for
 from das.model.accounting import headline
 from das.model.document import Node
 from das.model.product import Product
+from das.progress import say
 from das.release import finish
 from das.release.manifest import check_charged, check_claims
 from das.release.method import ESTIMATORS, Method, choose_method
 from das.release.summary import summary
 from das.release.verify import verify as verify_release
 from das.schedule import COMPLETE, choose_delivery, read_schedule
-from das.store.release import MANIFEST, open_release, open_sealed, read_document, release_folder
+from das.store.ledger import Ledger
+from das.store.release import MANIFEST, SEAL, open_release, open_sealed, read_document, release_folder
 
 
 def run(*overrides: str) -> dict[str, Any]:
@@ -107,6 +110,8 @@ def _request(settings: Node, estimating: bool) -> stages.Request:
     source, output = required(settings, "input.path"), required(settings, "output.path")
     plan, ledger = plan_of(settings), ledger_of(settings)
     check_approved(settings, plan)
+    if ledger and (given := optional(settings, "given.release")):
+        _check_given_was_charged(settings, ledger, given)
     method = _method(settings, plan.product, output)
     blocks = setting(settings, "spark.blocks_per_task")
     return stages.Request(
@@ -123,6 +128,16 @@ def _request(settings: Node, estimating: bool) -> stages.Request:
         test_seed=seed_of(settings),
         blocks_per_task=blocks.whole(1) if blocks else None,
     )
+
+
+def _check_given_was_charged(settings: Node, ledger: Ledger, uri: str) -> None:
+    """The new release shows what the earlier one did, so the ledger must hold the cost of both."""
+    key_id = read_document(release_folder(uri), SEAL)["key_id"]
+    if key_id and not ledger.history().charge_of(key_id):
+        fault = f"given.release was not charged to {ledger.dataset}, so the ledger would understate what is published."
+        if is_production(settings):
+            raise LedgerRefusal(f"{fault} Give a release that was.")
+        say(fault)
 
 
 def _reported(uri: str, document: dict[str, Any], was_done: bool) -> dict[str, Any]:

@@ -8,12 +8,13 @@ import secrets
 from dataclasses import dataclass
 from typing import Any
 
-from das.errors import BadInput
+from das.errors import BadInput, LedgerRefusal
 from das.ingest.diagnostics import DIAGNOSTICS
 from das.model.plan import FORMAT_VERSION, plan_from
 from das.noise import sampler
 from das.noise.stream import RunKey
 from das.store.files import Folder, bucket_of, folder_at, is_s3, is_within, json_bytes, normal_uri
+from das.store.ledger import Charge, Ledger
 from das.store.lock import LOCK
 from das.store.release import Release, check_not_in_a_release, read_document
 
@@ -88,6 +89,17 @@ def bind(counts: Release, output: str, listing: str, account: Account | None, se
     }
     counts.folder.create(KEY, json_bytes(document))  # should another key be there, `read_key` refuses it
     return Binding(key_id, output, listing, account, counts)
+
+
+def pay(ledger: Ledger, charge: Charge, binding: Binding, has_drawn: bool = False) -> None:
+    """The key exists before its charge does, so no crash can leave a charge that no key can use."""
+    try:
+        ledger.charge(charge, binding.key_id)
+    except LedgerRefusal:
+        # A damaged ledger raises here too, and a key that may have been paid for is then kept.
+        if not has_drawn and not ledger.history().charge_of(binding.key_id):
+            destroy(binding.counts.folder)
+        raise
 
 
 def read_binding(work: Folder) -> Binding | None:

@@ -5,9 +5,10 @@ from typing import Any
 
 from das.errors import BadInput
 from das.release.certificate import certificate
+from das.release.job import Job
 from das.release.manifest import manifest_of
 from das.release.method import Method, check_solver
-from das.release.stages import Job, clear_staging, discard_estimates, solve_tree
+from das.release.stages import clear_staging, discard_estimates, solve_tree
 from das.release.verify import VerificationFailure, verify
 from das.spark import Cluster
 from das.store.files import Folder, json_bytes

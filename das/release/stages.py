@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from functools import partial
 
 from das import __version__
@@ -15,34 +15,17 @@ from das.estimate.repair import repair
 from das.model.arrays import Histograms, merge_rows
 from das.model.bounds import block_bounds, parent_bounds
 from das.model.tree import Geounits, Shard
-from das.release.method import Method
+from das.release.job import Job, write_mdf
 from das.release.reading import pack_bounds, pack_estimates, pack_measurements, read_measurements, read_root
+from das.release.resum import sum_again, write_sums
 from das.release.summaries import Summary, read_summaries, summary_file, write_summary
 from das.spark import Cluster
 from das.store.files import Digests, Folder, digest, json_bytes, parquet_bytes
-from das.store.mdf import mdf_bytes, read_mdf
 from das.store.microdata import microdata_table
-from das.store.release import CERTIFICATE, SEAL, Release, level_file, microdata_file
+from das.store.release import CERTIFICATE, SEAL, microdata_file
 
 _ATTEMPT = "estimate.json"
 Solved = tuple[Digests, Counter[str]]  # the files written, and a tally of the families
-
-
-@dataclass(frozen=True)
-class Job:
-    release: Release
-    staging: Folder
-    method: Method
-
-    @property
-    def drafts(self) -> Release:
-        """Where the levels above the packs are solved into. If blocks may yet be repaired, those are not final."""
-        return replace(self.release, folder=self.staging, prefix="draft/") if _is_repaired(self) else self.release
-
-
-def _is_repaired(job: Job) -> bool:
-    units = job.release.product.units
-    return bool(job.release.product.partition and units and units.holds)
 
 
 def solve_tree(cluster: Cluster, job: Job) -> Solved:
@@ -58,41 +41,12 @@ def solve_tree(cluster: Cluster, job: Job) -> Solved:
         title = f"Solving {levels[level + 1]}" + (f" to {levels[-1]}" if level + 2 < len(levels) and is_pack else "")
         task = partial(_solve, replace(job, release=job.release.with_files(files)), level)
         results = cluster.map(title, task, shards, on_driver=level == 0 and not is_pack)
-        if is_pack and _is_repaired(job):
+        if is_pack and job.repairs:
             files = {}
         for written, solved in results:
             files |= written
             tally += solved
-    return files | (_sum_again(cluster, job, shards_by_level) if _is_repaired(job) else {}), tally
-
-
-def _sum_again(cluster: Cluster, job: Job, shards_by_level: list[list[Shard]]) -> Digests:
-    """The levels above the packs, from the repaired blocks."""
-    files: Digests = {}
-    for shards in reversed(shards_by_level[:-1]):
-        title = f"Summing the repairs up to {job.release.product.hierarchy.levels[shards[0].level]}"
-        for written in cluster.map(title, partial(_sum_shard, job), shards, on_driver=shards[0].level < 2):
-            files |= written
-    root = shards_by_level[0][0].geounits
-    return files | _write_mdf(job.release, 0, root, _read_sums(job, root))[0]
-
-
-def _sum_shard(job: Job, shard: Shard) -> Digests:
-    assert shard.children is not None
-    files, counts = _write_mdf(job.release, shard.number, shard.children, _read_sums(job, shard.children))
-    _write_sums(job, shard, merge_rows(counts, shard.children.parents, len(shard.geounits)))
-    return files
-
-
-def _write_sums(job: Job, shard: Shard, counts: Histograms) -> None:
-    data = mdf_bytes(job.release.product.schema, shard.geounits.geocodes, counts)
-    job.staging.write(level_file("draft/sums", job.release.product, shard.level, shard.number), data)
-
-
-def _read_sums(job: Job, geounits: Geounits) -> Histograms:
-    product = job.release.product
-    names = (level_file("draft/sums", product, geounits.level, shard) for shard in set(geounits.shards.tolist()))
-    return read_mdf(product.schema, map(job.staging.read, names), geounits.geocodes)
+    return files | (sum_again(cluster, job, shards_by_level) if job.repairs else {}), tally
 
 
 def _begin(job: Job) -> None:
@@ -161,7 +115,7 @@ def _solve_upper(job: Job, solver: Solver, number: int, parents: Histograms | No
     )
     evidence = job.method.evidence(product, children.level, known)
     counts, tally = solve_level(product, parents, children, summary.bounds, evidence, solver)
-    return _write_mdf(job.drafts, number, children, counts)[0], tally
+    return write_mdf(job.drafts, number, children, counts)[0], tally
 
 
 def _solve_pack(job: Job, solver: Solver, shard: Shard) -> Solved:
@@ -176,27 +130,16 @@ def _solve_pack(job: Job, solver: Solver, shard: Shard) -> Solved:
         evidence = job.method.evidence(product, children.level, known)
         counts, solved = solve_level(product, counts, children, bounds, evidence, solver)
         tally += solved
-    if _is_repaired(job):
+    if job.repairs:
         counts, repairs = repair(product, counts, block_bounds(product, pack.units))
         tally += repairs
-    files, counts = _write_mdf(release, shard.number, pack.tree[-1], counts)
+    files, counts = write_mdf(release, shard.number, pack.tree[-1], counts)
     records = microdata_table(product, pack.tree[-1].geocodes, counts, pack.units)
     for parents, children in reversed(list(itertools.pairwise(pack.tree))):
         counts = merge_rows(counts, children.parents, len(parents))
         if parents.level > shard.level:
-            files |= _write_mdf(release, shard.number, parents, counts)[0]
-    if _is_repaired(job):
-        _write_sums(job, shard, counts)
+            files |= write_mdf(release, shard.number, parents, counts)[0]
+    if job.repairs:
+        write_sums(job, shard, counts)
     name, data = microdata_file(shard.number), parquet_bytes(records)
     return files | {name: digest(data) if release.folder.create(name, data) else release.folder.digest(name)}, tally
-
-
-def _write_mdf(release: Release, shard: int, geounits: Geounits, counts: Histograms) -> tuple[Digests, Histograms]:
-    """The first attempt to write decides. On another processor, a retry could round a near tie the other way."""
-    name = level_file("mdf", release.product, geounits.level, shard)
-    schema = release.product.schema
-    data = mdf_bytes(schema, geounits.geocodes, counts)
-    if not release.folder.create(release.prefix + name, data):
-        data = release.folder.read(release.prefix + name)
-        counts = read_mdf(schema, [data], geounits.geocodes)
-    return {name: digest(data)}, counts

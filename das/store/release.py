@@ -106,7 +106,7 @@ class Release:
 
     def pack(self, shard: Shard) -> Pack:
         blocks = parquet_table(self.read(invariants_file(shard.number)))
-        units = blocks["units"].combine_chunks().flatten().to_numpy().astype(np.int64).reshape(len(blocks), -1)
+        units = units_in(blocks)
         residents = blocks["residents"].to_numpy() if "residents" in blocks.column_names else None
         # Only the upper tree knows which of the pack's top geounits are only children.
         tree, given = (shard.geounits, *pack_tree(self.product, blocks)[1:]), None
@@ -121,6 +121,11 @@ class Release:
 
     def own_histograms(self, shard: Shard) -> Histograms:
         return self.histograms(shard.level, shard.parent_shards or (0,), shard.geounits.geocodes)
+
+
+def units_in(blocks: pa.Table) -> Ints:
+    """By block, then kind."""
+    return blocks["units"].combine_chunks().flatten().to_numpy().astype(np.int64).reshape(len(blocks), -1)
 
 
 def pack_tree(product: Product, blocks: pa.Table) -> Tree:
