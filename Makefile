@@ -22,7 +22,7 @@ demo: setup
 	$(BIN)/das evaluate input.path=$(DEMO)/input input.public=true release=$(DEMO)/release output.path=$(DEMO)/report
 
 test: setup
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -182,7 +182,6 @@ def _count(request: Request, command: str, source: Source, work: Folder) -> Rele
 
 
 def _measure(request: Request, output: Folder, work: Folder) -> None:
-    staging_of(output.uri).delete(_PENDING)
     binding = _resumable(request, output, work)
     if binding:
         say("Resuming with the run key and the counts in the work folder: no new noise is drawn.")
@@ -191,6 +190,7 @@ def _measure(request: Request, output: Folder, work: Folder) -> None:
     else:
         source = open_source(request.input, request.plan.product)
         listing = source.listing()
+        staging_of(output.uri).delete(_PENDING)
         counts = _count(request, "run" if request.method else "measure", source, work)
         binding = bind(counts, output.uri, listing, request.account, request.test_seed)
     if basis_for(request.plan.product, []).obstacle:

@@ -1,4 +1,4 @@
-"""Every test that needs Spark shares the one local session that the first of them starts."""
+"""Within a test process, all that need Spark share the one local session that the first of them starts."""
 
 import os
 import secrets

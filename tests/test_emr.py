@@ -464,6 +464,8 @@ def test_the_step_runs_the_example_schedule_with_only_what_its_role_allows(node,
     names, written = {bucket: name for name, bucket in buckets.items()}, set()
     for operation, bucket, key, if_none_match in map(json.loads, (tmp_path / "calls").read_text().splitlines()):
         resource = f"<{names[bucket]}.Arn>" + (f"/{key}" if key else "")
+        if (operation, key) == ("HeadObject", "public/plan.json"):  # a look for an enclosing release, which may fail
+            continue
         assert matching("NodeRole", "Allow", f"s3:{ACTIONS.get(operation, operation)}", resource), (operation, resource)
         if operation == "PutObject":
             assert names[bucket] != "LedgerBucket" or if_none_match == "*"

@@ -3,6 +3,7 @@
 import io
 import subprocess
 import time
+from unittest.mock import Mock
 
 import pandas as pd
 import pytest
@@ -15,6 +16,7 @@ from das.errors import DasError
 from das.store.files import folder_at
 from das.store.lease import Lease
 from das.store.lock import locked
+from das.store.s3 import S3Folder
 
 
 def test_a_release_is_written_to_resumed_on_and_verified_from_s3(bucket, tmp_path):
@@ -80,3 +82,9 @@ def test_a_run_that_has_lost_its_lock_stops(bucket):
         Lease(folder, "lock", 60)._write()
         wait_for(lambda: False, 20)
     assert folder.exists("lock")
+
+
+def test_a_role_need_not_see_above_its_own_prefix(bucket, monkeypatch):
+    uri = f"{bucket()}/ledger"
+    monkeypatch.setattr(S3Folder, "exists", Mock(side_effect=OSError("S3 answered 403")))
+    assert das("ledger", ledger_path=uri, dataset_id="census", ledger_cap_rho=1) == 0

@@ -31,7 +31,8 @@ def test_the_closed_form_is_the_exact_pass_on_a_regular_tree(tmp_path, budget):
     assert das("measure", product=tmp_path / "p.yaml", input=source, output=tmp_path / "nmf") == 0
     keys = f"product={tmp_path}/p.yaml", "workload.tables=half*b:3,a", "workload.geolevels=s,t:2"
     regular, exact = api.strategy(*keys, "workload.areas=1,2,6"), api.strategy(*keys, f"release={tmp_path}/nmf")
-    assert regular["overall"] == pytest.approx(exact["overall"])
+    for plan in ("current", "detailed only"):  # the two searches allow differently for only children
+        assert regular["overall"][plan] == pytest.approx(exact["overall"][plan])
     assert exact["overall"]["chosen"] < min(exact["overall"]["current"], exact["overall"]["detailed only"])
 
 

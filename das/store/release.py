@@ -1,6 +1,7 @@
 """The release folder: what its files are called, and reading what a seal or a manifest vouches for."""
 
 import json
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -183,5 +184,6 @@ def check_not_in_a_release(uri: str) -> None:
     uri = normal_uri(uri)
     while uri.count("/") > (2 if is_s3(uri) else 1):
         uri = uri.rpartition("/")[0]
-        if folder_at(uri).exists(PLAN):
-            raise BadInput(f"{uri} is a release, and nothing may be added to it. Give a path beside it.")
+        with suppress(OSError):  # a role is often allowed only its own prefix
+            if folder_at(uri).exists(PLAN):
+                raise BadInput(f"{uri} is a release, and nothing may be added to it. Give a path beside it.")
