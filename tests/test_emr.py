@@ -289,7 +289,7 @@ def test_submit_starts_what_the_schedule_starts(deployed, capsys, monkeypatch):
     assert json.loads(states.describe_execution(executionArn=capsys.readouterr().out.strip())["input"]) == FIRING
     assert RESOURCES["Schedule"]["Properties"]["Target"]["Arn"] == read_template()["Outputs"]["Workflow"]["Value"]
 
-    monkeypatch.setattr("time.sleep", lambda _: states.stop_execution(executionArn=capsys.readouterr().out.strip()))
+    monkeypatch.setattr(submit, "sleep", lambda _: states.stop_execution(executionArn=capsys.readouterr().out.strip()))
     assert submit.main(["--stack", "das", "--wait"]) == 1
     assert "ABORTED" in capsys.readouterr().err
 

@@ -69,19 +69,20 @@ def test_the_run_key_never_goes_where_it_could_outlive_its_deletion(s3, bucket, 
 
 def test_a_living_runs_lock_holds_past_its_lease(bucket):
     folder = folder_at(bucket())
-    with locked(folder, "it", 2):
-        time.sleep(3.5)
+    with locked(folder, "it", 4):
+        time.sleep(5.5)
         with pytest.raises(DasError, match="Another run"):
             locked(folder, "it", 2)
     assert not folder.list()
 
 
 def test_a_run_that_has_lost_its_lock_stops(bucket):
-    folder = folder_at(bucket())
+    folder, went_on = folder_at(bucket()), []
     with pytest.raises(DasError, match="another took over"), locked(folder, "it", 2):
         Lease(folder, "lock", 60)._write()
-        wait_for(lambda: False, 20)
-    assert folder.exists("lock")
+        time.sleep(30)
+        went_on.append(True)
+    assert folder.exists("lock") and not went_on
 
 
 def test_a_role_need_not_see_above_its_own_prefix(bucket, monkeypatch):

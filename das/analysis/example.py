@@ -79,6 +79,7 @@ def rebuild(table: list[Statistic], most: int = 100) -> set[tuple[Person, ...]]:
 
     solver = cp_model.CpSolver()
     solver.parameters.enumerate_all_solutions, solver.parameters.num_workers = True, 1
+    solver.parameters.catch_sigint_signal = False  # or it would leave Ctrl-C without its handler
     solver.solve(model, _Collector(keep))
     return found
 

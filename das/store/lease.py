@@ -91,15 +91,19 @@ class Lease:
 @contextmanager
 def kept(lease: Lease, what: str) -> Iterator[None]:
     """Renew a lease that has been taken until the block ends, and interrupt the block if it is lost."""
-    ended, lost, holder = threading.Event(), threading.Event(), threading.current_thread()
+    ended, lost = threading.Event(), threading.Event()
+    # Only the main thread can be interrupted, and a job in the background ignores SIGINT itself.
+    is_main = threading.current_thread() is threading.main_thread()
+    holder = threading.get_ident()
+    earlier = signal.signal(signal.SIGUSR1, signal.default_int_handler) if is_main else None
 
     def beat() -> None:
         while not lost.is_set() and not ended.wait(lease.seconds / _BEATS):
             with suppress(OSError):  # the next beat tries again
                 if not lease.renew():
                     lost.set()
-        if lost.is_set() and not ended.is_set() and holder is threading.main_thread() and holder.ident:
-            signal.pthread_kill(holder.ident, signal.SIGINT)
+        if lost.is_set() and not ended.is_set() and is_main:
+            signal.pthread_kill(holder, signal.SIGUSR1)
 
     heart = threading.Thread(target=beat, daemon=True)
     heart.start()
@@ -108,6 +112,8 @@ def kept(lease: Lease, what: str) -> Iterator[None]:
     finally:
         ended.set()
         heart.join()
+        if is_main:
+            signal.signal(signal.SIGUSR1, earlier)
         with suppress(OSError):  # it will go stale
             lease.give_up()
         if lost.is_set():

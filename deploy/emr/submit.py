@@ -5,8 +5,8 @@ import json
 import re
 import secrets
 import sys
-import time
 from collections.abc import Callable, Sequence
+from time import gmtime, sleep, strftime
 from typing import Any
 
 import boto3
@@ -104,7 +104,7 @@ def _workflow_of(session: Any, name: str) -> str:
 
 def _start_request(workflow: str, given: dict[str, str]) -> dict[str, str]:
     """With a name, a call that boto3 repeats starts only one execution."""
-    name = f"on-demand-{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{secrets.token_hex(3)}"
+    name = f"on-demand-{strftime('%Y%m%dT%H%M%SZ', gmtime())}-{secrets.token_hex(3)}"
     return {"stateMachineArn": workflow, "name": name, "input": json.dumps(given)}
 
 
@@ -114,7 +114,7 @@ def _show(workflow: str, definition: dict[str, Any], given: dict[str, str]) -> N
 
 def _wait(states: Any, execution: str) -> int:
     while (found := states.describe_execution(executionArn=execution))["status"] == "RUNNING":
-        time.sleep(POLL_SECONDS)
+        sleep(POLL_SECONDS)
     if found["status"] == "SUCCEEDED":
         return 0
     print(f"submit: {found['status']}. {found.get('cause', '')}\nSee Failures in docs/emr.md.", file=sys.stderr)
