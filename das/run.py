@@ -10,7 +10,7 @@ from das.estimate.basis import basis_for
 from das.ingest.source import Source, open_source
 from das.measure.prepare import prepare
 from das.measure.stages import measure_all
-from das.measure.work import KEY, Account, Binding, bind, destroy, pay, read_binding, work_folder
+from das.measure.work import KEY, PENDING_SEAL, Account, Binding, bind, destroy, pay, read_binding, work_folder
 from das.model.plan import Plan, plan_from
 from das.progress import say
 from das.release.finish import check_same_method, finish
@@ -21,8 +21,6 @@ from das.store.given import open_given
 from das.store.ledger import Charge, Ledger
 from das.store.lock import locked
 from das.store.release import MANIFEST, PLAN, SEAL, Release, open_sealed, read_document, release_folder, staging_of
-
-_PENDING = "seal.json"  # in the staging folder
 
 
 @dataclass(frozen=True)
@@ -172,6 +170,8 @@ def _count(request: Request, command: str, source: Source, work: Folder) -> Rele
         request.ledger.record_read(command, request.input)
     try:
         given = open_given(request.given, request.plan.product) if request.given else None
+        if given and given.folder.digest(MANIFEST)["sha256"] != request.plan.given:
+            raise BadInput("given.release changed while this run was starting. Run it again.")
         counts = prepare(request.cluster, request.plan, source, given, work, request.blocks_per_task)
         if request.method:
             check_solver(request.cluster, request.method, counts)
@@ -190,7 +190,9 @@ def _measure(request: Request, output: Folder, work: Folder) -> None:
     else:
         source = open_source(request.input, request.plan.product)
         listing = source.listing()
-        staging_of(output.uri).delete(_PENDING)
+        if work.exists(PENDING_SEAL) and (other := work.read_json(PENDING_SEAL)["output"]) != output.uri:
+            raise BadInput(f"{work.uri} holds an unfinished run for {other}. Finish it, or give another work.path.")
+        work.delete(PENDING_SEAL)
         counts = _count(request, "run" if request.method else "measure", source, work)
         binding = bind(counts, output.uri, listing, request.account, request.test_seed)
     if basis_for(request.plan.product, []).obstacle:
@@ -200,19 +202,17 @@ def _measure(request: Request, output: Folder, work: Folder) -> None:
     else:
         pay(request.ledger, request.charge, binding, has_drawn=output.exists(PLAN))
     seal = measure_all(request.cluster, binding, output)
-    staging_of(output.uri).write(_PENDING, json_bytes({"work": work.uri, "seal": seal}))
+    work.write(PENDING_SEAL, json_bytes({"output": output.uri, "seal": seal}))
     _seal(output, work)
 
 
 def _seal(output: Folder, work: Folder) -> None:
     """The key goes first, so that no crash can leave sealed measurements with their key."""
-    staging = staging_of(output.uri)
     destroy(work)
-    output.create(SEAL, json_bytes(staging.read_json(_PENDING)["seal"]))
-    staging.delete(_PENDING)
+    output.create(SEAL, json_bytes(work.read_json(PENDING_SEAL)["seal"]))
+    work.delete(PENDING_SEAL)
 
 
 def _awaits_seal(output: Folder, work: Folder) -> bool:
-    staging = staging_of(output.uri)
-    is_measured = output.exists(PLAN) and staging.exists(_PENDING) and not work.exists(KEY)
-    return is_measured and staging.read_json(_PENDING)["work"] == work.uri
+    is_measured = work.exists(PENDING_SEAL) and not work.exists(KEY)
+    return is_measured and work.read_json(PENDING_SEAL)["output"] == output.uri

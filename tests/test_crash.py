@@ -18,7 +18,7 @@ STAGES = {
     "charged": r"/census/00000002\.json",
     "measuring blocks": r"/nmf/geolevel=block/",
     "measuring states": r"/nmf/geolevel=state/",
-    "measured, key not yet destroyed": r"\.staging/seal\.json",
+    "measured, key not yet destroyed": r"\.work/seal\.json",
     "sealed": r"/_seal\.json",
     "summing up": r"\.staging/up/",
     "solving": r"/mdf/geolevel=block_group/part-00001",
@@ -99,7 +99,6 @@ def test_altered_counts_are_never_measured(begun, capsys):
 
 def test_losing_the_work_folder_buys_no_second_draw(begun):
     shutil.rmtree(begun.work)
-    shutil.rmtree(begun.folder / "out.staging")  # as if some of the noise were still to be drawn
     assert das("run", *begun.keys) == 3
     shutil.rmtree(begun.out)
     assert das("run", *begun.keys) == 3

@@ -20,6 +20,7 @@ from das.store.release import Release, check_not_in_a_release, read_document
 
 KEY = "key.json"
 COUNTS = "counts"
+PENDING_SEAL = "seal.json"  # waits here while the key is destroyed
 Account = dict[str, str | None]  # the ledger's path, the dataset and the revision that a key is charged to
 
 
@@ -51,7 +52,7 @@ def work_folder(uri: str | None, output: str, source: str, ledger: str | None) -
     if is_s3(work.uri):
         _check_bucket(work.uri, {"output.path": output, "input.path": source, "ledger.path": ledger or ""})
     for name in work.list():
-        if name.split("/")[0] not in (KEY, COUNTS, DIAGNOSTICS, LOCK) and not name.startswith(".das-"):
+        if name.split("/")[0] not in (KEY, COUNTS, PENDING_SEAL, DIAGNOSTICS, LOCK) and not name.startswith(".das-"):
             raise BadInput(f"{work.uri} holds files that are not from das. Give an empty folder as work.path.")
     return work
 

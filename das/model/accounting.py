@@ -20,7 +20,7 @@ def statement(plan: Plan) -> dict[str, Any]:
         "mechanism": budget.mechanism,
         **_spend(budget, Fraction(1)),
         "delta": float(budget.guarantee()[1]),
-        "meaning": meaning(budget),
+        "meaning": meaning(budget) + _on_top_of(product),
         "invariants": product.invariants(),
         "geolevels": {
             name: {**_spend(budget, budget.level_shares[level]), "queries": _queries(product, level)}
@@ -37,6 +37,13 @@ def statement(plan: Plan) -> dict[str, Any]:
         },
         "plan_sha256": plan.digest,
     }
+
+
+def _on_top_of(product: Product) -> str:
+    rule = product.partition or product.given
+    if rule is None:
+        return ""
+    return f" The figures leave out a given {rule.product} release, whose counts this one shows: add its rho."
 
 
 def _spend(budget: Budget, share: Fraction) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from das.errors import DasError
 from das.estimate.basis import Basis
 from das.estimate.gls import Estimates, from_blocks, from_children
 from das.estimate.measurements import LEAST_VARIANCE, Measurements
@@ -37,6 +38,8 @@ def read_measurements(
             offsets[at] = starts[:-1][row >= 0]
             weights[at] = 1 / np.maximum(batch["variance"].to_numpy()[row >= 0], least_variance)
             if product.partition:
+                if not batch["answer"].offsets.equals(batch["value"].offsets):
+                    raise DasError(f"{name} has lists of answers and of values that differ in length. Restore it.")
                 ends[at] = starts[1:][row >= 0]
             for column, found in lists.items():
                 found.append(batch[column].values.to_numpy())

@@ -176,7 +176,9 @@ class LocalFolder(Folder):
         if path.is_dir():
             shutil.rmtree(path)
         else:
-            path.unlink(missing_ok=True)
+            with suppress(FileNotFoundError):
+                path.unlink()
+                _sync(path.parent)
 
     @contextmanager
     def _staged(self, name: str, replace: bool) -> Iterator[IO[bytes]]:
@@ -193,13 +195,18 @@ class LocalFolder(Folder):
                 stream.flush()
                 os.fsync(stream.fileno())
             (os.replace if replace else os.link)(temporary, target)
-            directory = os.open(target.parent, os.O_RDONLY)
-            try:
-                os.fsync(directory)  # a key or a charge must outlast a power cut if what follows it does
-            finally:
-                os.close(directory)
+            _sync(target.parent)
         finally:
             temporary.unlink(missing_ok=True)
+
+
+def _sync(folder: Path) -> None:
+    """A key, its deletion or a charge must outlast a power cut if what follows it does."""
+    directory = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(directory)
+    finally:
+        os.close(directory)
 
 
 def is_s3(uri: str) -> bool:
