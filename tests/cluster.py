@@ -2,9 +2,9 @@
 
 import json
 import os
+import re
 import signal
 import site
-import socket
 import subprocess
 import sys
 import tarfile
@@ -19,11 +19,6 @@ import pyspark
 from helpers import ROOT
 
 SPARK_BIN = Path(pyspark.__file__).parent / "bin"
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 def wait_for(condition, seconds=90):
@@ -85,7 +80,7 @@ def standalone(folder):
         "SPARK_DAEMON_JAVA_OPTS": "-XX:TieredStopAtLevel=1 -Dspark.master.rest.enabled=false",
     }
     env.pop("PYSPARK_PYTHON", None)
-    port, page, started = free_port(), free_port(), []
+    started = []
 
     def start(role, host, *arguments):
         command = [
@@ -106,8 +101,11 @@ def standalone(folder):
             return json.load(reply)["aliveworkers"] == 2
 
     try:
-        start("master.Master", "127.0.0.1", "--port", port, "--webui-port", page)
-        archive, url = pack_environment(folder), f"spark://127.0.0.1:{port}"
+        # The master picks its ports, as one chosen for it could be taken before it binds.
+        start("master.Master", "127.0.0.1", "--port", 0, "--webui-port", 0)
+        archive, bound = pack_environment(folder), r"(?s)'sparkMaster' on port (\d+)\..*'MasterUI' on port (\d+)\."
+        port, page = wait_for(lambda: re.search(bound, (folder / "daemon-0.log").read_text())).groups()
+        url = f"spark://127.0.0.1:{port}"
         # Spark speculates a task only on another host, so the second worker has the loopback's other name.
         for worker, host in (("a", "127.0.0.1"), ("b", "localhost")):
             resources = "--cores", 1, "--memory", "1g", "--webui-port", 0, "--work-dir", folder / worker
