@@ -10,7 +10,18 @@ from das.estimate.basis import basis_for
 from das.ingest.source import Source, open_source
 from das.measure.prepare import prepare
 from das.measure.stages import measure_all
-from das.measure.work import KEY, PENDING_SEAL, Account, Binding, bind, destroy, pay, read_binding, work_folder
+from das.measure.work import (
+    KEY,
+    PENDING_SEAL,
+    Account,
+    Binding,
+    account_of,
+    bind,
+    destroy,
+    pay,
+    read_binding,
+    work_folder,
+)
 from das.model.plan import Plan, plan_from
 from das.progress import say
 from das.release.finish import check_same_method, finish
@@ -40,9 +51,7 @@ class Request:
 
     @property
     def account(self) -> Account | None:
-        if self.ledger is None:
-            return None
-        return {"path": self.ledger.uri, "dataset": self.ledger.dataset, "revision": self.revision}
+        return account_of(self.ledger, self.revision) if self.ledger else None
 
     @property
     def charge(self) -> Charge:

@@ -12,7 +12,7 @@ from das.analysis.truth import Truth
 from das.errors import BadInput, DasError, suggest
 from das.ingest.source import open_source
 from das.measure.prepare import prepare
-from das.measure.work import Binding, bind, destroy, pay, read_binding, read_key, work_folder
+from das.measure.work import Binding, account_of, bind, destroy, pay, read_binding, read_key, work_folder
 from das.model.arrays import Ints, as_texts, entry_rows, histograms, positions
 from das.model.budget import Budget, Noise, margin_of_error, variance
 from das.model.plan import Plan
@@ -91,8 +91,7 @@ def special_tabulation(cluster: Cluster, job: Special) -> bool:
     check_not_in_a_release(charge.output)
     with locked(work, work.uri, job.lock_seconds):
         binding = read_binding(work)
-        account = {"path": job.ledger.uri, "dataset": job.ledger.dataset, "revision": job.revision}
-        account["question"] = charge.plan_sha256
+        account = account_of(job.ledger, job.revision) | {"question": charge.plan_sha256}
         if binding and (binding.output, binding.account) != (charge.output, account):
             raise BadInput(f"{work.uri} holds another unfinished run. Repeat its command, or give a new output.path.")
         was_done = folder.exists(name)

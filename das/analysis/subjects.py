@@ -35,8 +35,13 @@ class Subject:
 
     def histograms(self, geoids: Texts) -> Histograms:
         """Of blocks in GEOID order."""
-        names = (name for name, first, last in self.spans if first <= geoids[-1] and geoids[0] <= last)
+        names = overlapping(self.spans, geoids)
         return read_mdf(self.plan.product.schema, map(self.files.read, names), geoids)
+
+
+def overlapping(spans: list[Span], geoids: Texts) -> list[str]:
+    """The files that can hold any of these blocks, which are in GEOID order."""
+    return [name for name, first, last in spans if first <= geoids[-1] and geoids[0] <= last]
 
 
 def open_subject(uri: str) -> Subject:

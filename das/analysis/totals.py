@@ -5,9 +5,10 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from das.analysis.subjects import Span, Subject
+from das.analysis.subjects import Span, Subject, overlapping
 from das.analysis.truth import Truth
 from das.estimate.basis import basis_for
+from das.estimate.measurements import LEAST_LINEAR_VARIANCE
 from das.model.arrays import Floats, Texts, as_arrow, positions
 from das.release.reading import read_measurements
 from das.release.unbiased import PACKS_WITHOUT_SPARK, Linear, Top, solve_pack, solve_upper
@@ -24,7 +25,7 @@ def unbiased_totals(cluster: Cluster, truth: Truth, subjects: list[Subject]) -> 
         release, basis = subject.files, basis_for(subject.plan.product, [])
         seal = release.files[SEAL]["sha256"] if subject.is_release and not basis.obstacle else ""
         if seal not in done:
-            linear = Linear(release, basis, partial(read_measurements, release, least_variance=1e-7))
+            linear = Linear(release, basis, partial(read_measurements, release, least_variance=LEAST_LINEAR_VARIANCE))
             tops = solve_upper(cluster, linear)[1]
             task = partial(_write, truth, linear, seal)
             done[seal] = cluster.map("Passing estimates down", task, tops, len(tops) <= PACKS_WITHOUT_SPARK)
@@ -44,6 +45,6 @@ def _write(truth: Truth, linear: Linear, seal: str, top: Top) -> Span:
 def read_totals(truth: Truth, spans: list[Span], geoids: Texts) -> Floats | None:
     if not spans:
         return None
-    names = (name for name, first, last in spans if first <= geoids[-1] and geoids[0] <= last)
+    names = overlapping(spans, geoids)
     rows = pa.concat_tables(parquet_table(truth.counted.folder.read(name)) for name in names)
     return np.append(rows["total"].to_numpy(), 0)[positions(geoids, rows["GEOID"])]

@@ -10,6 +10,7 @@ from das.model.arrays import Floats, Ints
 
 # Below this, noise is as good as absent, and weights that span more orders of magnitude only hurt the solver.
 LEAST_VARIANCE = 0.01
+LEAST_LINEAR_VARIANCE = 1e-7  # for unbiased estimates, which need no solver: less would be lost in rounding error
 _NONE = np.frombuffer(b"", np.int32)  # read-only, as Arrow's arrays are
 
 

@@ -35,6 +35,10 @@ class Binding:
     counts: Release
 
 
+def account_of(ledger: Ledger, revision: str | None) -> Account:
+    return {"path": ledger.uri, "dataset": ledger.dataset, "revision": revision}
+
+
 def work_folder(uri: str | None, output: str, source: str, ledger: str | None) -> Folder:
     output, source = normal_uri(output), normal_uri(source)
     if uri is None and is_s3(output):

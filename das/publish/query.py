@@ -10,6 +10,7 @@ from das import progress
 from das.errors import BadInput
 from das.estimate.basis import Basis
 from das.estimate.gls import Estimates, from_children, joined, with_totals
+from das.estimate.measurements import LEAST_LINEAR_VARIANCE
 from das.estimate.parts import Moments, area_moments
 from das.model.arrays import Floats, positions
 from das.publish.areas import Assignment
@@ -19,7 +20,6 @@ from das.store.release import Release
 
 MAX_ROWS = 25_000_000
 _Z = NormalDist().inv_cdf(0.95)
-_LEAST_VARIANCE = 1e-7  # less would be lost in rounding error
 _ROWS_AT_A_TIME = 500_000
 
 
@@ -30,14 +30,14 @@ def estimate_areas(release: Release, basis: Basis, sums: Floats, assignment: Ass
     with progress.stage("Summing up the measurements", lambda: len(pieces) / len(packs)):
         for shard in packs:
             pack = release.pack(shard)
-            measured = pack_measurements(release, shard, pack, _LEAST_VARIANCE)
+            measured = pack_measurements(release, shard, pack, LEAST_LINEAR_VARIANCE)
             pieces.append(
                 pack_estimates(basis, pack, measured, 0, (assignment.areas_of(pack.tree[-1].geocodes), sums))[0]
             )
         rows = positions(np.concatenate([shard.geounits.geocodes for shard in packs]), tree[-1].geocodes)
         estimates = joined(pieces, rows)
         for parents, children in zip(tree[-2::-1], tree[:0:-1]):
-            own = read_measurements(release, parents, parents.shards, _LEAST_VARIANCE)
+            own = read_measurements(release, parents, parents.shards, LEAST_LINEAR_VARIANCE)
             estimates = from_children(basis, estimates, children, own)
     if product.exact_level >= 0:
         estimates = with_totals(estimates, tree[0].totals)

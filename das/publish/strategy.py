@@ -10,7 +10,7 @@ import numpy as np
 
 from das.errors import BadInput
 from das.estimate.basis import Basis, basis_for
-from das.estimate.measurements import Measurements
+from das.estimate.measurements import LEAST_LINEAR_VARIANCE, Measurements
 from das.estimate.strategy import RegularTree, best_shares
 from das.model.arrays import Bools, Floats, Ints
 from das.model.bounds import block_bounds
@@ -160,7 +160,7 @@ def _in_parts(shares: Floats) -> list[str]:
 
 
 def _weight(noise: Noise | None) -> float:
-    return 1 / max(variance(noise), 1e-7) if noise else 0.0
+    return 1 / max(variance(noise), LEAST_LINEAR_VARIANCE) if noise else 0.0
 
 
 def regular_variances(product: Product, workload: Workload, areas: Floats) -> Floats:

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from das.errors import BadInput
 from das.model.arrays import Histograms, Ints, as_arrow, merge_rows, run_starts
-from das.model.census import GEO_AREAS, GEO_FIELDS, GEO_KEYS, HIERARCHY, POSTAL_CODES, SEGMENTS, is_census
+from das.model.census import GEO_AREAS, GEO_FIELDS, GEO_KEYS, HIERARCHY, NOWHERE, POSTAL_CODES, SEGMENTS, is_census
 from das.model.published import published_tables
 from das.model.schema import Query
 from das.publish.areas import AreaChoice, assign
@@ -72,7 +72,7 @@ def _areas(blocks: pa.Table) -> Iterator[tuple[str, pa.Table, Ints, Ints]]:
     """For each summary level: its areas' codes, the blocks that are in one of them, and each such block's area."""
     for level, names in _LEVELS.items():
         if set(names) <= set(blocks.column_names):
-            nowhere = pa.array(["", "99999"] if level == "160" else [""])
+            nowhere = pa.array(["", NOWHERE["PLACE"]] if level == "160" else [""])
             inside = np.flatnonzero(~pc.is_in(blocks[names[-1]], nowhere).to_numpy())
             geocodes = as_arrow(pc.binary_join_element_wise(*blocks.select(names).take(inside).columns, ""))
             _, first, area = np.unique(geocodes.to_numpy(zero_copy_only=False), return_index=True, return_inverse=True)
