@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from das.analysis.truth import Truth
 from das.errors import BadInput, DasError, suggest
+from das.ingest.diagnostics import Diagnostics
 from das.ingest.source import open_source
 from das.measure.prepare import prepare
 from das.measure.work import Binding, account_of, bind, destroy, pay, read_binding, read_key, work_folder
@@ -102,7 +103,7 @@ def special_tabulation(cluster: Cluster, job: Special) -> bool:
         else:
             binding = binding or bind(_count(cluster, job, work), charge.output, "", account, job.test_seed)
             pay(job.ledger, charge, binding)
-            with folder.writing(name) as stream:
+            with Diagnostics(work).withholding(), folder.writing(name) as stream:
                 write_csv(stream, _noisy_rows(job, binding))
         destroy(work)
         return was_done
@@ -130,10 +131,11 @@ def _count(cluster: Cluster, job: Special, work: Folder) -> Release:
             )
         packs = truth.packs()
         entries = cluster.map("Tabulating", partial(_tabulate, job, truth, assignment), packs, len(packs) <= 4)
-        area, answer, count = (np.concatenate(part) for part in zip(*entries))
-        counts = histograms(area, answer, count, (len(assignment.names), width))[areas].toarray()
-        rows = pa.table({"area": assignment.names.take(np.repeat(areas, width)), "count": counts.ravel()})
-        data = parquet_bytes(rows)
+        with truth.diagnostics.withholding():
+            area, answer, count = (np.concatenate(part) for part in zip(*entries))
+            counts = histograms(area, answer, count, (len(assignment.names), width))[areas].toarray()
+            rows = pa.table({"area": assignment.names.take(np.repeat(areas, width)), "count": counts.ravel()})
+            data = parquet_bytes(rows)
         work.write(truth.counted.prefix + _TABLE, data)
     except (DasError, OSError):
         destroy(work, keep_diagnostics=True)
