@@ -11,6 +11,7 @@ import boto3
 import pytest
 
 from das import api
+from das.spark import Cluster
 
 REAL_DATA = Path(__file__).parents[2] / "shared" / "data"
 
@@ -71,3 +72,17 @@ def release(nation, tmp_path_factory):
     folder = tmp_path_factory.mktemp("release") / "persons"
     api.run(f"input.path={nation}", f"output.path={folder}", "noise.test_seed=1")
     return folder
+
+
+@pytest.fixture
+def no_spark(monkeypatch):
+    """Tasks run in this process, where they take no time to start and a test's patches reach them."""
+
+    def regroup(cluster, title, emit, items, gather, keys):
+        groups = {}
+        for key, piece in (pair for item in items for pair in emit(item)):
+            groups.setdefault(key, []).append(piece)
+        return [gather(key, pieces) for key, pieces in groups.items()]
+
+    monkeypatch.setattr(Cluster, "map", lambda _, title, task, items, on_driver=False: list(map(task, items)))
+    monkeypatch.setattr(Cluster, "regroup", regroup)

@@ -1,0 +1,92 @@
+"""What format version 1 wrote still opens, and programs written against it still work. See `frozen/freeze.py`."""
+
+import inspect
+import json
+import tarfile
+from fractions import Fraction
+
+import pandas as pd
+import pytest
+from helpers import PERSON, ROOT, das, in_order, read, snapshot, values
+
+from das import api
+from das.commands import COMMANDS
+
+pytestmark = pytest.mark.usefixtures("no_spark")
+INTERFACE = json.loads((ROOT / "tests/frozen/version1.json").read_text())
+ACCOUNT = "ledger.path=ledger", "dataset.id=village"
+CHARGED = ("pl94_persons", "pl94_units", "dhc_persons", "dhc_households")
+
+
+@pytest.fixture(autouse=True)
+def frozen(tmp_path, monkeypatch):
+    with tarfile.open(ROOT / "tests/frozen/version1.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    key = tmp_path / "stopped.work/key.json"  # it names its output and its ledger, which have moved
+    key.write_text(key.read_text().replace('"/census/', f'"{tmp_path.resolve()}/'))
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize("name", [*CHARGED, "own", "imported"])
+def test_a_release_verifies_and_is_tabulated_and_left_unchanged(name):
+    before = snapshot(name)
+    manifest = api.verify(f"release={name}", *(ACCOUNT if name in CHARGED else ()))
+    root = manifest["geolevels"][0]
+    (table,) = api.tabulate(f"release={name}", "query=total", f"geolevel={root}", "output.path=tables")
+    records = {"pl94_units": 5, "dhc_households": 5, "own": 65}.get(name, 19)
+    assert pd.read_csv(f"tables/{table}.csv")["count"].tolist() == [records]
+    assert snapshot(name) == before
+
+
+@pytest.mark.parametrize("name", ["pl94_persons", "own", "imported"])
+def test_its_measurements_give_the_same_microdata_again(name):
+    api.estimate(f"release={name}", "output.path=again")
+    assert values("again", "mdf") == values(name, "mdf")
+
+
+def test_a_finished_run_is_recognised(capsys):
+    assert das("run", *ACCOUNT, spine="bureau2020", input="input", output="pl94_persons") == 0
+    asked = "geolevel=state", "budget.rho=1/100"
+    assert das("special-tab", *ACCOUNT, *asked, input="input", output="special.csv") == 0
+    assert capsys.readouterr().out.count("no noise was drawn") == 2
+
+
+def test_a_stopped_run_finishes_with_the_same_noise_and_no_new_charge():
+    drawn, entries = snapshot("stopped"), api.ledger(*ACCOUNT)["entries"]
+    api.run("input.path=input", "output.path=stopped", "ledger.revision=second", *ACCOUNT)
+    assert values("stopped", "nmf") == values("finished", "nmf")
+    assert drawn.keys() < snapshot("finished").keys()
+    assert api.ledger(*ACCOUNT)["entries"] == entries
+    assert das("verify", *ACCOUNT, release="stopped") == 0
+
+
+def test_the_ledger_keeps_its_sum_and_its_refusals():
+    rhos = [Fraction(api.budget(f"product={name}")["rho_exact"]) for name in (*CHARGED, "pl94_persons")]
+    assert Fraction(api.ledger(*ACCOUNT)["spent_rho"]) == sum(rhos) + Fraction(1, 100)
+    assert das("run", *ACCOUNT, input="input", output="third") == 3
+
+
+@pytest.mark.parametrize(
+    ("product", "given"),
+    [("pl94_units", "pl94_persons"), ("dhc_persons", "pl94_persons"), ("dhc_households", "pl94_units")],
+)
+def test_a_release_serves_as_the_given_one_in_production(product, given):
+    approved = "profile=production", "plan.digest=" + INTERFACE["plan_digests"][f"product={product} spine=standard"]
+    keys = f"product={product}", f"given.release={given}", "ledger.revision=new", *approved, *ACCOUNT
+    assert api.run("input.path=input", "output.path=new", *keys)["private"]
+    if product == "dhc_persons":
+        assert in_order(read("new", "microdata"), PERSON).equals(in_order(read(given, "microdata"), PERSON))
+
+
+def test_the_presets_keep_their_plan_digests():
+    found = {keys: api.budget(*keys.split())["plan_sha256"] for keys in INTERFACE["plan_digests"]}
+    assert found == INTERFACE["plan_digests"]
+
+
+def test_the_api_and_the_commands_keep_their_names():
+    for name, expected in INTERFACE["api"].items():
+        found = getattr(api, name)
+        assert name in api.__all__
+        assert (str(inspect.signature(found)) if inspect.isfunction(found) else found.exit_status) == expected
+    for command, keys in INTERFACE["keys"].items():
+        assert set(keys) <= set(COMMANDS[command].keys)
