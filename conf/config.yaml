@@ -13,10 +13,11 @@ format: null
 input: {path: null, public: null}
 output: {path: null}
 work: {path: null}
+geography: {publish: null}
 given: {release: null}
 budget: {mechanism: null, rho: null, epsilon: null, delta: null}
 source: {format: null, path: null, units: null, geography: null, infer_units: null, states: null, totals: null}
-ledger: {path: null, cap_rho: null, revision: null}
+ledger: {path: null, cap_rho: null, enter: null, revision: null}
 dataset: {id: null}
 plan: {digest: null}
 schedule: {path: null, delivery: null}

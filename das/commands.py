@@ -11,16 +11,21 @@ KEYS = {
     "spine": "standard (default), optimized or bureau2020",
     "spine.follow": "more area columns for the optimized spine to follow, such as SLDL,SDUNI",
     "given.release": "an earlier release to agree with: for pl94_units, the persons release",
+    "geography.publish": "the geography's further columns to keep, such as PLACE,SLDL, or none (default: all)",
     "budget.mechanism": "discrete_gaussian or geometric (default: the product's)",
     "budget.rho": "the discrete Gaussian's budget, as an exact number such as 0.5 or 1/3",
     "budget.epsilon": "the geometric mechanism's budget",
     "budget.delta": "the delta at which epsilon is reported",
     "profile": "development (default), or production, which requires a ledger and plan.digest",
     "plan.digest": "the digest of the approved plan, from `das budget`; any other plan is refused",
+    "verify profile": "production also fails a release that is not private, not charged or not of plan.digest",
+    "verify plan.digest": "the digest of the approved plan; a release of any other fails",
+    "budget release": "in place of the other keys: a release, for the figures on its own spine",
     "budget output.path": "a folder for plan.json and plan.html, for a review board",
     "ledger.path": "the budget ledger's folder",
     "dataset.id": "the population's name in the ledger; a corrected file keeps it",
     "ledger.cap_rho": "the most that the dataset may ever spend",
+    "ledger.enter": "a release that was made or imported without this ledger, whose loss is to be added to it",
     "ledger.revision": "a new name for a deliberate second draw for this product",
     "lock.seconds": "how long a dead run's lock on S3 lasts (default: 120)",
     "schedule.path": "a YAML file that names the folders and the runs",
@@ -95,7 +100,7 @@ _PLAN = ("product", "spine", "spine.follow", "given.release", *_BUDGET)
 _LEDGER = ("ledger.path", "dataset.id")
 _AREAS = ("geolevel", "areas.column", "areas.path", "areas.within")
 _RUN = (
-    *("input.path", "output.path", "work.path", *_PLAN, "estimator", "solver", "noise.test_seed"),
+    *("input.path", "output.path", "work.path", *_PLAN, "geography.publish", "estimator", "solver", "noise.test_seed"),
     *("profile", "plan.digest", *_LEDGER, "ledger.revision", "lock.seconds", *_SPARK, "spark.blocks_per_task"),
 )
 
@@ -121,7 +126,9 @@ COMMANDS = {
         "release=OUT",
     ),
     "verify": Command(
-        "check a release against its digests, invariants and budget", ("release", *_LEDGER, *_SPARK), "release=OUT"
+        "check a release against its digests, invariants and budget",
+        ("release", "profile", "plan.digest", *_LEDGER, *_SPARK),
+        "release=OUT",
     ),
     "import": Command(
         "turn the field's files into an input folder, or the Bureau's measurements into sealed ones",
@@ -144,7 +151,9 @@ COMMANDS = {
         "release=OUT query=total areas.path=districts.csv areas.column=SLDL output.path=totals.csv",
     ),
     "budget": Command(
-        "show every share and noise scale, rho and epsilon", (*_PLAN, "format", "output.path"), "budget.rho=1/2"
+        "show every share and noise scale, rho and epsilon",
+        (*_PLAN, "release", "format", "output.path"),
+        "budget.rho=1/2",
     ),
     "evaluate": Command(
         "report how far releases are from the truth",
@@ -204,8 +213,8 @@ COMMANDS = {
         "input.path=IN query=hispanic geolevel=county budget.rho=0.01 ledger.path=L dataset.id=ID output.path=t.csv",
     ),
     "ledger": Command(
-        "set a dataset's cap, or show what it has spent",
-        (*_LEDGER, "ledger.cap_rho", "budget.delta", "format"),
+        "set a dataset's cap, enter a release's loss, or show what has been spent",
+        (*_LEDGER, "ledger.cap_rho", "ledger.enter", "budget.delta", "format"),
         "ledger.path=LEDGER dataset.id=census2020 ledger.cap_rho=2.7",
     ),
     "scheduled": Command(

@@ -15,8 +15,9 @@ from omegaconf.errors import OmegaConfBaseException
 from das.errors import BadInput, suggest
 from das.ingest.source import why_not_private
 from das.model.budget import GAUSSIAN, MECHANISMS
-from das.model.document import Node, read_yaml
+from das.model.document import MAX_BYTES, Node, read_yaml
 from das.model.plan import Plan
+from das.model.product_checks import check_names, check_size
 from das.model.product_yaml import parse_product
 from das.model.spine import SpineRule
 from das.store.dialects import column_key
@@ -107,24 +108,37 @@ def is_production(settings: Node) -> bool:
     return required(settings, "profile.name") == "production"
 
 
-def ledger_of(settings: Node) -> Ledger | None:
-    given = any(optional(settings, key) for key in ("ledger.path", "dataset.id", "ledger.revision"))
-    if given:
+def named_ledger(settings: Node) -> Ledger | None:
+    """The ledger that the settings name, if any."""
+    if any(optional(settings, key) for key in ("ledger.path", "dataset.id", "ledger.revision")):
         return open_ledger(required(settings, "ledger.path"), required(settings, "dataset.id"))
-    if is_production(settings):
-        raise BadInput("profile=production requires a ledger. Add ledger.path=... and dataset.id=...")
     return None
 
 
-def check_approved(settings: Node, plan: Plan) -> None:
+def ledger_of(settings: Node) -> Ledger | None:
+    """The ledger of a command that reads confidential data, which production must have."""
+    ledger = named_ledger(settings)
+    if ledger is None and is_production(settings):
+        raise BadInput("profile=production requires a ledger. Add ledger.path=... and dataset.id=...")
+    return ledger
+
+
+def approved_digest(settings: Node) -> str | None:
+    """`plan.digest`, which production must have."""
     approved = optional(settings, "plan.digest")
-    if is_production(settings) and not plan.private:
-        raise BadInput(f"profile=production refuses this run, as {'; '.join(plan.not_private)}. Remove the cause.")
     if is_production(settings) and not approved:
         raise BadInput(
             "profile=production requires plan.digest. Write the plan with `das budget output.path=DIR`, have it "
             "approved, and give its digest."
         )
+    return approved
+
+
+def check_approved(settings: Node, plan: Plan) -> None:
+    """Refuse a plan other than the approved one and, in production, one that is not private."""
+    if is_production(settings) and not plan.private:
+        raise BadInput(f"profile=production refuses this run, as {'; '.join(plan.not_private)}. Remove the cause.")
+    approved = approved_digest(settings)
     if approved and approved.lower() != plan.digest:
         raise BadInput(
             "plan.digest is not the digest of this plan, so it is not the one that was approved. Give the product, "
@@ -137,7 +151,7 @@ def product_document(name: str, depth: int = 0) -> dict[str, Any]:
     if name in presets("product"):
         data = (CONF / "product" / f"{name}.yaml").read_bytes()
     elif name.endswith((".yaml", ".yml")) or "/" in name:
-        data = read_file(name, "product")
+        data = read_file(name, "product", MAX_BYTES)
     else:
         raise BadInput(f"product: there is no preset {name}. {suggest(name, presets('product'))} Or name a .yaml file.")
     document = read_yaml(data, name)
@@ -154,12 +168,14 @@ def plan_of(settings: Node) -> Plan:
     name = required(settings, "product")
     document = product_document(name)
     document["budget"] = _with_overrides(Node(document, source=name)["budget"], settings["budget"])
+    check_size(Node(document, source=name))
     product = parse_product(document, name)
+    check_names(product, Node(document, source=name))
     follow = (column for names in setting(settings, "spine.follow").texts() for column in names.split(","))
     spine = SpineRule(required(settings, "spine.name"), tuple(sorted(set(map(column_key, follow)))))
     not_private = ["its noise comes from a test seed"] if setting(settings, "noise.test_seed") else []
     if source := optional(settings, "input.path"):
-        not_private += why_not_private(source)
+        not_private += why_not_private(source, product)
     given_digest = None
     if uri := optional(settings, "given.release"):
         given = open_given(uri, product)

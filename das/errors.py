@@ -25,7 +25,7 @@ class LedgerRefusal(DasError):
 def suggest(word: str, known: Iterable[str]) -> str:
     """The remedy for a name that is not among `known`."""
     known = list(known)
-    close = get_close_matches(word, known, n=1, cutoff=0.75)
+    close = get_close_matches(word[:100], [name for name in known[:2000] if len(name) < 200], n=1, cutoff=0.75)
     if close:
         return f"Did you mean {close[0]}?"
     return f"Choose from: {', '.join(known[:40])}{', ...' if len(known) > 40 else ''}."

@@ -8,8 +8,11 @@ from typing import Any
 from das.errors import BadInput, DasError
 from das.estimate.basis import basis_for
 from das.ingest.source import Source, open_source
+from das.measure.leaks import check_columns, check_named_columns
+from das.measure.limits import check_families, check_room
 from das.measure.prepare import prepare
-from das.measure.stages import measure_all
+from das.measure.stages import damaged_files, measure_all
+from das.measure.truth import Truth
 from das.measure.work import (
     KEY,
     PENDING_SEAL,
@@ -17,37 +20,47 @@ from das.measure.work import (
     Binding,
     account_of,
     bind,
+    counting,
     destroy,
     pay,
     read_binding,
     work_folder,
 )
+from das.model.neighbours import Earlier
 from das.model.plan import Plan, plan_from
+from das.model.worst_case import SpineShape
 from das.progress import say
 from das.release.finish import check_same_method, finish
 from das.release.method import Method, check_solver
+from das.release.spine_shape import spine_shape
 from das.spark import Cluster
-from das.store.files import Folder, json_bytes, normal_uri
+from das.store.files import TRIES, Folder, json_bytes
 from das.store.given import open_given
-from das.store.ledger import Charge, Ledger
+from das.store.ledger import Charge, Ledger, charge_for
+from das.store.lineage import as_records
 from das.store.lock import locked
+from das.store.outputs import check_writable, delete_temporaries, is_temporary
 from das.store.release import MANIFEST, PLAN, SEAL, Release, open_sealed, read_document, release_folder, staging_of
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Request:
+    """All that one run is asked to do."""
+
     plan: Plan
     method: Method | None  # None to stop at the seal
     cluster: Cluster
     input: str
     output: str
-    work: str | None
-    given: str | None
-    ledger: Ledger | None
-    revision: str | None
-    test_seed: int | None
-    blocks_per_task: int | None
     lock_seconds: int
+    work: str | None = None
+    given: str | None = None
+    builds_on: tuple[Earlier, ...] = ()  # the given release, and those that it was given
+    publish: tuple[str, ...] | None = None  # the geography's further columns to keep; None for all
+    ledger: Ledger | None = None
+    revision: str | None = None
+    test_seed: int | None = None
+    blocks_per_task: int | None = None
 
     @property
     def account(self) -> Account | None:
@@ -55,12 +68,11 @@ class Request:
 
     @property
     def charge(self) -> Charge:
-        plan, product = self.plan, self.plan.product
-        return Charge(product.name, self.revision, product.budget, plan.digest, plan.private, normal_uri(self.output))
+        return charge_for(self.plan, self.output, self.revision, self.builds_on)
 
 
 def run(request: Request) -> tuple[dict[str, Any], bool]:
-    """The manifest, or the seal if there is no method; and whether it was there already."""
+    """Make the release. Returns the manifest, or the seal if there is no method; and whether it was there already."""
     output, goal = release_folder(request.output), MANIFEST if request.method else SEAL
     with _holding(request, output) as work:
         was_done = output.exists(goal)
@@ -74,14 +86,22 @@ def run(request: Request) -> tuple[dict[str, Any], bool]:
         return read_document(output, goal), was_done
 
 
-def check(request: Request) -> None:
-    """Refuse whatever `run` would. The counts are deleted at once, and no key is made."""
+def check(request: Request) -> tuple[list[str], SpineShape]:
+    """Refuse whatever `run` would. Returns the geography's columns that it would publish, and its spine's shape.
+
+    The counts are deleted at once, and no key is made.
+    """
     output = release_folder(request.output)
     with _holding(request, output) as work:
         _take_stock(request, output, work)
-        if not output.exists(SEAL) and not _resumable(request, output, work):
-            _count(request, "check", open_source(request.input, request.plan.product), work)
-            destroy(work)
+        with counting(work):
+            if output.exists(SEAL):
+                public = open_sealed(output.uri)
+            elif binding := _resumable(request, output, work):
+                public = binding.counts
+            else:
+                public = _count(request, "check", open_source(request.input, request.plan.product), output, work)
+            return public.geography_columns(), spine_shape(request.cluster, public)
 
 
 @contextmanager
@@ -98,28 +118,31 @@ def _holding(request: Request, output: Folder) -> Iterator[Folder]:
 
 def _take_stock(request: Request, output: Folder, work: Folder) -> None:
     """Refuse unless the folder is empty or holds this same plan's work. Complete any sealing that was cut short."""
-    if not output.exists(PLAN):
-        if output.list():
-            raise BadInput(f"{output.uri} holds files that are not a release. Give an empty or new output.path.")
-        return
-    _check_plan(request.plan, plan_from(read_document(output, PLAN), output.uri), f"{output.uri} holds a release")
     if _awaits_seal(output, work):
         _seal(output, work)
     if output.exists(SEAL):
+        sealed = open_sealed(output.uri)
+        _check_plan(request.plan, sealed.plan, f"{output.uri} holds a release")
         binding = read_binding(work)
         if binding is None or binding.key_id == read_document(output, SEAL)["key_id"]:
             destroy(work)  # it may have been restored from a copy
-        _check_geography(request, open_sealed(output.uri))
+        _check_geography(request, sealed)
+        _check_same_columns(request, sealed, f"{output.uri} holds a release")
         _check_charged(request, output)
         if request.method and output.exists(MANIFEST):
             check_same_method(output, request.method)
-    elif not work.exists(KEY):
+    elif (binding := read_binding(work)) and binding.output == output.uri:
+        return  # the key can write every file again, so nothing depends on what is there
+    elif output.exists(PLAN):
+        _check_plan(request.plan, plan_from(read_document(output, PLAN), output.uri), f"{output.uri} holds a release")
         if request.ledger:
             request.ledger.check(request.charge)
         raise BadInput(
             f"{output.uri} holds unfinished measurements, but their run key is not in {work.uri}. Give the work.path "
             "that began them. If it is lost, they cannot be finished, and new noise would spend the budget again."
         )
+    elif not all(map(is_temporary, output.list())):
+        raise BadInput(f"{output.uri} holds files that are not a release. Give an empty or new output.path.")
 
 
 def _check_plan(plan: Plan, earlier: Plan, what: str) -> None:
@@ -132,12 +155,27 @@ def _check_plan(plan: Plan, earlier: Plan, what: str) -> None:
 
 def _check_geography(request: Request, sealed: Release) -> None:
     """A release keeps no trace of the records, so its public geography is all that can tell two inputs apart."""
-    digest = None
-    with suppress(BadInput):  # the input may be gone, and is not needed
-        digest = open_source(request.input, request.plan.product).geography_digest()
-    if digest not in (None, sealed.layout()["geography_sha256"]):
+    layout, product = sealed.layout(), request.plan.product
+    try:
+        source = open_source(request.input, product)
+        digest = (
+            source.blocks_digest(product.hierarchy) if layout.get("withheld_columns") else source.geography_digest()
+        )
+    except BadInput:
+        return  # the input may be gone, and is not needed
+    if digest != layout["geography_sha256"]:
         raise BadInput(
             f"{sealed.folder.uri} holds a release of an input with another geography. Give a new output.path."
+        )
+
+
+def _check_same_columns(request: Request, begun: Release, what: str) -> None:
+    kept = begun.geography_columns()[1:]
+    places = ("GEOID", *map(str.upper, begun.product.hierarchy.columns))
+    if request.publish is not None and set(request.publish).difference(places) != set(kept):
+        raise BadInput(
+            f"{what} that publishes other columns of the geography: {', '.join(kept) or 'none'}. Nothing was changed. "
+            "Repeat the earlier geography.publish, or give a new output.path."
         )
 
 
@@ -160,6 +198,7 @@ def _resumable(request: Request, output: Folder, work: Folder) -> Binding | None
             f"{work.uri} holds an unfinished run for {binding.output}. Finish it, or give another work.path."
         )
     _check_plan(request.plan, binding.counts.plan, f"{work.uri} holds an unfinished run")
+    _check_same_columns(request, binding.counts, f"{work.uri} holds an unfinished run")
     if binding.account != request.account:
         keys = {"path": "ledger.path", "dataset": "dataset.id", "revision": "ledger.revision"}
         given = " ".join(
@@ -172,21 +211,36 @@ def _resumable(request: Request, output: Folder, work: Folder) -> Binding | None
     return binding
 
 
-def _count(request: Request, command: str, source: Source, work: Folder) -> Release:
+def _count(request: Request, command: str, source: Source, output: Folder, work: Folder) -> Release:
+    """Count the input, and refuse all that can be known to fail. The caller is `counting`."""
+    product = request.plan.product
     destroy(work)
+    given = open_given(request.given, product) if request.given else None
+    if given and given.folder.digest(MANIFEST)["sha256"] != request.plan.given:
+        raise BadInput("given.release changed while this run was starting. Run it again.")
+    columns = source.published_columns(product.hierarchy, request.publish)
+    if request.publish is None:
+        check_named_columns(product, columns, given)
+    elif hidden := [name for name in request.plan.spine.follow if name not in request.publish]:
+        raise BadInput(f"The spine is published, and shows the areas of {hidden[0]}. Add that to geography.publish.")
+    check_writable(output)
     if request.ledger:
         request.ledger.check(request.charge)
         request.ledger.record_read(command, request.input)
-    try:
-        given = open_given(request.given, request.plan.product) if request.given else None
-        if given and given.folder.digest(MANIFEST)["sha256"] != request.plan.given:
-            raise BadInput("given.release changed while this run was starting. Run it again.")
-        counts = prepare(request.cluster, request.plan, source, given, work, request.blocks_per_task)
-        if request.method:
-            check_solver(request.cluster, request.method, counts)
-    except (DasError, OSError):
-        destroy(work, keep_diagnostics=True)
-        raise
+    counts = prepare(
+        request.cluster,
+        request.plan,
+        source,
+        work,
+        given=given,
+        blocks_per_pack=request.blocks_per_task,
+        publish=request.publish,
+    )
+    check_columns(request.cluster, Truth(counts), counts.geography_columns()[1:])
+    check_families(counts)
+    check_room(counts, output)
+    if request.method:
+        check_solver(request.cluster, request.method, counts)
     return counts
 
 
@@ -196,32 +250,50 @@ def _measure(request: Request, output: Folder, work: Folder) -> None:
         say("Resuming with the run key and the counts in the work folder: no new noise is drawn.")
         if request.method:
             check_solver(request.cluster, request.method, binding.counts)
+        if not output.exists(PLAN):  # it may not have paid yet
+            check_writable(output)
     else:
         source = open_source(request.input, request.plan.product)
         listing = source.listing()
         if work.exists(PENDING_SEAL) and (other := work.read_json(PENDING_SEAL)["output"]) != output.uri:
             raise BadInput(f"{work.uri} holds an unfinished run for {other}. Finish it, or give another work.path.")
         work.delete(PENDING_SEAL)
-        counts = _count(request, "run" if request.method else "measure", source, work)
-        binding = bind(counts, output.uri, listing, request.account, request.test_seed)
+        with counting(work):
+            counts = _count(request, "run" if request.method else "measure", source, output, work)
+            binding = bind(counts, output.uri, listing, request.account, request.test_seed)
     if basis_for(request.plan.product, []).obstacle:
         say(f"Only estimator=topdown can serve {request.plan.product.name}, and `das query` cannot.")
     if request.ledger is None:
         say("No ledger.path was given, so this run is unaccounted: nothing stops a second draw on the same data.")
     else:
         pay(request.ledger, request.charge, binding, has_drawn=output.exists(PLAN))
-    seal = measure_all(request.cluster, binding, output)
-    work.write(PENDING_SEAL, json_bytes({"output": output.uri, "seal": seal}))
+    seal = _measure_until_whole(request.cluster, binding, output) | {"builds_on": as_records(request.builds_on)}
+    work.put(PENDING_SEAL, json_bytes({"output": output.uri, "seal": seal}))
     _seal(output, work)
 
 
+def _measure_until_whole(cluster: Cluster, binding: Binding, output: Folder) -> dict[str, Any]:
+    """Measure, and read every file back. Only while the key lasts can a damaged one be drawn again."""
+    for _ in range(TRIES):
+        seal = measure_all(cluster, binding, output)
+        if not (damaged := damaged_files(cluster, output, seal["files"])):
+            break
+        say(f"{damaged[0]} does not read back as it was written. It is drawn again, from the same key.")
+    else:
+        raise output.unfaithful(damaged[0])
+    delete_temporaries(output)
+    if strays := [name for name in output.list() if name not in seal["files"]]:
+        raise DasError(f"{output.uri}/{strays[0]} is not from this run. Move it out, then repeat the same command.")
+    return seal
+
+
 def _seal(output: Folder, work: Folder) -> None:
-    """The key goes first, so that no crash can leave sealed measurements with their key."""
+    """Put the pending seal in place. The key goes first, so that no crash can leave sealed measurements with it."""
     destroy(work)
-    output.create(SEAL, json_bytes(work.read_json(PENDING_SEAL)["seal"]))
+    output.ensure(SEAL, json_bytes(work.read_json(PENDING_SEAL)["seal"]))
     work.delete(PENDING_SEAL)
 
 
 def _awaits_seal(output: Folder, work: Folder) -> bool:
-    is_measured = work.exists(PENDING_SEAL) and not work.exists(KEY)
+    is_measured = work.exists(PENDING_SEAL) and not work.exists(KEY) and output.exists(PLAN)
     return is_measured and work.read_json(PENDING_SEAL)["output"] == output.uri

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from das.errors import BadInput
-from das.model.document import Node, read_yaml
+from das.model.document import MAX_BYTES, Node, read_yaml
 from das.store.files import folder_at, normal_uri, read_file
 
 COMPLETE = "_COMPLETE"
@@ -41,7 +41,7 @@ class Schedule:
 
 def read_schedule(uri: str) -> Schedule:
     places = ("inputs", "releases", "work", "ledger")
-    node = Node(read_yaml(read_file(uri, "schedule.path"), uri), source=uri).only(*places, "runs")
+    node = Node(read_yaml(read_file(uri, "schedule.path", MAX_BYTES), uri), source=uri).only(*places, "runs")
     runs: list[Run] = []
     for each in node["runs"].each():
         runs.append(_run(each, [run.name for run in runs]))

@@ -7,7 +7,9 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -30,6 +32,7 @@ _INSTALL_JAVA = (
     "macOS: `brew install openjdk@17`), and set JAVA_HOME if it is not the `java` on your PATH."
 )
 _SMALL_JVM = "-XX:+UseSerialGC -XX:TieredStopAtLevel=1 -Xmn64m"  # it only schedules tasks and passes bytes
+_STOPPING_SECONDS = 30
 _ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
 
 
@@ -48,6 +51,12 @@ class Cluster:
             with progress.stage("Starting Spark"):
                 self._start()
         return SparkContext.getOrCreate()
+
+    @property
+    def is_running(self) -> bool:
+        """Whether Spark has started already, so that using it costs no wait."""
+        pyspark = sys.modules.get("pyspark")
+        return pyspark is not None and pyspark.SparkContext._active_spark_context is not None
 
     def map(
         self, title: str, task: Callable[[Item], Result], items: Sequence[Item], on_driver: bool = False
@@ -92,6 +101,9 @@ class Cluster:
         with progress.stage(title, fraction_done):
             try:
                 results = work.collect()
+            except KeyboardInterrupt:
+                self._stop_tasks()
+                raise
             except Py4JJavaError as error:
                 raise DasError(
                     f"{title} failed: {_cause(str(error))}. Finished work is kept: remove the cause, then repeat the "
@@ -101,6 +113,17 @@ class Cluster:
                 if isinstance(result, DasError):
                     raise result
         return [result for result in results if not isinstance(result, DasError)]
+
+    def _stop_tasks(self) -> None:
+        """Cancel what is running and wait for it to end, or a task could write true counts after they are cleared."""
+        from py4j.protocol import Py4JError
+
+        deadline = time.monotonic() + _STOPPING_SECONDS
+        with suppress(Py4JError, OSError):  # the JVM may have been told to end too
+            self.context.cancelAllJobs()
+            tracker = self.context._jsc.sc().statusTracker()
+            while time.monotonic() < deadline and any(each.numRunningTasks() for each in tracker.getExecutorInfos()):
+                time.sleep(0.1)
 
     def _start(self) -> None:
         from pyspark import SparkConf, SparkContext

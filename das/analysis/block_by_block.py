@@ -8,16 +8,17 @@ from typing import Any
 import numpy as np
 
 from das.analysis.subjects import Written, finish_baseline, write_part
-from das.analysis.truth import Truth
 from das.errors import BadInput
 from das.estimate.family import NATIVE, solve_family
 from das.estimate.level import cells_of
 from das.estimate.measurements import LEAST_VARIANCE, Measurements, own_objective
 from das.estimate.problem import Constraints
+from das.measure.truth import Truth
 from das.model.accounting import headline
 from das.model.arrays import Histograms, Ints, distinct_rows, histograms
 from das.model.bounds import block_bounds, no_areas
 from das.model.budget import variance
+from das.model.neighbours import unit_of
 from das.model.plan import Plan
 from das.model.product import Product
 from das.model.tree import Geounits
@@ -47,7 +48,9 @@ def block_by_block(cluster: Cluster, truth: Truth, plan: Plan, output: Folder, s
         plan.product, budget=replace(budget, level_shares=(Fraction(1),), query_shares=budget.query_shares[-1:])
     )
     parts = cluster.map("Measuring and solving each block", partial(_pack, truth, flat, output, seed), truth.packs())
-    return finish_baseline(output, plan, "block_by_block", f"each block alone, at {headline(budget)}", parts)
+    return finish_baseline(
+        output, plan, "block_by_block", f"each block alone, at {headline(budget, unit_of(plan.product))}", parts
+    )
 
 
 def _pack(truth: Truth, product: Product, output: Folder, seed: int | None, number: int) -> Written:

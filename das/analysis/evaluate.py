@@ -13,8 +13,8 @@ from das.analysis.metrics import area_metrics, block_metrics
 from das.analysis.scores import Areas, Score, block_score, score
 from das.analysis.subjects import Span, Subject, check_same_input
 from das.analysis.totals import read_totals, unbiased_totals
-from das.analysis.truth import TruePack, Truth
 from das.analysis.views import pyramid_query, views_of
+from das.measure.truth import TruePack, Truth
 from das.model.arrays import Ints, Texts, as_arrow, as_texts, merge_rows, positions, sum_by
 from das.model.census import AREA_LEVELS, NOWHERE
 from das.model.product import Product

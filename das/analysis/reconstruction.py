@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from das.analysis.subjects import Subject, check_same_input
-from das.analysis.truth import Truth
+from das.measure.truth import Truth
 from das.model.arrays import Histograms, Ints, entry_rows, histograms
 from das.model.schema import Query
 from das.spark import Cluster

@@ -8,14 +8,17 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from das.analysis.truth import Truth
-from das.errors import BadInput, DasError, suggest
+from das.errors import BadInput, suggest
 from das.ingest.diagnostics import Diagnostics
 from das.ingest.source import open_source
+from das.interruption import interruption_deferred
+from das.measure.leaks import check_columns
 from das.measure.prepare import prepare
-from das.measure.work import Binding, account_of, bind, destroy, pay, read_binding, read_key, work_folder
+from das.measure.truth import Truth
+from das.measure.work import Binding, account_of, bind, counting, destroy, pay, read_binding, read_key, work_folder
 from das.model.arrays import Ints, as_texts, entry_rows, histograms, positions
 from das.model.budget import Budget, Noise, margin_of_error, variance
+from das.model.neighbours import unit_of
 from das.model.plan import Plan
 from das.noise.mechanism import measure_table
 from das.publish.areas import AreaChoice, Assignment, assign
@@ -23,11 +26,12 @@ from das.publish.counts import cell_labels
 from das.publish.questions import parse_cells
 from das.spark import Cluster
 from das.store.dialects import column_key
-from das.store.files import Folder, digest, file_at, normal_uri, parquet_bytes, parquet_table
+from das.store.files import NOT_PRIVATE_MARK, Folder, digest, file_at, normal_uri, parquet_bytes, parquet_table
 from das.store.ledger import Charge, Ledger
 from das.store.lock import locked
+from das.store.outputs import check_writable
 from das.store.release import Release, check_not_in_a_release
-from das.store.report_csv import write_csv
+from das.store.report_csv import beside, write_csv
 
 MAX_ROWS = 10_000_000
 _TABLE = "special.parquet"
@@ -69,8 +73,17 @@ class Special:
             digest(json.dumps(part).encode())["sha256"]
             for part in (question, [question, self.plan.digest, repr(self.noise)])
         )
+        product = self.plan.product
         return Charge(
-            f"special-tab-{name[:12]}", self.revision, self.budget, whole, self.plan.private, normal_uri(self.output)
+            product=f"special-tab-{name[:12]}",
+            revision=self.revision,
+            budget=self.budget,
+            plan_sha256=whole,
+            private=self.plan.private,
+            output=normal_uri(self.output),
+            unit=unit_of(product),
+            neighbours=f"two inputs that differ in the values of one row of {product.table}",
+            invariants=tuple(product.invariants()[:1]),  # the list of areas
         )
 
     def answers(self) -> tuple[Ints, dict[str, pa.Array]]:
@@ -95,51 +108,52 @@ def special_tabulation(cluster: Cluster, job: Special) -> bool:
         account = account_of(job.ledger, job.revision) | {"question": charge.plan_sha256}
         if binding and (binding.output, binding.account) != (charge.output, account):
             raise BadInput(f"{work.uri} holds another unfinished run. Repeat its command, or give a new output.path.")
-        was_done = folder.exists(name)
-        if was_done:
+        if folder.exists(name):
             paid = (charge.plan_sha256, charge.output, charge.revision)
             if paid not in [(e["plan_sha256"], e["output"], e["revision"]) for e in job.ledger.history().charges]:
                 raise BadInput(f"{charge.output} exists, and nothing is ever overwritten. Give a new output.path.")
-        else:
-            binding = binding or bind(_count(cluster, job, work), charge.output, "", account, job.test_seed)
-            pay(job.ledger, charge, binding)
-            with Diagnostics(work).withholding(), folder.writing(name) as stream:
-                write_csv(stream, _noisy_rows(job, binding))
-        destroy(work)
-        return was_done
+            if binding is None:  # or else it may not have been read back
+                destroy(work)
+                return True
+        check_writable(folder)
+        with counting(work):
+            counts = binding.counts if binding else _count(cluster, job, work)
+            # Once it is paid for, the key and the counts can go only when the table is written, so Ctrl-C waits.
+            with interruption_deferred():
+                binding = binding or bind(counts, charge.output, "", account, job.test_seed)
+                pay(job.ledger, charge, binding)
+                with Diagnostics(work).withholding(), folder.writing(name) as stream:
+                    write_csv(stream, _noisy_rows(job, binding))
+                destroy(work)
+        return False
 
 
 def _count(cluster: Cluster, job: Special, work: Folder) -> Release:
+    """Put the true table in the work folder. The caller is `counting`."""
     destroy(work)
     source = open_source(job.source, job.plan.product)
     job.ledger.check(job.charge)
     job.ledger.record_read("special-tab", job.source)
-    try:
-        truth = Truth(prepare(cluster, job.plan, source, None, work, None))
-        assignment = assign(truth.counted, job.areas)  # from the public geography, so empty areas have rows too
-        areas = (
-            np.arange(len(assignment.names)) if job.only_area is None else positions([job.only_area], assignment.names)
+    truth = Truth(prepare(cluster, job.plan, source, work))
+    assignment = assign(truth.counted, job.areas)  # from the public geography, so empty areas have rows too
+    if job.areas.column and not job.areas.path:  # its values are published, as the areas' names
+        check_columns(cluster, truth, [column_key(job.areas.column)])
+    areas = np.arange(len(assignment.names)) if job.only_area is None else positions([job.only_area], assignment.names)
+    width = max(map(len, job.answers()[1].values()), default=1)
+    if areas[0] < 0:
+        raise BadInput(f"areas.name: there is no such area. {suggest(job.only_area or '', as_texts(assignment.names))}")
+    if len(areas) * width > MAX_ROWS:
+        raise BadInput(
+            f"The table would have {len(areas) * width:,} rows, and the limit is {MAX_ROWS:,}. Ask for less."
         )
-        width = max(map(len, job.answers()[1].values()), default=1)
-        if areas[0] < 0:
-            raise BadInput(
-                f"areas.name: there is no such area. {suggest(job.only_area or '', as_texts(assignment.names))}"
-            )
-        if len(areas) * width > MAX_ROWS:
-            raise BadInput(
-                f"The table would have {len(areas) * width:,} rows, and the limit is {MAX_ROWS:,}. Ask for less."
-            )
-        packs = truth.packs()
-        entries = cluster.map("Tabulating", partial(_tabulate, job, truth, assignment), packs, len(packs) <= 4)
-        with truth.diagnostics.withholding():
-            area, answer, count = (np.concatenate(part) for part in zip(*entries))
-            counts = histograms(area, answer, count, (len(assignment.names), width))[areas].toarray()
-            rows = pa.table({"area": assignment.names.take(np.repeat(areas, width)), "count": counts.ravel()})
-            data = parquet_bytes(rows)
-        work.write(truth.counted.prefix + _TABLE, data)
-    except (DasError, OSError):
-        destroy(work, keep_diagnostics=True)
-        raise
+    packs = truth.packs()
+    entries = cluster.map("Tabulating", partial(_tabulate, job, truth, assignment), packs, len(packs) <= 4)
+    with truth.diagnostics.withholding():
+        area, answer, count = (np.concatenate(part) for part in zip(*entries))
+        counts = histograms(area, answer, count, (len(assignment.names), width))[areas].toarray()
+        rows = pa.table({"area": assignment.names.take(np.repeat(areas, width)), "count": counts.ravel()})
+        data = parquet_bytes(rows, private=False)
+    work.put(truth.counted.prefix + _TABLE, data)
     return truth.counted.with_files({_TABLE: digest(data)})
 
 
@@ -161,6 +175,6 @@ def _noisy_rows(job: Special, binding: Binding) -> Iterator[pa.Table]:
     noisy = measure_table(read_key(binding), job.noise, rows["count"].to_numpy().reshape(-1, width)).ravel()
     figures = {"estimate": noisy, "std_error": np.full(len(rows), round(variance(job.noise) ** 0.5, 6))}
     figures |= {"lower": noisy - margin, "upper": noisy + margin}
-    warning = {} if job.plan.private else {"use": pa.repeat("NOT PRIVATE", len(rows))}
+    warning = {} if job.plan.private else {"use": pa.repeat(NOT_PRIVATE_MARK, len(rows))}
     levels = {name: texts.dictionary_encode().take(np.arange(len(rows)) % width) for name, texts in labels.items()}
-    yield pa.table({"area": rows["area"], **levels, **figures, **warning})
+    yield pa.table({"area": rows["area"]} | beside(levels, figures | warning))

@@ -3,15 +3,15 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from das.analysis.truth import Truth
 from das.errors import BadInput
-from das.model.accounting import headline
+from das.measure.truth import Truth
+from das.model.accounting import product_headline
 from das.model.arrays import Histograms, Ints, Texts
 from das.model.plan import FORMAT_VERSION, Plan, plan_from
 from das.model.product import Product
-from das.store.files import Digests, Folder, folder_at, json_bytes, parquet_bytes, part
+from das.store.files import Digests, Folder, folder_at, json_bytes, part
 from das.store.mdf import mdf_bytes, read_mdf
-from das.store.microdata import microdata_table
+from das.store.microdata import records_of
 from das.store.release import MANIFEST, Release, level_file, microdata_file, open_release, read_document
 
 BASELINE = "baseline.json"
@@ -59,7 +59,7 @@ def open_subject(uri: str) -> Subject:
         (level_file("mdf", product, product.hierarchy.lowest, p["number"]), p["first"], p["last"])
         for p in layout["packs"]
     ]
-    description = f"{estimator} on the {release.plan.spine.name} spine, at {headline(product.budget)}"
+    description = f"{estimator} on the {release.plan.spine.name} spine, at {product_headline(product)}"
     return Subject(name, estimator, description, release, spans, layout["blocks"], True)
 
 
@@ -84,8 +84,8 @@ def write_part(
     output: Folder, product: Product, number: int, geoids: Texts, counts: Histograms, units: Ints
 ) -> Written:
     name = f"counts_by_block/{part(number)}"
-    files = output.put(name, mdf_bytes(product.schema, geoids, counts))
-    files |= output.put(microdata_file(number), parquet_bytes(microdata_table(product, geoids, counts, units)))
+    files = output.put(name, mdf_bytes(product.schema, geoids, counts, private=False))
+    files |= output.put(microdata_file(number), records_of(product, geoids, counts, units).as_parquet(private=False))
     return files, (name, geoids[0], geoids[-1]), len(geoids)
 
 

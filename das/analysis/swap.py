@@ -13,10 +13,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from das.analysis.subjects import Written, finish_baseline, write_part
-from das.analysis.truth import Truth
 from das.errors import BadInput
 from das.ingest.decode import decode_records
-from das.ingest.source import COUNT, open_source, value_columns
+from das.ingest.source import open_source, record_columns
+from das.measure.truth import Truth
 from das.model.arrays import Ints, as_arrow, as_texts, distinct_rows, histograms, positions, run_starts
 from das.model.plan import Plan
 from das.model.product import Product
@@ -81,7 +81,7 @@ def _by_state(job: Swap, item: Table | int) -> Iterator[tuple[int, pa.Table]]:
 def _persons(product: Product, table: Table) -> Iterator[pa.Table]:
     places = place_columns(product.hierarchy, table)
     link = [name for name in LINKS if name in table.columns][:1]
-    columns = [*places, *value_columns(product, "persons"), *link, *[COUNT] * (COUNT in table.columns)]
+    columns = [*record_columns(product, "persons", table), *link]
     for batch in filter(len, table.coded_batches(list(dict.fromkeys(columns)))):
         geoids, cells, counts = decode_records(product, places, batch)
         homes = batch[link[0]].dictionary_decode() if link else pa.repeat("", len(batch))

@@ -14,8 +14,8 @@ from das.analysis.block_by_block import block_by_block
 from das.analysis.evaluate import Evaluation, evaluate, usual_columns
 from das.analysis.subjects import open_subject
 from das.analysis.swap import swap
-from das.analysis.truth import Truth, counted_truth
 from das.errors import BadInput
+from das.measure.truth import Truth, counted_truth
 from das.model.plan import Plan
 from das.release import finish
 from das.release.method import ESTIMATORS, Method
@@ -113,7 +113,15 @@ def _outputs(job: Sweep, truth: Truth, plan: Plan, seed: int, methods: list[str]
     scratch, cluster = f"{job.output.uri}/{SCRATCH}", job.cluster
     if set(methods) & set(ESTIMATORS):
         request = stages.Request(
-            plan, None, cluster, job.source, f"{scratch}/nmf", None, job.given, None, None, seed, None, _LOCK_SECONDS
+            plan=plan,
+            method=None,
+            cluster=cluster,
+            input=job.source,
+            output=f"{scratch}/nmf",
+            lock_seconds=_LOCK_SECONDS,
+            given=job.given,
+            publish=plan.spine.follow,
+            test_seed=seed,
         )
         stages.run(request)
     for method in methods:

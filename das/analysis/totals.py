@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 
 from das.analysis.subjects import Span, Subject, overlapping
-from das.analysis.truth import Truth
 from das.estimate.basis import basis_for
 from das.estimate.measurements import LEAST_LINEAR_VARIANCE
+from das.measure.truth import Truth
 from das.model.arrays import Floats, Texts, as_arrow, positions
 from das.release.reading import read_measurements
 from das.release.unbiased import PACKS_WITHOUT_SPARK, Linear, Top, solve_pack, solve_upper
@@ -38,7 +38,7 @@ def _write(truth: Truth, linear: Linear, seal: str, top: Top) -> Span:
     geoids = pack.tree[-1].geocodes
     name = f"{truth.counted.prefix}unbiased/{seal}/{part(top[0].number)}"
     rows = pa.table({"GEOID": as_arrow(geoids), "total": levels[-1][0].sum((1, 2))})
-    truth.counted.folder.write(name, parquet_bytes(rows))
+    truth.counted.folder.write(name, parquet_bytes(rows, private=False))
     return name, geoids.min(), geoids.max()
 
 

@@ -6,12 +6,13 @@ from typing import Any
 from das.analysis.reconstruction import Attack, reconstruct
 from das.analysis.subjects import open_subject, open_subjects
 from das.analysis.swap import can_swap, swap
-from das.analysis.truth import counted_truth
 from das.analysis.views import origin_axes
 from das.api import settings as keys
 from das.config import optional, required, setting
 from das.errors import BadInput, DasError
+from das.measure.truth import counted_truth
 from das.model.document import Node
+from das.model.figures import digits_up
 from das.model.plan import FORMAT_VERSION
 from das.model.product import Product
 from das.model.schema import Query
@@ -67,7 +68,7 @@ def _loss_sentence(loss: dict[str, Any]) -> str:
     return (
         f"Over {loss['runs']:,} runs on each of two neighbouring inputs, the {loss['mechanism']} noise{scaled} showed "
         f"an epsilon of at least {loss['lower_bound']:.3f}, with {loss['confidence']:.1%} confidence. "
-        f"That is {'ABOVE' if loss['exceeds_claim'] else 'within'} the claim of {loss['claimed_epsilon']:.4g}."
+        f"That is {'ABOVE' if loss['exceeds_claim'] else 'within'} the claim of {digits_up(loss['claimed_epsilon'])}."
     )
 
 

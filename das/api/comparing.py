@@ -7,7 +7,6 @@ from das.analysis.evaluate import Evaluation, usual_columns
 from das.analysis.evaluate import evaluate as evaluate_subjects
 from das.analysis.subjects import Subject, open_subjects
 from das.analysis.swap import swap
-from das.analysis.truth import Truth, counted_truth
 from das.analysis.views import views_of
 from das.api.settings import (
     areas_of,
@@ -22,6 +21,7 @@ from das.api.settings import (
 )
 from das.config import plan_of, required, setting
 from das.errors import BadInput, suggest
+from das.measure.truth import Truth, counted_truth
 from das.model.document import Node
 from das.model.plan import FORMAT_VERSION
 from das.publish.areas import assign

@@ -7,7 +7,6 @@ from das.api.settings import cluster_of, listed, record_read, settings_of
 from das.config import load_settings, optional, plan_of, required, setting
 from das.errors import BadInput
 from das.ingest.formats import FORMATS, import_records
-from das.ingest.formats.job import Import
 from das.ingest.synth import write_nation
 from das.model.document import Node
 from das.model.plan import IMPORTED, Plan
@@ -16,8 +15,8 @@ from das.publish.formats import nmf_import
 from das.publish.formats.nmf_layout import STATE_TOTALS
 from das.publish.formats.nmf_source import BureauRun, largest_spend, open_run, state_totals
 from das.release.summary import summary
-from das.store.archives import data_files
-from das.store.files import empty_folder_at, filling, folder_at, is_within, normal_uri
+from das.store.files import folder_at, is_within, normal_uri
+from das.store.outputs import empty_folder_at, filling
 from das.store.release import SEAL, check_not_in_a_release, read_document
 
 _APPLIES_TO = {
@@ -54,18 +53,11 @@ def import_(*overrides: str) -> list[str]:
     check_not_in_a_release(uri)
     if form == "bureau_nmf":
         return _import_measurements(settings, open_run(source), uri)
-    files = data_files(source, "source.path")
-    if units := optional(settings, "source.units"):
-        files += data_files(units, "source.units")
-    geography = data_files(path, "source.geography") if (path := optional(settings, "source.geography")) else []
-    if len(geography) > 1:
-        raise BadInput("source.geography holds several files. Name one.")
-    by_uri = {f"{folder.uri}/{name}": (folder, name) for folder, name in files}
-    files = [file for name, file in by_uri.items() if name not in (f"{f.uri}/{n}" for f, n in geography)]
-    infer_units = setting(settings, "source.infer_units").flag()
+    keys = "source.path", "source.units", "source.geography"
+    paths = {key: path for key in keys if (path := optional(settings, key))}
     output = folder_at(uri, private=True)
     record_read(settings, "import", source)
-    notes = import_records(form, Import(cluster_of(settings), files, next(iter(geography), None), infer_units, output))
+    notes = import_records(cluster_of(settings), form, paths, setting(settings, "source.infer_units").flag(), output)
     print(f"Wrote persons, units and geography to {output.uri}.", *notes, sep="\n")
     return notes
 
@@ -98,5 +90,5 @@ def _imported_plan(run: BureauRun, states: list[str]) -> Plan:
     if spent and abs(spent / plan.product.budget.rho - 1) > 1e-5:
         near = Fraction(spent).limit_denominator(1000)
         plan = preset(f"budget.rho={near if abs(near / spent - 1) < 1e-6 else f'{spent:.8g}'}")
-    not_private = () if run.is_private else ("it was imported from a release that is not private",)
+    not_private = () if run.is_private(states) else ("it was imported from a release that is not private",)
     return replace(plan, spine=SpineRule(IMPORTED), not_private=not_private)

@@ -6,20 +6,23 @@ from typing import Any
 import numpy as np
 import yaml
 
-from das.api.settings import cluster_of, listed, settings_of, wants_json
-from das.config import optional, plan_of, required, setting
+from das.api.settings import cluster_of, earlier_releases, listed, settings_of, wants_json
+from das.config import optional, plan_of, presets, product_document, required, setting
 from das.errors import BadInput
 from das.model.accounting import statement, statement_text
 from das.model.arrays import Floats
 from das.model.document import Node
+from das.model.neighbours import Earlier
 from das.model.plan import Plan
 from das.model.product import Product
 from das.model.product_yaml import delta_of
 from das.progress import say
 from das.publish import strategy as choosing
-from das.store.files import empty_folder_at, new_file_at
-from das.store.ledger import open_ledger
+from das.release.spine_shape import spine_shape
+from das.store.ledger import charge_for, open_ledger
 from das.store.ledger_statement import ledger_statement, ledger_text
+from das.store.lineage import builds_on, noise_id
+from das.store.outputs import empty_folder_at, new_file_at
 from das.store.pages import render
 from das.store.release import open_sealed
 
@@ -27,15 +30,33 @@ from das.store.release import open_sealed
 def budget(*overrides: str) -> dict[str, Any]:
     """Returns every share, scale and epsilon of the plan."""
     settings = settings_of("budget", overrides)
-    plan, as_json = plan_of(settings), wants_json(settings)
+    as_json = wants_json(settings)
+    if uri := optional(settings, "release"):
+        if others := {override.partition("=")[0] for override in overrides} - {"release", "format"}:
+            raise BadInput(f"A release has its own plan, so {min(others)} does not apply. Leave out one of the two.")
+        release = open_sealed(uri)
+        plan = release.plan
+        found = statement(plan, spine_shape(cluster_of(settings), release), builds_on(release))
+    else:
+        plan = plan_of(settings)
+        found = statement(plan, None, earlier_releases(settings, plan, None) or _still_to_be_given(plan.product))
     if uri := optional(settings, "output.path"):
-        _write_for_review(plan, uri)
-    print(json.dumps(statement(plan), indent=1) if as_json else statement_text(plan))
-    return statement(plan)
+        _write_for_review(plan, found, uri)
+    print(json.dumps(found, indent=1) if as_json else statement_text(plan, found))
+    return found
 
 
-def _write_for_review(plan: Plan, uri: str) -> None:
-    forms = {"json": plan.for_review(), "html": render("plan.html", plan=plan, spend=statement(plan))}
+def _still_to_be_given(product: Product) -> list[Earlier]:
+    """What is known of the release that a product cannot do without, before one is named."""
+    if product.partition is None:
+        return []
+    name = product.partition.product
+    exact_totals = product_document(name).get("exact_totals") if name in presets("product") else None
+    return [Earlier(name, exact_totals=exact_totals)]
+
+
+def _write_for_review(plan: Plan, found: dict[str, Any], uri: str) -> None:
+    forms = {"json": plan.for_review(), "html": render("plan.html", plan=plan, spend=found)}
     if (form := uri.rpartition(".")[2]) in forms:
         folder, name = new_file_at(uri)
         files = {name: forms[form]}
@@ -48,13 +69,16 @@ def _write_for_review(plan: Plan, uri: str) -> None:
 
 
 def ledger(*overrides: str) -> dict[str, Any]:
-    """Set a dataset's cap, if one is given. Returns the cap, what has been spent, and every entry."""
+    """Set a dataset's cap, or enter a release's loss, if asked. Returns what has been spent, and every entry."""
     settings = settings_of("ledger", overrides)
     book = open_ledger(required(settings, "ledger.path"), required(settings, "dataset.id"))
     as_json = wants_json(settings)
     delta = delta_of(setting(settings, "budget.delta"))
     if cap := setting(settings, "ledger.cap_rho"):
         book.set_cap(cap.positive())
+    if uri := optional(settings, "ledger.enter"):
+        release = open_sealed(uri)
+        book.enter(charge_for(release.plan, uri, None, builds_on(release)), noise_id(release))
     history = book.history()
     if not history.entries:
         raise BadInput(f"{book.uri} has no dataset {book.dataset}. Check both names, or add ledger.cap_rho=R to begin.")

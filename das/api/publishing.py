@@ -13,7 +13,8 @@ from das.publish.provenance import warnings, write_provenance
 from das.publish.query import answer_rows
 from das.publish.questions import LEAST_DENOMINATOR, ask
 from das.publish.tabulate import choose_tables, write_tables
-from das.store.files import Folder, empty_folder_at, filling, new_file_at
+from das.store.files import Folder
+from das.store.outputs import empty_folder_at, filling, new_file_at
 from das.store.release import MANIFEST, Release, check_not_in_a_release, open_release, open_sealed
 from das.store.report_csv import write_csv
 

@@ -3,22 +3,35 @@
 from typing import Any
 
 from das import run as stages
-from das.api.settings import cluster_of, lock_seconds_of, seed_of, settings_of
-from das.config import check_approved, is_production, ledger_of, optional, plan_of, required, setting
+from das.api.settings import cluster_of, earlier_releases, listed, lock_seconds_of, seed_of, settings_of
+from das.config import (
+    approved_digest,
+    check_approved,
+    is_production,
+    ledger_of,
+    named_ledger,
+    optional,
+    plan_of,
+    required,
+    setting,
+)
 from das.errors import LedgerRefusal
 from das.estimate.basis import basis_for
-from das.model.accounting import headline
+from das.model.accounting import guarantee_notes, product_headline, statement
 from das.model.document import Node
+from das.model.neighbours import Earlier
 from das.model.product import Product
 from das.progress import say
 from das.release import finish
-from das.release.manifest import check_charged, check_claims
+from das.release.manifest import check_charged, check_claims, check_fit_to_publish, check_plan
 from das.release.method import ESTIMATORS, Method, choose_method
+from das.release.noise_size import FALSE_ALARMS
 from das.release.summary import summary
 from das.release.verify import verify as verify_release
 from das.schedule import COMPLETE, choose_delivery, read_schedule
+from das.store.dialects import column_key
 from das.store.ledger import Ledger
-from das.store.release import MANIFEST, SEAL, open_release, open_sealed, read_document, release_folder
+from das.store.release import MANIFEST, open_release, open_sealed, read_document, release_folder
 
 
 def run(*overrides: str) -> dict[str, Any]:
@@ -30,14 +43,17 @@ def run(*overrides: str) -> dict[str, Any]:
 def check(*overrides: str) -> None:
     """Raise whatever `run` would raise before it draws noise."""
     request = _request(settings_of("check", overrides), estimating=True)
-    stages.check(request)
+    columns, spine = stages.check(request)
     product = request.plan.product
     print(
-        f"Nothing would be refused, and no noise was drawn. A run of {product.name} spends {headline(product.budget)}."
+        f"Nothing would be refused, and no noise was drawn. A run of {product.name} spends {product_headline(product)}."
     )
     if obstacle := basis_for(product, []).obstacle:
         print(f"Only estimator=topdown can serve it, and `das query` cannot: {obstacle}.")
-    print(f"It publishes exactly: {'; '.join(product.invariants())}.")
+    print(f"These columns of the geography are published (see geography.publish): {', '.join(columns)}.")
+    print(*guarantee_notes(statement(request.plan, spine, request.builds_on)), sep="\n")
+    if not request.plan.private:
+        print(f"NOT PRIVATE: {'; '.join(request.plan.not_private)}. None of these figures would hold.")
 
 
 def measure(*overrides: str) -> dict[str, Any]:
@@ -59,12 +75,24 @@ def verify(*overrides: str) -> dict[str, Any]:
     """Raise unless the release is whole and keeps its invariants and budget. Returns the manifest."""
     settings = settings_of("verify", overrides)
     release = open_release(required(settings, "release"))
+    ledger, approved = named_ledger(settings), approved_digest(settings)
     tally = verify_release(cluster_of(settings), release)
     manifest = check_claims(release, tally)
     records = tally["records"]
-    if ledger := ledger_of(settings):
+    if approved:
+        check_plan(release, approved)
+    if ledger:
         check_charged(release, ledger)
+    if is_production(settings):
+        check_fit_to_publish(release, ledger)
     print(f"Verified: every file is whole, all {records:,} records keep the invariants, and the NMF spends the plan.")
+    if tally["residuals"]:
+        print(
+            f"Its noise is of the stated size in {tally['residuals']:,} comparisons with public facts, by a test that "
+            f"fails a right release with a chance of at most {FALSE_ALARMS:g}."
+        )
+    else:
+        print("It is too small, or its noise too slight, for public facts to show the size of that noise.")
     print(summary(release.folder.uri, release.plan, manifest))
     return manifest
 
@@ -110,8 +138,8 @@ def _request(settings: Node, estimating: bool) -> stages.Request:
     source, output = required(settings, "input.path"), required(settings, "output.path")
     plan, ledger = plan_of(settings), ledger_of(settings)
     check_approved(settings, plan)
-    if ledger and (given := optional(settings, "given.release")):
-        _check_given_was_charged(settings, ledger, given)
+    builds_on = earlier_releases(settings, plan, ledger)
+    _check_paid(settings, ledger, builds_on)
     method = _method(settings, plan.product, output)
     blocks = setting(settings, "spark.blocks_per_task")
     return stages.Request(
@@ -122,6 +150,8 @@ def _request(settings: Node, estimating: bool) -> stages.Request:
         output=output,
         work=optional(settings, "work.path"),
         given=optional(settings, "given.release"),
+        builds_on=tuple(builds_on),
+        publish=_published_columns(settings),
         ledger=ledger,
         revision=optional(settings, "ledger.revision"),
         lock_seconds=lock_seconds_of(settings),
@@ -130,14 +160,25 @@ def _request(settings: Node, estimating: bool) -> stages.Request:
     )
 
 
-def _check_given_was_charged(settings: Node, ledger: Ledger, uri: str) -> None:
-    """The new release shows what the earlier one did, so the ledger must hold the cost of both."""
-    key_id = read_document(release_folder(uri), SEAL)["key_id"]
-    if key_id and not ledger.history().charge_of(key_id):
-        fault = f"given.release was not charged to {ledger.dataset}, so the ledger would understate what is published."
-        if is_production(settings):
-            raise LedgerRefusal(f"{fault} Give a release that was.")
-        say(fault)
+def _published_columns(settings: Node) -> tuple[str, ...] | None:
+    """None if the key is not given. An empty value asks for no column, so it must not be taken for that."""
+    asked = setting(settings, "geography.publish").value
+    if asked in (None, "null"):
+        return None
+    return () if asked == "none" else tuple(column_key(name.text()) for name in listed(settings, "geography.publish"))
+
+
+def _check_paid(settings: Node, ledger: Ledger | None, builds_on: list[Earlier]) -> None:
+    """The new release shows what the earlier ones did, so the ledger must hold the cost of them all."""
+    for earlier in builds_on:
+        if ledger and not earlier.paid:
+            fault = (
+                f"given.release shows a release of {earlier.product} that was not charged to {ledger.dataset}. Enter "
+                f"its loss with `das ledger ledger.path={ledger.uri} dataset.id={ledger.dataset} ledger.enter=RELEASE`."
+            )
+            if is_production(settings):
+                raise LedgerRefusal(fault)
+            say(fault)
 
 
 def _reported(uri: str, document: dict[str, Any], was_done: bool) -> dict[str, Any]:

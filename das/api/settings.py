@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from fractions import Fraction
 
 from das.commands import COMMANDS
@@ -10,10 +11,16 @@ from das.errors import BadInput
 from das.ingest.diagnostics import DIAGNOSTICS
 from das.model.budget import GAUSSIAN, GEOMETRIC, Budget
 from das.model.document import Node
+from das.model.neighbours import Earlier
+from das.model.plan import Plan
 from das.model.product_yaml import delta_of
 from das.publish.areas import AreaChoice
 from das.spark import Cluster
-from das.store.files import Folder, filling, folder_at
+from das.store.files import Folder, folder_at
+from das.store.given import open_given
+from das.store.ledger import Ledger
+from das.store.lineage import lineage_of
+from das.store.outputs import filling
 from das.store.release import check_not_in_a_release
 
 _UNFINISHED = "_UNFINISHED"
@@ -37,6 +44,16 @@ def wants_json(settings: Node) -> bool:
 
 def releases_of(settings: Node) -> tuple[str, ...]:
     return settings.get("release").texts() or (required(settings, "release"),)
+
+
+def earlier_releases(settings: Node, plan: Plan, ledger: Ledger | None) -> list[Earlier]:
+    """`given.release` and those that it builds on, each with whether the ledger has paid for it."""
+    uri = optional(settings, "given.release")
+    if uri is None:
+        return []
+    earlier = lineage_of(open_given(uri, plan.product))
+    history = ledger.history() if ledger else None
+    return [replace(each, paid=history.has_paid(each) if history else None) for each in earlier]
 
 
 def record_read(settings: Node, command: str, source: str) -> None:

@@ -11,7 +11,8 @@ from das.errors import BadInput
 from das.model.accounting import headline
 from das.model.budget import margin_of_error
 from das.model.document import Node
-from das.store.files import read_file
+from das.model.neighbours import unit_of
+from das.store.files import file_at
 
 
 def special_tab(*overrides: str) -> dict[str, Any]:
@@ -49,9 +50,13 @@ def special_tab(*overrides: str) -> dict[str, Any]:
         print("This table is already here. No record was read, no noise was drawn and nothing was changed.")
     found: dict[str, Any] = {"margin_of_error": margin_of_error(job.noise)}
     print(f"{job.charge.output}: each count is within {found['margin_of_error']:,} of the truth 90% of the time.")
-    print(f"Charged to {ledger.dataset}: {headline(job.budget)}." + ("" if plan.private else " NOT PRIVATE."))
+    print(
+        f"Charged to {ledger.dataset}: {headline(job.budget, unit_of(plan.product))}."
+        + ("" if plan.private else " NOT PRIVATE.")
+    )
     if count is not None:
-        noisy = int(next(csv.DictReader(io.StringIO(read_file(job.output, "output.path").decode())))["estimate"])
+        folder, name = file_at(job.output)
+        noisy = int(next(csv.DictReader(io.StringIO(folder.read(name).decode())))["estimate"])
         found |= {"estimate": noisy, "agrees": abs(noisy - count) <= found["margin_of_error"]}
         print(
             f"The count {count:,} {'agrees' if found['agrees'] else 'does not agree'} with the noisy answer, {noisy:,}."

@@ -11,10 +11,10 @@ are visited in random order. That order is a fixed sequence, so results are repe
 """
 
 import numpy as np
-from numba import njit
 
 from das.estimate.problem import Constraints, Objective
 from das.model.arrays import Floats, Ints
+from das.model.kernels import kernel
 
 TOLERANCE = 1e-4  # in records: on every constraint, and on the estimated distance of every entry from its optimum
 MAX_SWEEPS = 20_000
@@ -32,7 +32,7 @@ def descend(objective: Objective, constraints: Constraints) -> Floats | None:
     return x if sweeps < MAX_SWEEPS else None
 
 
-@njit(cache=True, error_model="numpy", nogil=True)  # so that a lock on S3 is renewed meanwhile
+@kernel(error_model="numpy", nogil=True)  # so that a lock on S3 is renewed meanwhile
 def _descend(
     objective: Objective, parent: Ints, types: Ints, lower: Ints, upper: Ints, groups: Ints, totals: Ints, limit: int
 ) -> tuple[Floats, int]:
@@ -120,7 +120,7 @@ def _descend(
     return x, limit
 
 
-@njit(cache=True, inline="always")
+@kernel(inline="always")
 def _stride(pace: Floats, miss: float) -> float:
     """A multiplier's move. It lengthens while the constraint does not respond, to cross flat stretches quickly."""
     last, boost = pace[0], pace[1]
@@ -129,7 +129,7 @@ def _stride(pace: Floats, miss: float) -> float:
     return miss * pace[1]
 
 
-@njit(cache=True, error_model="numpy")
+@kernel(error_model="numpy")
 def _penalties(
     curvature: Floats, parent: Ints, types: Ints, lower: Ints, upper: Ints, groups: Ints, group_count: int
 ) -> tuple[Floats, Floats, Floats]:
@@ -165,7 +165,7 @@ def _penalties(
     return type_penalty, total_penalty, step
 
 
-@njit(cache=True, error_model="numpy", inline="always")
+@kernel(error_model="numpy", inline="always")
 def _price(target: Floats, step: Floats, j: int, total: int, price: float) -> float:
     """Solve sum(max(target + step * price, 0)) = total by Newton's method, which ends, as the sum is convex."""
     previous = -1
@@ -185,7 +185,7 @@ def _price(target: Floats, step: Floats, j: int, total: int, price: float) -> fl
     return price
 
 
-@njit(cache=True, inline="always")
+@kernel(inline="always")
 def gradient_into(out: Floats, objective: Objective, field: Floats, x: Floats, j: int) -> None:
     """Row j of Hx - b."""
     for i in range(len(out)):
@@ -196,7 +196,7 @@ def gradient_into(out: Floats, objective: Objective, field: Floats, x: Floats, j
             out[i] += field[r, i]
 
 
-@njit(cache=True, inline="always")
+@kernel(inline="always")
 def spread(change: Floats, objective: Objective, field: Floats, j: int) -> None:
     """Keep `field` equal to M A x after row j of x changes."""
     for slot in range(objective.cell_starts[j], objective.cell_starts[j + 1]):
@@ -207,7 +207,7 @@ def spread(change: Floats, objective: Objective, field: Floats, j: int) -> None:
                 field[column, i] += objective.coefficients[entry, i] * change[i]
 
 
-@njit(cache=True)
+@kernel()
 def curvatures(objective: Objective) -> Floats:
     """The diagonal of each child's H. M never links two marginals of one cell."""
     result = objective.diagonal.copy()
@@ -221,7 +221,7 @@ def curvatures(objective: Objective) -> Floats:
     return result
 
 
-@njit(cache=True, inline="always")
+@kernel(inline="always")
 def _shuffle(order: Ints, state: np.uint64) -> np.uint64:
     for last in range(len(order) - 1, 0, -1):
         state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)

@@ -7,12 +7,12 @@ Exact totals are taken in on the way to the parent, so an estimate is never cond
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numba import njit
 
 from das.estimate.basis import Basis
 from das.estimate.measurements import Measurements
 from das.estimate.parts import Moments, Parts, join_parts, parts_of_sums, whole_parts
 from das.model.arrays import Bools, Floats, Ints, distinct_rows, sum_by
+from das.model.kernels import kernel
 from das.model.tree import Geounits
 
 
@@ -160,7 +160,7 @@ def _pooled(basis: Basis, measured: Measurements, pool: Ints, pools: int) -> Flo
     return _sum_answers(measured.values, measured.offsets, measured.weights, sizes, pool, pools)
 
 
-@njit(cache=True)
+@kernel()
 def _sum_answers(values: Ints, offsets: Ints, weights: Floats, sizes: Ints, pool: Ints, pools: int) -> Floats:
     sums = np.zeros((pools, sizes.sum()))
     for i in range(len(pool)):

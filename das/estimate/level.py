@@ -85,7 +85,7 @@ def solve_level(
             entries.append((np.full(len(present), start), present, counts))
             continue
         rows = slice(start, stop)
-        if len(present) * (stop - start) > MAX_ENTRIES:
+        if len(present) * (stop - start) > MAX_ENTRIES:  # a run refuses this early, but an import cannot
             raise DasError(
                 f"A family has {stop - start:,} children and {len(present):,} cells, and the limit is {MAX_ENTRIES:,} "
                 "in all. The measurements are kept, but this version cannot solve them."

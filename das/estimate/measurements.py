@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 
 import numpy as np
-from numba import njit
 
 from das.estimate.problem import Objective
 from das.model.arrays import Floats, Ints
+from das.model.kernels import kernel
 
 # Below this, noise is as good as absent, and weights that span more orders of magnitude only hurt the solver.
 LEAST_VARIANCE = 0.01
@@ -37,7 +37,7 @@ def own_objective(measured: Measurements, answers: Ints, sizes: Ints, cells: Int
     return Objective(*_own_objective(stored, weights, answers, sizes, cells))
 
 
-@njit(cache=True)
+@kernel()
 def _own_objective(stored: tuple, weights: Floats, answers: Ints, sizes: Ints, cells: Ints) -> tuple:
     values, offsets, numbers, ends = stored
     queries, n = weights.shape

@@ -14,13 +14,13 @@ come from mean-field sweeps, with each cell's prior tilted until the children ad
 import math
 
 import numpy as np
-from numba import njit
 
 from das.estimate.descent import curvatures, descend, gradient_into, spread
 from das.estimate.family import Totals
 from das.estimate.level import Evidence
 from das.estimate.problem import Constraints, Objective
 from das.model.arrays import Floats, Ints
+from das.model.kernels import kernel
 
 _RESTORED = 1.25  # of the first-order estimate of how far the prior has shrunk a cell
 _CONTRAST = 0.15  # of how far an uncertain cell stands above its parent's make-up
@@ -61,7 +61,7 @@ def with_prior(measurements: Evidence) -> Evidence:
     return evidence
 
 
-@njit(cache=True, error_model="numpy")
+@kernel(error_model="numpy")
 def _posterior(objective: Objective, parent: Ints, types: Ints, units: Floats, mean: Floats) -> tuple[Floats, ...]:
     """Move `mean` to each entry's posterior mean. Returns its variance, and its likelihood's mean and precision."""
     m, n = objective.b.shape
@@ -102,7 +102,7 @@ def _posterior(objective: Objective, parent: Ints, types: Ints, units: Floats, m
     return variance, noisy, curvature
 
 
-@njit(cache=True, error_model="numpy")
+@kernel(error_model="numpy")
 def _prior(rungs: Ints, expected: float, due: float, held_elsewhere: float) -> tuple[float, float]:
     """The size and the odds of a negative binomial, in which P(k + 1) / P(k) = odds * (k + size) / (k + 1)."""
     clumping, spreading = _LADDERS[0, rungs[0]], _LADDERS[1, rungs[1]]
@@ -112,7 +112,7 @@ def _prior(rungs: Ints, expected: float, due: float, held_elsewhere: float) -> t
     return mean / excess, excess / (1 + excess)
 
 
-@njit(cache=True, error_model="numpy")
+@kernel(error_model="numpy")
 def _climb(
     rungs: Ints, cells: Ints, parent: Ints, expected: Floats, mean: Floats, noisy: Floats, curvature: Floats,
     due: Floats, held: Floats,
@@ -143,7 +143,7 @@ def _climb(
                 break
 
 
-@njit(cache=True, error_model="numpy")
+@kernel(error_model="numpy")
 def _moments(
     noisy: float, precision: float, size: float, odds: float, tilt: float, most: int, with_likelihood: bool
 ) -> tuple[float, float, float]:
@@ -180,7 +180,7 @@ def _moments(
     return low + first / mass, max(second / mass - (first / mass) ** 2, 0.0), likelihood
 
 
-@njit(cache=True, error_model="numpy")
+@kernel(error_model="numpy")
 def _log_weight(count: int, noisy: float, precision: float, size: float, odds: float) -> float:
     fit = -precision * (count - noisy) ** 2 / 2
     if count == 0:

@@ -8,12 +8,12 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from ortools.graph.python import min_cost_flow
 
 from das.errors import DasError
 from das.estimate.problem import Constraints
 from das.model.arrays import Floats, Ints
+from das.model.kernels import kernel
 
 COST_UNIT = 10_000  # costs are whole numbers: distances count to one part in this
 _WHOLE = 1e-7  # a value this near a whole number is that number
@@ -68,7 +68,7 @@ def rounding_network(
     return Network(*parts) if complete else None
 
 
-@njit(cache=True)
+@kernel()
 def _add_flows(base: Ints, entries: Ints, flows: Ints) -> Ints:
     flat = base.reshape(-1)
     for arc in range(len(entries)):
@@ -81,7 +81,7 @@ def _add_flows(base: Ints, entries: Ints, flows: Ints) -> Ints:
 _TAIL, _WEIGHT, _LOW, _HIGH, _CELL, _ENTRY = range(6)
 
 
-@njit(cache=True)
+@kernel()
 def _network(
     x: Floats, parent: Ints, types: Ints, lower: Ints, upper: Ints, groups: Ints, totals: Ints,
     owners: Ints, area_lower: Ints, area_upper: Ints, area_totals: Ints, nesting: Ints, weight: int, roam: bool,
@@ -159,12 +159,12 @@ def _network(
     return tails, heads, capacities, costs, supplies[:nodes], base.reshape(m, n), entries, complete
 
 
-@njit(cache=True)
+@kernel()
 def _open(arc: Ints, tail: int, weight: int, cell: int, entry: int) -> None:
     arc[_TAIL], arc[_WEIGHT], arc[_LOW], arc[_HIGH], arc[_CELL], arc[_ENTRY] = tail, weight, 0, _ENDLESS, cell, entry
 
 
-@njit(cache=True)
+@kernel()
 def _close(arcs: Ints, count: int, supplies: Ints, base: Ints, arc: Ints, value: float, head: int, roam: bool) -> int:
     """Send the floor of `value` to `head`, and add the arcs by which the flow can differ from that."""
     tail, unit, entry = arc[_TAIL], arc[_WEIGHT] * COST_UNIT, arc[_ENTRY]
@@ -181,7 +181,7 @@ def _close(arcs: Ints, count: int, supplies: Ints, base: Ints, arc: Ints, value:
     return count
 
 
-@njit(cache=True)
+@kernel()
 def _add(arcs: Ints, count: int, tail: int, head: int, capacity: int, cost: int, entry: int) -> int:
     if capacity <= 0:
         return count

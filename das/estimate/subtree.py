@@ -1,7 +1,6 @@
 """The evidence of GLS: a family is solved against each child's estimate from its whole subtree."""
 
 import numpy as np
-from numba import njit
 
 from das.estimate.basis import Basis
 from das.estimate.family import Totals
@@ -9,6 +8,7 @@ from das.estimate.gls import Estimates, diagonal
 from das.estimate.level import Evidence
 from das.estimate.problem import Constraints, Objective
 from das.model.arrays import Floats, Ints
+from das.model.kernels import kernel
 
 
 def subtree_evidence(basis: Basis, level: int, estimates: Estimates) -> Evidence:
@@ -40,7 +40,7 @@ def _precision(estimates: Estimates, has_exact_sums: bool) -> Floats:
     return vectors / np.where(values > 1e-10 * largest, values, largest)[:, :, None, :] @ vectors.swapaxes(2, 3)
 
 
-@njit(cache=True)
+@kernel()
 def _objective(b: Floats, mean: Floats, by_subset: Floats, dense: Ints, free: Ints, margin_keys: Ints) -> tuple:
     """A marginal is a subset, a key and a dense cell. M links the marginals that differ only in the dense cell."""
     n, subsets, size, _ = by_subset.shape

@@ -10,7 +10,7 @@ from das.ingest.decode import Tally, not_in_geography
 from das.ingest.diagnostics import Faults
 from das.model.arrays import Bools, Histograms, Ints, as_texts, entry_rows, histograms, merge_cells, positions
 from das.model.bounds import block_bounds
-from das.model.product import Product
+from das.model.product import MAX_RECORDS, Product, too_many_records
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,9 @@ def count_pack(product: Product, geography: pa.Table, tallies: list[Tally]) -> C
     truth = histograms(block[is_record], cell[is_record], count[is_record], (len(geoids), product.schema.size))
     kinds = product.units.kinds.size if product.units else 1
     units = histograms(block[is_unit], kind[is_unit], count[is_unit], (len(geoids), kinds)).toarray()
+    for table, counts in ((product.table, truth), ("units", units)):
+        if counts.sum() > MAX_RECORDS:  # or they would seem to break the bounds
+            raise too_many_records(table)
     faults = {
         f"{table}: {not_in_geography(product)}": places.take(np.unique(place[lost])).to_pylist()
         for table, lost in ((product.table, (block < 0) & (kind < 0)), ("units", (block < 0) & (kind >= 0)))

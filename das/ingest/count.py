@@ -11,12 +11,13 @@ import pyarrow as pa
 from das.errors import BadInput
 from das.ingest.decode import Tally, decode
 from das.ingest.diagnostics import Diagnostics, Faults
-from das.ingest.source import COUNT, Packing, Source, blocks_by_area, pack_areas, value_columns
+from das.ingest.source import Packing, Source, blocks_by_area, pack_areas, record_columns
 from das.model.arrays import as_arrow, positions, run_starts
 from das.model.hierarchy import Hierarchy
-from das.model.product import Product
+from das.model.plan import Plan
 from das.spark import Cluster
-from das.store.geography import area_columns, geography_batches, place_columns
+from das.store.geography import geography_batches, place_columns
+from das.store.marks import is_marked
 from das.store.tables import Table
 
 Report = TypeVar("Report")
@@ -40,17 +41,21 @@ def _count_blocks(hierarchy: Hierarchy, split: Table) -> Counter[str]:
 
 def count_into_packs(
     cluster: Cluster,
-    product: Product,
+    plan: Plan,
     source: Source,
+    areas: list[str],
     packing: Packing,
     diagnostics: Diagnostics,
     take: Callable[[int, pa.Table, list[Tally]], Report | Faults],
 ) -> list[Report]:
-    """Call `take(pack, geography rows, tallies)` on the executors, once for each pack. Refuse if any finds faults."""
+    """Call `take(pack, geography rows, tallies)` on the executors, once for each pack.
+
+    The geography rows have the further columns `areas`. Refuses if any pack has faults.
+    """
     tables = {"geography": source.geography, **source.tables}
     with diagnostics.withholding():
         splits = [(name, split) for name, table in tables.items() for split in table.splits()]
-    emit = partial(_read, product, packing, diagnostics)
+    emit = partial(_read, plan, areas, packing, diagnostics)
     gather = partial(_gather, packing, diagnostics, take)
     results = cluster.regroup("Counting and checking the records", emit, splits, gather, len(packing.sizes))
     if faults := {fault for result in results if isinstance(result, set) for fault in result}:
@@ -59,20 +64,24 @@ def count_into_packs(
 
 
 def _read(
-    product: Product, packing: Packing, diagnostics: Diagnostics, split: tuple[str, Table]
+    plan: Plan, areas: list[str], packing: Packing, diagnostics: Diagnostics, split: tuple[str, Table]
 ) -> Iterator[tuple[int, pa.Table | Tally | Faults]]:
-    (name, table), hierarchy = split, product.hierarchy
+    (name, table), product, hierarchy = split, plan.product, plan.product.hierarchy
     if name == "geography":
-        for rows in geography_batches(hierarchy, table, area_columns(hierarchy, table)):
-            areas = hierarchy.geocodes(as_arrow(rows["GEOID"]), hierarchy.pack_level)
-            packs = packing.packs[positions(areas, packing.areas)]
+        for rows in geography_batches(hierarchy, table, areas):
+            tracts = hierarchy.geocodes(as_arrow(rows["GEOID"]), hierarchy.pack_level)
+            packs = packing.packs[positions(tracts, packing.areas)]
             order = np.argsort(packs, kind="stable")
             yield from ((int(packs[at[0]]), rows.take(at)) for at in np.split(order, run_starts(packs[order]))[1:])
         return
     places = place_columns(hierarchy, table)
-    columns = list(dict.fromkeys([*places, *value_columns(product, name), *([COUNT] * (COUNT in table.columns))]))
     with diagnostics.withholding():
-        for batch in filter(len, table.coded_batches(columns)):
+        for file in table.files:
+            if plan.private and is_marked(table.folder, file):
+                raise BadInput(
+                    f"{table.folder.uri}/{file} is marked as not private, and its table's first file is not. Remove it."
+                )
+        for batch in filter(len, table.coded_batches(record_columns(product, name, table))):
             tallies, faults = decode(product, name, places, packing, batch)
             yield from [(_UNREADABLE, faults)] if faults else []
             yield from tallies

@@ -9,12 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from das.ingest.diagnostics import MAX_ROWS, Faults
-from das.ingest.source import COUNT, Packing
+from das.ingest.source import Packing, is_counted
 from das.model.arrays import Ints, positions, run_starts
 from das.model.codes import allowed_codes, level_reader, read_geoids, tidy
 from das.model.product import Product
 from das.model.schema import Attribute, canonical
 from das.store.dialects import column_key
+from das.store.tables import COUNT, MAX_COUNT
 
 _reader = lru_cache(maxsize=64)(level_reader)
 
@@ -113,16 +114,15 @@ def _read_values(product: Product, name: str, batch: pa.RecordBatch) -> tuple[In
             faults[is_record & (levels < 0)] = _unknown_code(attribute)
             cells = cells * attribute.size + np.maximum(levels, 0)
         cells[~is_record] = -1
-    if COUNT in batch.column_names and COUNT not in _attribute_columns(product):
+    if is_counted(product, name, batch.column_names):
         texts = map(canonical, tidy(batch[COUNT].dictionary).to_pylist())
-        known = [int(text) if text.isascii() and text.isdigit() and len(text) < 10 else -1 for text in texts]
+        known = [
+            int(text) if text.isascii() and text.isdigit() and len(text) <= len(str(MAX_COUNT)) else -1
+            for text in texts
+        ]
         counts = np.array(known, np.int64)[batch[COUNT].indices.to_numpy()]
-        faults[counts < 0] = f"{COUNT} is not a whole number from 0 to 999999999. Correct those rows."
+        faults[counts < 0] = f"{COUNT} is not a whole number from 0 to {MAX_COUNT}. Correct those rows."
     return cells, kinds, counts, pa.array(faults, pa.string())
-
-
-def _attribute_columns(product: Product) -> set[str]:
-    return {column_key(column) for attribute in product.schema.attributes for column in attribute.columns}
 
 
 def _levels(attribute: Attribute, batch: pa.RecordBatch) -> Ints:

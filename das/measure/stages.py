@@ -18,16 +18,17 @@ from das.noise import sampler
 from das.noise.mechanism import measure
 from das.spark import Cluster
 from das.store import release as names
-from das.store.files import Digests, Folder, digest, part
+from das.store.files import Digest, Digests, Folder, digest, part
 from das.store.mdf import mdf_bytes, read_mdf
-from das.store.nmf import nmf_bytes
+from das.store.nmf import nmf_bytes, nmf_rows
 from das.store.release import Release
 
 _DRIVER_LEVELS = 2  # the root and the states
+_BYTES_WITHOUT_SPARK = 1 << 27
 
 
 def measure_all(cluster: Cluster, binding: Binding, output: Folder) -> dict[str, Any]:
-    """Returns the seal, which the caller writes."""
+    """See that every file of `public/` and `nmf/` is as the key and the counts make it. Returns the seal for them."""
     counts, account = binding.counts, binding.account
     levels = counts.product.hierarchy.levels
     files = _publish(counts, output, [names.PLAN])
@@ -54,10 +55,20 @@ def measure_all(cluster: Cluster, binding: Binding, output: Folder) -> dict[str,
     }
 
 
+def damaged_files(cluster: Cluster, output: Folder, files: Digests) -> list[str]:
+    """Read every file back, and name those that are not as they were written."""
+    is_small = sum(file["bytes"] for file in files.values()) < _BYTES_WITHOUT_SPARK
+    whole = cluster.map("Reading the measurements back", partial(_holds, output), list(files.items()), is_small)
+    return [name for name, is_whole in zip(files, whole) if not is_whole]
+
+
+def _holds(output: Folder, file: tuple[str, Digest]) -> bool:
+    return output.holds(*file)
+
+
 def _publish(counts: Release, output: Folder, files: list[str]) -> Digests:
     for name in files:
-        if not output.exists(name):
-            output.create(name, counts.read(name))
+        output.ensure(name, counts.read(name))
     return {name: counts.files[name] for name in files}
 
 
@@ -88,9 +99,8 @@ def _measure_shard(binding: Binding, below: Digests, output: Folder, shard: Shar
         left: Digests = {}
         for kind, schema in schemas.items():
             name = _sums_file(kind, shard.level, number)
-            data = mdf_bytes(schema, shard.geounits.geocodes, sums[kind])
-            counts.folder.write(counts.prefix + name, data)
-            left[name] = digest(data)
+            data = mdf_bytes(schema, shard.geounits.geocodes, sums[kind], private=False)
+            left[name] = counts.folder.put(counts.prefix + name, data)[counts.prefix + name]
         if not counts.folder.exists(KEY):  # a straggler, whose run has been sealed and cleared meanwhile
             counts.folder.delete(counts.prefix.rstrip("/"))
         return files, left
@@ -103,13 +113,15 @@ def _sums_file(kind: str, level: int, shard: int) -> str:
 def _measure_geounits(
     binding: Binding, output: Folder, shard: int, geounits: Geounits, sums: dict[str, Histograms]
 ) -> Digests:
-    """A file that has reached storage is never written again."""
+    """Write one file of the NMF. One that is already there is kept only if it is what the key draws."""
     if not geounits.reach.any():
         return {}
-    product = binding.counts.product
-    name = names.level_file("nmf", product, geounits.level, shard)
-    if not output.exists(name):
-        data = nmf_bytes(measure(read_key(binding), product, geounits, sums["truth"], sums.get("given")))
-        if output.create(name, data):
-            return {name: digest(data)}
-    return {name: output.digest(name)}
+    plan = binding.counts.plan
+    name = names.level_file("nmf", plan.product, geounits.level, shard)
+    rows = nmf_rows(measure(read_key(binding), plan.product, geounits, sums["truth"], sums.get("given")))
+    data = nmf_bytes(rows, private=plan.private)
+    if output.create(name, data):
+        return {name: digest(data)}
+    if not plan.private and output.holds(name, unmarked := digest(nmf_bytes(rows, private=True))):
+        return {name: unmarked}  # as the earliest runs wrote it
+    return output.ensure(name, data)

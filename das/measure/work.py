@@ -4,19 +4,24 @@ The same key on different data would show the exact difference. So the key and t
 are created together, as one file, and measurement reads nothing that fails those digests.
 """
 
+import json
 import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from das.errors import BadInput, LedgerRefusal
+from das.errors import BadInput, DasError, LedgerRefusal
 from das.ingest.diagnostics import DIAGNOSTICS
-from das.model.plan import FORMAT_VERSION, plan_from
+from das.model.plan import FORMAT_VERSION, check_version, plan_from
 from das.noise import sampler
-from das.noise.stream import RunKey
-from das.store.files import Folder, bucket_of, folder_at, is_s3, is_within, json_bytes, normal_uri
+from das.noise.mechanism import address_fingerprint
+from das.noise.stream import ADDRESS_VERSION, RunKey
+from das.store.files import Digest, Folder, bucket_of, digest, folder_at, is_s3, is_within, json_bytes, normal_uri
 from das.store.ledger import Charge, Ledger
 from das.store.lock import LOCK
-from das.store.release import Release, check_not_in_a_release, read_document
+from das.store.outputs import is_temporary
+from das.store.release import PLAN, Release, check_not_in_a_release
 
 KEY = "key.json"
 COUNTS = "counts"
@@ -33,6 +38,7 @@ class Binding:
     listing: str
     account: Account | None
     counts: Release
+    key_file: Digest  # a task uses no key but this file's
 
 
 def account_of(ledger: Ledger, revision: str | None) -> Account:
@@ -56,7 +62,7 @@ def work_folder(uri: str | None, output: str, source: str, ledger: str | None) -
     if is_s3(work.uri):
         _check_bucket(work.uri, {"output.path": output, "input.path": source, "ledger.path": ledger or ""})
     for name in work.list():
-        if name.split("/")[0] not in (KEY, COUNTS, PENDING_SEAL, DIAGNOSTICS, LOCK) and not name.startswith(".das-"):
+        if name.split("/")[0] not in (KEY, COUNTS, PENDING_SEAL, DIAGNOSTICS, LOCK) and not is_temporary(name):
             raise BadInput(f"{work.uri} holds files that are not from das. Give an empty folder as work.path.")
     return work
 
@@ -76,6 +82,16 @@ def _check_bucket(uri: str, others: dict[str, str]) -> None:
         )
 
 
+@contextmanager
+def counting(work: Folder) -> Iterator[None]:
+    """Delete the true counts that the block leaves, however it ends, unless a key has been bound to them."""
+    try:
+        yield
+    finally:
+        if not work.exists(KEY):
+            destroy(work, keep_diagnostics=True)
+
+
 def bind(counts: Release, output: str, listing: str, account: Account | None, seed: int | None) -> Binding:
     """Make the run key for these counts."""
     key = RunKey.fresh() if seed is None else RunKey.for_testing(seed)
@@ -83,6 +99,8 @@ def bind(counts: Release, output: str, listing: str, account: Account | None, se
     document = {
         "format_version": FORMAT_VERSION,
         "sampler_version": sampler.VERSION,
+        "address_version": ADDRESS_VERSION,
+        "address_sha256": address_fingerprint(counts.product),
         "key_id": key_id,
         "key": key.secret.hex(),
         "output": output,
@@ -92,8 +110,13 @@ def bind(counts: Release, output: str, listing: str, account: Account | None, se
         "counts": counts.prefix,
         "files": counts.files,
     }
-    counts.folder.create(KEY, json_bytes(document))  # should another key be there, `read_key` refuses it
-    return Binding(key_id, output, listing, account, counts)
+    data, work = json_bytes(document | {"sha256": _checksum(document)}), counts.folder
+    is_ours = work.create(KEY, data)
+    if not work.holds(KEY, digest(data)):
+        if not is_ours:
+            raise _another_run(work)
+        work.put(KEY, data)
+    return Binding(key_id, output, listing, account, counts, digest(data))
 
 
 def pay(ledger: Ledger, charge: Charge, binding: Binding, has_drawn: bool = False) -> None:
@@ -108,30 +131,75 @@ def pay(ledger: Ledger, charge: Charge, binding: Binding, has_drawn: bool = Fals
 
 
 def read_binding(work: Folder) -> Binding | None:
+    """What the work folder's key is bound to, if it has one that this code may use."""
     if not work.exists(KEY):
         return None
-    document = _key_file(work)
+    data = work.read_twice(KEY)
+    document = _parsed(work, data)
     counts = Release(work, plan_from(document["plan"], f"{work.uri}/{KEY}"), document["files"], document["counts"])
-    return Binding(document["key_id"], document["output"], document["listing"], document["account"], counts)
+    _check_same_noise(document, counts)
+    return Binding(
+        document["key_id"], document["output"], document["listing"], document["account"], counts, digest(data)
+    )
 
 
 def read_key(binding: Binding) -> RunKey:
-    document = _key_file(binding.counts.folder)
-    if document["key_id"] != binding.key_id:
-        raise BadInput(f"{binding.counts.folder.uri} now belongs to another run. Give each run its own work.path.")
+    """The key, for a task that is about to draw. An executor may run other code than the driver."""
+    work = binding.counts.folder
+    data = work.read_twice(KEY)
+    if digest(data) != binding.key_file:
+        raise _another_run(work)
+    document = json.loads(data)
+    _check_same_noise(document, binding.counts)
     return RunKey(bytes.fromhex(document["key"]))
 
 
 def destroy(work: Folder, keep_diagnostics: bool = False) -> None:
-    """The key goes first, with any temporary copy that a crash left."""
-    for name in (KEY, *(name for name in work.list() if name.startswith(".das-")), COUNTS):
+    """Delete the key, with any temporary copy that a crash left, and then the counts."""
+    for name in (KEY, *(name for name in work.list() if is_temporary(name) and "/" not in name)):
         work.delete(name)
+    # A task that is still counting looks for its attempt's plan when it ends, and clears up if that has gone.
+    for name in work.list(COUNTS):
+        if name.endswith(PLAN):
+            work.delete(name)
+    work.delete(COUNTS)
     if not keep_diagnostics:
         work.delete(DIAGNOSTICS)
 
 
-def _key_file(work: Folder) -> dict[str, Any]:
-    document = read_document(work, KEY)
-    if document["sampler_version"] != sampler.VERSION:
-        raise BadInput(f"{work.uri} was begun with another version of the sampler. Finish it with that version of das.")
+def _parsed(work: Folder, data: bytes) -> dict[str, Any]:
+    """A damaged key would draw new noise in place of what was paid for. The earliest key files have no checksum."""
+    try:
+        document = json.loads(data)
+        is_whole = document.pop("sha256", None) in (None, _checksum(document))
+    except (ValueError, AttributeError, TypeError):
+        is_whole = False
+    if not is_whole:
+        raise DasError(f"{work.uri}/{KEY} is damaged, so its run cannot be finished. Restore it, if there is a copy.")
+    check_version(document, f"{work.uri}/{KEY}")
     return document
+
+
+def _checksum(document: dict[str, Any]) -> str:
+    return digest(json_bytes(document))["sha256"]
+
+
+def _check_same_noise(document: dict[str, Any], counts: Release) -> None:
+    """Refuse a key that was bound to another way of turning it into noise. The earliest name only their sampler."""
+    fingerprint = address_fingerprint(counts.product)
+    if document["sampler_version"] != sampler.VERSION:
+        change = "another version of the sampler"
+    elif (document.get("address_version", 1), document.get("address_sha256", fingerprint)) != (
+        ADDRESS_VERSION,
+        fingerprint,
+    ):
+        change = "another way of giving answers their addresses"
+    else:
+        return
+    raise BadInput(
+        f"{counts.folder.uri} was begun with {change}. Finish it with that version of das, on every machine."
+    )
+
+
+def _another_run(work: Folder) -> BadInput:
+    return BadInput(f"{work.uri} now belongs to another run. Give each run its own work.path.")

@@ -20,6 +20,7 @@ GEOMETRIC = "geometric"
 MECHANISMS = (GAUSSIAN, GEOMETRIC)
 SENSITIVITY = 2
 MAX_DEVIATION = 50_000  # of any one noise distribution: the sampler's tables grow with it
+_HUGE_SCALE = Fraction(10**24)  # far past that limit, and still safe as a float
 
 
 @dataclass(frozen=True)
@@ -59,8 +60,19 @@ def margin_of_error(noise: Noise, coverage: float = 0.9) -> int:
     return bisect_left(within, coverage * within[-1])
 
 
+def reach_of_sum(noise: Noise, draws: int, chance: float) -> float:
+    """A distance from zero that the sum of this many draws passes with at most this chance."""
+    scale, log_odds = float(noise.scale), math.log(2 / chance)
+    if noise.mechanism == GAUSSIAN:  # it is sub-Gaussian (Canonne, Kamath and Steinke 2020)
+        return math.sqrt(2 * draws * scale * log_odds)
+    # Its tails are no heavier than the Laplace's, for whose sums see Chan, Shi and Song (2011).
+    return scale * math.sqrt(8 * max(draws, log_odds) * log_odds)
+
+
 @dataclass(frozen=True)
 class Budget:
+    """A total, and its exact shares by geolevel and query."""
+
     mechanism: str
     total: Fraction  # rho, or epsilon for the geometric mechanism
     delta: Fraction
@@ -74,10 +86,12 @@ class Budget:
         if not Fraction(1, 10**12) <= self.total <= 10**12:
             raise BadInput(f"budget.{self.unit} is out of range. Give a number from 1e-12 to 1e12.")
         smallest = min(g * q for g, shares in zip(self.level_shares, self.query_shares) for q in shares if q)
-        deviation = math.sqrt(variance(Noise.costing(self.mechanism, self.total * smallest)))
+        scale = min(Noise.costing(self.mechanism, self.total * smallest).scale, _HUGE_SCALE)
+        deviation = math.sqrt(variance(Noise(self.mechanism, scale)))
         if deviation > MAX_DEVIATION:
+            size = "over a trillion" if scale == _HUGE_SCALE else f"{deviation:,.0f}"
             raise BadInput(
-                f"The smallest share of this budget gives noise with a standard deviation of {deviation:,.0f}, and "
+                f"The smallest share of this budget gives noise with a standard deviation of {size}, and "
                 f"the limit is {MAX_DEVIATION:,}. Raise budget.{self.unit}, or drop the smallest query."
             )
 

@@ -15,20 +15,29 @@ import yaml
 from das.errors import BadInput, suggest
 
 _NUMBER = re.compile(r"[+-]?(\d+/\d+|(\d+\.?\d*|\.\d+)(e[+-]?\d{1,3})?)", re.IGNORECASE)
+MAX_BYTES = 2_000_000
+MAX_VALUES = 200_000  # with every alias written out
+_MAX_DEPTH = 30
+_MAX_DIGITS = 1000
+_LARGEST = 10**300  # of a number, or of its inverse: any between is safe as a float
 
 
-class _TextLoader(yaml.BaseLoader):
+class _TextLoader(yaml.CBaseLoader):
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
         for key, _ in node.value:
-            if str(key.value) in seen:
+            if not isinstance(key, yaml.ScalarNode):
+                raise yaml.MarkedYAMLError(problem="a key must be a single word", problem_mark=key.start_mark)
+            if key.value in seen:
                 raise yaml.MarkedYAMLError(problem=f"the key {key.value} is repeated", problem_mark=key.start_mark)
-            seen.add(str(key.value))
+            seen.add(key.value)
         return super().construct_mapping(node, deep)
 
 
 def read_yaml(data: bytes, source: str) -> dict[str, Any]:
+    """The keys of a YAML file."""
     try:
+        _check_extent(data, source)
         document = yaml.load(data, _TextLoader)
     except yaml.YAMLError as error:
         raise BadInput(f"{source} is not valid YAML: {' '.join(str(error).split())}. Correct that line.") from None
@@ -37,8 +46,37 @@ def read_yaml(data: bytes, source: str) -> dict[str, Any]:
     return document
 
 
+def _check_extent(data: bytes, source: str) -> None:
+    """Refuse what would be too deep or too large once built. An alias of a few bytes can stand for any number."""
+    values = characters = 0
+    opened: list[tuple[str | None, int, int]] = []  # each open list or mapping: its anchor, and the counts before it
+    anchored: dict[str | None, tuple[int, int]] = {}
+    for event in yaml.parse(data, _TextLoader):
+        if isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, values, characters))
+            values += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, values_before, characters_before = opened.pop()
+            anchored[anchor] = values - values_before, characters - characters_before
+        elif isinstance(event, yaml.ScalarEvent):
+            anchored[event.anchor] = 1, len(event.value)
+            values, characters = values + 1, characters + len(event.value)
+        elif isinstance(event, yaml.AliasEvent):
+            more_values, more_characters = anchored.get(event.anchor, (0, 0))  # loading refuses an unknown one
+            values, characters = values + more_values, characters + more_characters
+        if len(opened) > _MAX_DEPTH:
+            raise BadInput(f"{source} is nested more than {_MAX_DEPTH} deep, which is the limit. Check its brackets.")
+        if values > MAX_VALUES or characters > MAX_BYTES:
+            raise BadInput(
+                f"{source} is too large, with its aliases written out: the limit is {MAX_VALUES:,} values and "
+                f"{MAX_BYTES:,} characters. Use ranges such as 0..99 in place of long lists."
+            )
+
+
 @dataclass(frozen=True)
 class Node:
+    """A value of a document or of the settings, with the key that leads to it."""
+
     value: Any
     key: str = ""
     source: str = ""
@@ -67,8 +105,9 @@ class Node:
         return child
 
     def only(self, *names: str) -> "Node":
+        allowed = set(names)
         for name in self._mapping():
-            if name not in names:
+            if name not in allowed:
                 self.get(name).fail(f"unknown key. {suggest(name, names)}")
         return self
 
@@ -101,7 +140,12 @@ class Node:
         text = self.text().replace("_", "").replace(" ", "")
         if not _NUMBER.fullmatch(text) or re.search(r"/0+$", text):
             self.fail(f"{self.value!r} is not a number. Write one such as 0.5, 1e-10 or 1/3.")
-        return Fraction(text)
+        if len(text) > _MAX_DIGITS:
+            self.fail(f"this number is too long. Write it in at most {_MAX_DIGITS:,} characters.")
+        number = Fraction(text)
+        if number and not Fraction(1, _LARGEST) <= abs(number) <= _LARGEST:
+            self.fail(f"{text[:30]} is out of range. Give a number whose size is from 1e-300 to 1e300.")
+        return number
 
     def positive(self) -> Fraction:
         if self.number() <= 0:

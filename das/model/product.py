@@ -5,10 +5,18 @@ from functools import lru_cache
 
 import numpy as np
 
+from das.errors import BadInput
 from das.model.arrays import Bools, Ints
 from das.model.budget import Budget
 from das.model.hierarchy import Hierarchy
 from das.model.schema import Attribute, Query, Schema, Selection, answer_of_cell
+
+MAX_RECORDS = 2_000_000_000  # noisy answers are 32-bit
+
+
+def too_many_records(table: str) -> BadInput:
+    """The refusal of a table that is past the limit."""
+    return BadInput(f"{table} has more than {MAX_RECORDS:,} records, which is the limit. Publish it in parts.")
 
 
 @dataclass(frozen=True)

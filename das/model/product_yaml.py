@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 from fractions import Fraction
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,7 @@ SECTIONS = (
     *("structural_zeros", "exact_totals", "budget", "estimation", "given", "tables"),
 )
 MAX_QUERIES = 255  # the noise address has one byte for the query
+_MAX_DENOMINATOR = 10**100
 MAX_PARTS = 20_000  # of a given partition: each geounit holds bounds for all of them
 
 
@@ -136,6 +138,8 @@ def _shares_by_level(node: Node, hierarchy: Hierarchy) -> tuple[Fraction, ...]:
 
 
 def _check_sum(node: Node, shares: tuple[Fraction, ...], where: str = "") -> None:
+    if any(denominator > _MAX_DENOMINATOR for denominator in accumulate((s.denominator for s in shares), math.lcm)):
+        node.fail(f"the shares{where} are too fine: their common denominator is over 1e100. Round them.")
     if sum(shares) != 1:
         node.fail(f"the shares{where} sum to {sum(shares)}. Make them sum to exactly 1; fractions such as 1/3 work.")
 

@@ -2,8 +2,10 @@
 
 import math
 import re
+from bisect import bisect_left
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -11,14 +13,18 @@ from das.errors import BadInput, suggest
 from das.model.arrays import Bools, Ints
 
 MAX_CELLS = 2_000_000
-_WHOLE_NUMBER = re.compile(r"\+?0*([0-9]+?)(?:[.,]0{1,2})?")
+_WHOLE = r"[0-9]{1,30}"
+RANGE = re.compile(rf"({_WHOLE})\.\.({_WHOLE})")
+_WHOLE_NUMBER = re.compile(r"\+?([0-9]+)(?:[.,]0{1,2})?")
 
 
 def canonical(code: str) -> str:
     """A code as it is compared: `01`, ` 1` and `1.0` are all `1`."""
     code = code.strip()
     whole = _WHOLE_NUMBER.fullmatch(code)
-    return whole[1] if whole else code
+    if not whole:
+        return code
+    return whole[1].lstrip("0") or "0"
 
 
 @dataclass(frozen=True)
@@ -61,16 +67,36 @@ class Axis:
 
     def select(self, word: str) -> list[int]:
         """The groups that a code, a label or a range of codes such as `18..64` names."""
-        found = [i for i, codes in enumerate(self.codes) if canonical(word) in codes]
-        found = found or [i for i, label in enumerate(self.labels) if label.lower() == word.strip().lower()]
-        if not found and (span := re.fullmatch(r"(\d+)\.\.(\d+)", word.strip())):
-            low, high = int(span[1]), int(span[2])
-            found = [
-                i for i, codes in enumerate(self.codes) if any(c.isdigit() and low <= int(c) <= high for c in codes)
-            ]
+        found = self._by_code.get(canonical(word)) or self._by_label.get(word.strip().lower())
+        if not found and (span := RANGE.fullmatch(word.strip())):
+            first, last = (
+                bisect_left(self._by_number, (int(span[1]),)),
+                bisect_left(self._by_number, (int(span[2]) + 1,)),
+            )
+            found = sorted({group for _, group in self._by_number[first:last]})
         if not found:
             raise BadInput(f"{self.name} has no code or label {word!r}. {suggest(word, self.labels)}")
-        return found
+        return list(found)
+
+    @cached_property
+    def _by_code(self) -> dict[str, list[int]]:
+        return _index((code, group) for group, codes in enumerate(self.codes) for code in codes)
+
+    @cached_property
+    def _by_label(self) -> dict[str, list[int]]:
+        return _index((label.lower(), group) for group, label in enumerate(self.labels))
+
+    @cached_property
+    def _by_number(self) -> list[tuple[int, int]]:
+        numbers = ((code, groups) for code, groups in self._by_code.items() if re.fullmatch(_WHOLE, code))
+        return sorted((int(code), group) for code, groups in numbers for group in groups)
+
+
+def _index(pairs: Iterable[tuple[str, int]]) -> dict[str, list[int]]:
+    index: dict[str, list[int]] = {}
+    for word, group in dict.fromkeys(pairs):
+        index.setdefault(word, []).append(group)
+    return index
 
 
 @dataclass(frozen=True)

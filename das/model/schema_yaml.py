@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from das.model.document import Node
 from das.model.hierarchy import Hierarchy
-from das.model.schema import MAX_CELLS, Attribute, Axis, Schema, Selection, canonical
+from das.model.schema import MAX_CELLS, RANGE, Attribute, Axis, Schema, Selection, canonical
 
 # Names become Parquet columns and folders, beside these.
 _RESERVED = ("area", "count", "detailed", "estimate", "geocode", "geoid", "geolevel", "lower", "total", "upper")
@@ -30,7 +30,7 @@ def parse_schema(attributes: Node, recodes: Node) -> Schema:
     axes = [_whole_axis(i, attribute) for i, attribute in enumerate(parsed)]
     base = Schema(parsed, tuple(axes))
     for name, node in recodes.items():
-        if name in (axis.name for axis in axes):
+        if name in attributes.value:
             node.fail("an attribute has this name. Rename the recode.")
         axes.append(_recode(checked_name(name, node), node, base))
     return Schema(parsed, tuple(axes))
@@ -92,7 +92,8 @@ def _also(node: Node, attribute: Attribute) -> tuple[str, ...]:
     """A value for each level, or each value with its levels."""
     if not isinstance(node.value, dict):
         return _per_level(node, attribute.size)
-    return tuple(list(node.value)[group] for group in _groups(node, _whole_axis(0, attribute)))
+    values = list(node.value)
+    return tuple(values[group] for group in _groups(node, _whole_axis(0, attribute)))
 
 
 def _per_level(node: Node, size: int) -> tuple[str, ...]:
@@ -114,7 +115,7 @@ def _codes(node: Node) -> tuple[str, ...]:
     """Codes, with each range such as `01..63` written out at the width of its first."""
     codes: list[str] = []
     for word in node.texts():
-        span = re.fullmatch(r"(\d+)\.\.(\d+)", word)
+        span = RANGE.fullmatch(word)
         if span and not 0 <= int(span[2]) - int(span[1]) < MAX_CODES:
             node.fail(f"the range {word} must rise, and the limit is {MAX_CODES:,} codes. Use bins for a wide range.")
         codes += [str(n).zfill(len(span[1])) for n in range(int(span[1]), int(span[2]) + 1)] if span else [word]
@@ -126,9 +127,9 @@ def _codes(node: Node) -> tuple[str, ...]:
 def _distinct(attribute: Attribute, node: Node) -> Attribute:
     seen: set[tuple[str, ...]] = set()
     for row in itertools.chain(*attribute.codes):
-        if tuple(map(canonical, row)) in seen:
+        if (code := tuple(map(canonical, row))) in seen:
             node.fail(f"the code {', '.join(row)} is listed twice (01 and 1 are one code). Keep one.")
-        seen.add(tuple(map(canonical, row)))
+        seen.add(code)
     return attribute
 
 

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from das.errors import BadInput, suggest
 from das.model.arrays import Bools, Ints, as_arrow, distinct_rows, run_starts
+from das.model.hierarchy import Hierarchy
 from das.model.product import Product
 
 TRIBAL, PLACE, DIVISION = "AIANHH", "PLACE", "COUSUB"
@@ -44,6 +45,26 @@ def absent_columns(rule: SpineRule, columns: list[str]) -> list[str]:
         if name not in columns:
             raise BadInput(f"spine.follow: the geography has no column {name}. {suggest(name, columns)}")
     return [name for name in (TRIBAL, PLACE, DIVISION) if name not in columns and rule.name != "standard"]
+
+
+def rule_columns(rule: SpineRule) -> tuple[str, ...]:
+    """The geography's columns that the rule uses, where they are there."""
+    return () if rule.name == "standard" else (TRIBAL, PLACE, DIVISION, *rule.follow)
+
+
+def check_distinct(hierarchy: Hierarchy, rows: pa.Table) -> None:
+    """Refuse if the tribal part of one area has the geocode of another. `rows` has a GEOID and the upper geocodes."""
+    if hierarchy.widths:  # digits cannot end as a tribal part does
+        return
+    for level, name in enumerate(hierarchy.levels[: hierarchy.pack_level + 1]):
+        areas = pa.table({"geocode": rows[name], "area": hierarchy.geocodes(as_arrow(rows["GEOID"]), level)})
+        shared = areas.group_by("geocode").aggregate([("area", "count_distinct")])
+        shared = shared.filter(pc.greater(shared["area_count_distinct"], 1))
+        if len(shared):
+            raise BadInput(
+                f"The {name} {shared['geocode'][0]} has the name that this spine gives to another's tribal part. "
+                "Rename it, or use spine=standard."
+            )
 
 
 def spine_columns(rule: SpineRule, product: Product, geography: pa.Table, units: Ints) -> dict[str, pa.Array]:

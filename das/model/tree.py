@@ -112,6 +112,15 @@ def assign_shards(tree: Tree, packs: Ints, children_per_shard: int) -> Tree:
     return (*layers, replace(tree[-1], shards=packs))
 
 
+def lineage(tree: Tree, shard: Shard) -> Tree:
+    """The part of the upper tree from the root down to a shard's geounits."""
+    layers = [shard.geounits]
+    for above in reversed(tree[: shard.level]):
+        rows, parents = np.unique(layers[0].parents, return_inverse=True)
+        layers[:1] = [above.take(rows), replace(layers[0], parents=parents)]
+    return tuple(layers)
+
+
 def shards_at(tree: Tree, level: int) -> list[Shard]:
     """The shards of one level of the upper tree, which runs from the root to the pack level."""
     layer, shards = tree[level], []

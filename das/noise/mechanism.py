@@ -1,16 +1,19 @@
 """The only functions through which confidential counts become publishable."""
 
+import hashlib
 from collections.abc import Iterator
+from fractions import Fraction
+from functools import lru_cache
 
 import numpy as np
 
 from das.model.arrays import Histograms, Ints, entry_rows
-from das.model.budget import Noise
+from das.model.budget import GAUSSIAN, Noise
 from das.model.partition import measured_answers
 from das.model.product import Product
 from das.model.tree import Geounits
 from das.noise.sampler import draw, draw_at
-from das.noise.stream import RunKey
+from das.noise.stream import LANES, RunKey
 from das.store.nmf import NoisyAnswers
 
 
@@ -44,6 +47,25 @@ def measure(
                 counted = np.append(measured, -1)[at] == places
                 np.add.at(values, at[counted], records[counted])
                 yield NoisyAnswers(geounits.geocodes[rows], query.name, noise, values, (answers, starts))
+
+
+@lru_cache(maxsize=4)
+def address_fingerprint(product: Product) -> str:
+    """A digest of how this code numbers the product's answers, and of the noise that it gives some addresses.
+
+    It tells when a program or a library has changed either, even if no version number says so.
+    """
+    sha, key, noise = hashlib.sha256(), RunKey.for_testing(0), Noise(GAUSSIAN, Fraction(100))
+    ordinals, answers = np.array([0, 1, 2**40]), np.array([0, 9, 2**20])
+    for number, query in enumerate(product.queries):
+        level = number % len(product.hierarchy.levels)
+        drawn = (
+            draw(key, noise, level, number, ordinals, 2 * LANES),
+            draw_at(key, noise, level, number, ordinals, answers),
+        )
+        for numbers in (product.answers(query), *drawn):
+            sha.update(numbers.astype("<i4").tobytes())
+    return sha.hexdigest()
 
 
 def measure_table(key: RunKey, noise: Noise, counts: Ints) -> Ints:

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 
 import numpy as np
-from numba import njit
 
 from das.model.arrays import Ints
 from das.model.budget import Noise
+from das.model.kernels import kernel
 from das.noise.distribution import certified_cdf
 from das.noise.stream import LANES, RunKey, random_blocks
 
@@ -71,7 +71,7 @@ def draw_from(bits: Bits, noise: Noise, ordinals: Ints, answers: int) -> Ints:
     return draws
 
 
-@njit(cache=True)
+@kernel()
 def _look_up(by_prefix: Ints, prefixes: Ints, draws: Ints) -> Ints:
     """Fill `draws`, and return the flat places that the table leaves open."""
     rows, answers = draws.shape

@@ -19,6 +19,9 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 from das.model.arrays import Ints
 
+# Of the way in which answers get their addresses: this layout, and the numbering of geounits, queries and answers.
+# One key under two numberings could give two answers the same noise, so a work folder is bound to it.
+ADDRESS_VERSION = 1
 LANES = 8  # 16-bit prefixes in one AES block
 
 

@@ -16,7 +16,9 @@ from das.model.arrays import Floats, positions
 from das.publish.areas import Assignment
 from das.publish.questions import Question
 from das.release.reading import pack_estimates, pack_measurements, read_measurements
+from das.store.files import NOT_PRIVATE_MARK
 from das.store.release import Release
+from das.store.report_csv import beside
 
 MAX_ROWS = 25_000_000
 _Z = NormalDist().inv_cdf(0.95)
@@ -54,7 +56,7 @@ def answer_rows(release: Release, question: Question, assignment: Assignment) ->
             "Ask for a smaller table, or give an areas.path that lists fewer areas."
         )
     mean, covariance = estimate_areas(release, question.basis, question.sums, assignment)
-    use = "for research, not the official count" + ("" if release.plan.private else "; NOT PRIVATE")
+    use = "for research, not the official count" + ("" if release.plan.private else f"; {NOT_PRIVATE_MARK}")
     step = max(1, _ROWS_AT_A_TIME // cells)
     for start in range(0, areas, step):
         values, variances = question.answer(mean[start : start + step], covariance[start : start + step])
@@ -67,11 +69,7 @@ def answer_rows(release: Release, question: Question, assignment: Assignment) ->
             "lower": estimate - _Z * error,
             "upper": estimate + _Z * error,
         }
-        yield pa.table(
-            {
-                "area": assignment.names.take(start + area),
-                **{name: pa.DictionaryArray.from_arrays(cell, texts) for name, texts in labels.items()},
-                **{name: pa.array(figure.round(6) + 0.0, from_pandas=True) for name, figure in figures.items()},
-                "use": pa.DictionaryArray.from_arrays(np.zeros_like(cell), [use]),
-            }
-        )
+        levels = {name: pa.DictionaryArray.from_arrays(cell, texts) for name, texts in labels.items()}
+        ours = {name: pa.array(figure.round(6) + 0.0, from_pandas=True) for name, figure in figures.items()}
+        ours["use"] = pa.DictionaryArray.from_arrays(np.zeros_like(cell), [use])
+        yield pa.table({"area": assignment.names.take(start + area)} | beside(levels, ours))

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from das.errors import BadInput
 from das.model.arrays import Histograms
@@ -14,9 +13,9 @@ from das.model.published import PublishedTable, published_tables
 from das.model.schema import Query
 from das.publish.areas import AreaChoice, Assignment, assign
 from das.publish.counts import area_counts, cell_labels
-from das.store.files import Folder
+from das.store.files import NOT_PRIVATE_MARK, Folder, parquet_writer
 from das.store.release import Release
-from das.store.report_csv import write_csv
+from das.store.report_csv import beside, write_csv
 
 MAX_ROWS = 250_000_000  # in one cross-tabulation
 _CELLS_AT_A_TIME = 2_000_000
@@ -67,7 +66,12 @@ def write_tables(output: Folder, wanted: list[Wanted], choice: AreaChoice) -> li
     """With no choice of areas, every tabulation level. Returns the tables' paths, without their endings."""
     releases = {each.release.folder.uri: each.release for each in wanted}
     areas = {uri: _assignments(release, choice) for uri, release in releases.items()}
+    queries: dict[str, Query] = {}
     for each in wanted:
+        if (other := queries.setdefault(each.name.lower(), each.query)).axes != each.query.axes:
+            raise BadInput(
+                f"{other.name} and {each.query.name} would both be written as {each.name}. Ask for each apart."
+            )
         rows = each.query.size * max(len(found.names) for found in areas[each.release.folder.uri].values())
         if not each.published and rows > MAX_ROWS:
             raise BadInput(
@@ -79,14 +83,16 @@ def write_tables(output: Folder, wanted: list[Wanted], choice: AreaChoice) -> li
         counted = area_counts(releases[uri], list(areas[uri].values()), query)
         for each, ((level, assignment), counts) in itertools.product(group, zip(areas[uri].items(), counted)):
             written.append(f"{level}/{each.name}")
-            _write(output, written[-1], _rows(each, assignment.names, counts))
+            _write(output, written[-1], _rows(each, assignment.names, counts), each.release.plan.private)
     labels = [
         {"table": table.name, "title": table.title, "cell": cell, "label": label}
         for table in filter(None, (each.published for each in wanted))
         for cell, label in zip(table.cells, table.labels)
     ]
     if labels:
-        _write(output, "labels", iter([pa.Table.from_pylist(labels)]))
+        _write(
+            output, "labels", iter([pa.Table.from_pylist(labels)]), all(each.release.plan.private for each in wanted)
+        )
     return written
 
 
@@ -109,17 +115,19 @@ def _rows(wanted: Wanted, areas: pa.Array, counts: Histograms) -> Iterator[pa.Ta
             yield pa.table({"area": names.take(area), **levels, "count": some.toarray().ravel()})
 
 
-def _write(output: Folder, name: str, tables: Iterator[pa.Table]) -> None:
+def _write(output: Folder, name: str, tables: Iterator[pa.Table], private: bool) -> None:
+    """Write one table in both forms. Parquet has a place for the mark, and CSV needs a column for it."""
     first = next(tables)
     with (
         output.writing(f"{name}.csv") as text,
         output.writing(f"{name}.parquet") as stream,
-        pq.ParquetWriter(stream, first.schema, compression="zstd", store_schema=False) as writer,
+        parquet_writer(stream, first.schema, private=private) as writer,
     ):
 
         def teed() -> Iterator[pa.Table]:
             for table in itertools.chain([first], tables):
                 writer.write_table(table)
-                yield table
+                mark = {} if private else {"use": pa.repeat(NOT_PRIVATE_MARK, len(table))}
+                yield pa.table(beside(dict(zip(table.column_names, table.columns)), mark))
 
         write_csv(text, teed())

@@ -7,15 +7,18 @@ from importlib import metadata
 
 from das import __version__
 from das.model.accounting import statement
+from das.model.worst_case import SpineShape
 from das.release.method import Method
 from das.release.summary import account_text, repair_text
+from das.store.lineage import builds_on
 from das.store.pages import render
 from das.store.release import SEAL, Release, read_document
 
 _LIBRARIES = ("pyspark", "numpy", "scipy", "numba", "pyarrow", "ortools", "clarabel", "cryptography")
 
 
-def certificate(release: Release, method: Method, tally: Counter[str]) -> bytes:
+def certificate(release: Release, method: Method, tally: Counter[str], spine: SpineShape) -> bytes:
+    """The page for a release whose other files are all written."""
     seal = read_document(release.folder, SEAL)
     versions = {
         "das, measurement": seal["das_version"],
@@ -29,7 +32,8 @@ def certificate(release: Release, method: Method, tally: Counter[str]) -> bytes:
     return render(
         "certificate.html",
         plan=release.plan,
-        spend=statement(release.plan),
+        spend=statement(release.plan, spine, builds_on(release)),
+        columns=release.geography_columns(),
         method=method,
         account=account_text(release.plan, seal["ledger"]),
         repairs=repair_text(release.plan, tally["repaired"], tally["outside"]),

@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from fractions import Fraction
 
+from das.release.noise_size import Sample
 from das.store.release import Release
 
 
@@ -12,6 +13,7 @@ class Findings:
     faults: list[str] = field(default_factory=list)
     read: set[str] = field(default_factory=set)  # the files whose digests have been checked
     spent: dict[str, set[Fraction]] = field(default_factory=dict)  # by geocode: on each path from it to a block
+    residuals: list[Sample] = field(default_factory=list)
     tally: Counter[str] = field(default_factory=Counter)
 
     def checked(self, release: Release, name: str) -> bytes:

@@ -8,11 +8,13 @@ from das.release.certificate import certificate
 from das.release.job import Job
 from das.release.manifest import manifest_of
 from das.release.method import Method, check_solver
+from das.release.spine_shape import spine_shape
 from das.release.stages import clear_staging, discard_estimates, solve_tree
 from das.release.verify import VerificationFailure, verify
 from das.spark import Cluster
-from das.store.files import Folder, json_bytes
+from das.store.files import Folder, digest, json_bytes
 from das.store.lock import locked
+from das.store.outputs import delete_temporaries, is_temporary
 from das.store.release import (
     CERTIFICATE,
     MANIFEST,
@@ -27,19 +29,21 @@ from das.store.release import (
 
 
 def finish(cluster: Cluster, uri: str, method: Method) -> None:
-    """The caller holds the release's lock."""
+    """Estimate, verify, and write the manifest. The caller holds the release's lock."""
     job = Job(open_sealed(uri), staging_of(uri), method)
     folder = job.release.folder
     if not folder.exists(MANIFEST):
         files, tally = solve_tree(cluster, job)
-        release = job.release.with_files(files | {SEAL: folder.digest(SEAL)})
-        release = release.with_files(folder.put(CERTIFICATE, certificate(release, method, tally)))
+        release = job.release.with_files(files | {SEAL: digest(folder.read_twice(SEAL))})
+        page = certificate(release, method, tally, spine_shape(cluster, release))
+        release = release.with_files(folder.put(CERTIFICATE, page))
+        delete_temporaries(folder)
         try:
             verify(cluster, release)
         except VerificationFailure:
             discard_estimates(job)  # so that the next attempt does not trust them
             raise
-        folder.create(MANIFEST, json_bytes(manifest_of(release, method, tally)))
+        folder.ensure(MANIFEST, json_bytes(manifest_of(release, method, tally)))
     clear_staging(job.staging)
 
 
@@ -71,7 +75,7 @@ def estimate(
             cluster.map(
                 "Copying the measurements", partial(_copy, sealed, output), list(sealed.files), len(sealed.files) < 500
             )
-            output.create(SEAL, sealed.folder.read(SEAL))
+            output.ensure(SEAL, sealed.folder.read_twice(SEAL))
         finish(cluster, output.uri, method)
         return read_document(output, MANIFEST), was_done
 
@@ -81,10 +85,10 @@ def _check_copy_target(sealed: Release, output: Folder) -> None:
     if output.exists(SEAL):
         is_ours = output.digest(SEAL) == sealed.folder.digest(SEAL)
     else:
-        is_ours = all(output.digest(name) == sealed.files.get(name) for name in output.list())
+        is_ours = all(output.digest(name) == sealed.files.get(name) for name in output.list() if not is_temporary(name))
     if not is_ours:
         raise BadInput(f"{output.uri} holds other files, and nothing is ever overwritten. Give a new output.path.")
 
 
 def _copy(sealed: Release, output: Folder, name: str) -> None:
-    output.create(name, sealed.read(name))
+    output.ensure(name, sealed.read(name))

@@ -1,6 +1,10 @@
 """What every task of estimation is given, and how it writes a level of the MDF."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
 
 from das.model.arrays import Histograms
 from das.model.tree import Geounits
@@ -28,11 +32,17 @@ class Job:
 
 
 def write_mdf(release: Release, shard: int, geounits: Geounits, counts: Histograms) -> tuple[Digests, Histograms]:
-    """The first attempt to write decides. On another processor, a retry could round a near tie the other way."""
+    """Write a shard's histograms. Returns the file's digest, and the histograms that it holds.
+
+    On another processor a retry could round a near tie the other way, so the first attempt's file stands unless it
+    is damaged.
+    """
     name = level_file("mdf", release.product, geounits.level, shard)
-    schema = release.product.schema
-    data = mdf_bytes(schema, geounits.geocodes, counts)
-    if not release.folder.create(release.prefix + name, data):
-        data = release.folder.read(release.prefix + name)
-        counts = read_mdf(schema, [data], geounits.geocodes)
-    return {name: digest(data)}, counts
+    path, schema = release.prefix + name, release.product.schema
+    data = mdf_bytes(schema, geounits.geocodes, counts, private=release.plan.private)
+    if not release.folder.create(path, data) and (earlier := release.folder.read_twice(path)) != data.to_pybytes():
+        with suppress(ValueError, KeyError, OSError, pa.ArrowException):
+            theirs = read_mdf(schema, [earlier], geounits.geocodes, others=False)
+            if np.array_equal(theirs.sum(axis=0), counts.sum(axis=0)):
+                return {name: digest(earlier)}, theirs
+    return {name: release.folder.ensure(path, data)[path]}, counts

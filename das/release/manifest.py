@@ -6,9 +6,11 @@ from typing import Any
 
 from das import __version__
 from das.errors import DasError
+from das.model.neighbours import neighbours_of, unit_of
 from das.model.plan import FORMAT_VERSION, Plan
 from das.release.method import Method
 from das.store.ledger import Ledger
+from das.store.lineage import builds_on, noise_id
 from das.store.release import MANIFEST, SEAL, Release, read_document
 
 
@@ -35,6 +37,9 @@ def plan_claims(plan: Plan) -> dict[str, Any]:
 def manifest_of(release: Release, method: Method, tally: Counter[str]) -> dict[str, Any]:
     return {
         **plan_claims(release.plan),
+        "unit": unit_of(release.product),
+        "neighbours": neighbours_of(release.product),
+        "invariants": release.product.invariants(),
         **asdict(method),
         "families": tally["families"],
         "general_solver_families": tally["fallbacks"],
@@ -52,17 +57,43 @@ def check_claims(release: Release, tally: Counter[str]) -> dict[str, Any]:
     claims |= {"blocks_outside_bounds": tally["outside"]} if release.product.partition else {}
     wrong = [key for key, value in claims.items() if manifest.get(key) != value]
     if wrong:
-        raise DasError(
-            f"{release.folder.uri} fails verification: {MANIFEST} disagrees with the sealed plan on "
-            f"{', '.join(wrong)}. Do not publish it. Restore it from a copy."
-        )
+        fault = f"{MANIFEST} disagrees with the sealed plan on {', '.join(wrong)}"
+        raise _failure(release, fault, "Restore it from a copy.")
     return manifest
 
 
 def check_charged(release: Release, ledger: Ledger) -> None:
-    charge = ledger.history().charge_of(read_document(release.folder, SEAL)["key_id"])
+    """Fail unless the ledger holds a charge for this release's noise and plan."""
+    charge = ledger.history().charge_of(noise_id(release))
     if charge is None or charge["plan_sha256"] != release.plan.digest:
-        raise DasError(
-            f"{release.folder.uri} fails verification: {ledger.uri} holds no charge to {ledger.dataset} for its noise. "
-            "Do not publish it. Check ledger.path and dataset.id."
+        raise _failure(
+            release,
+            f"{ledger.uri} holds no charge to {ledger.dataset} for its noise",
+            "Check ledger.path and dataset.id.",
         )
+
+
+def check_plan(release: Release, approved: str) -> None:
+    """Fail unless the release is of the plan with this digest."""
+    if approved.lower() != release.plan.digest:
+        raise _failure(release, f"its plan has the digest {release.plan.digest}", "Check plan.digest.")
+
+
+def check_fit_to_publish(release: Release, ledger: Ledger | None) -> None:
+    """Fail unless the release is private, and all that it shows was paid for: by the ledger, or else its seal."""
+    if not release.plan.private:
+        raise _failure(release, f"it is NOT PRIVATE, as {'; '.join(release.plan.not_private)}", "Remove the cause.")
+    if ledger is None and read_document(release.folder, SEAL)["ledger"] is None:
+        raise _failure(release, "its noise was not charged to a ledger", "If it has been entered in one, name that.")
+    for earlier in builds_on(release):
+        is_paid = ledger.history().has_paid(earlier) if ledger else earlier.paid is not False
+        if not is_paid:
+            raise _failure(
+                release,
+                f"it shows the counts of a release of {earlier.product} that was not charged",
+                "Enter that one with `das ledger ledger.enter=RELEASE`, and name the ledger here.",
+            )
+
+
+def _failure(release: Release, fault: str, remedy: str) -> DasError:
+    return DasError(f"{release.folder.uri} fails verification: {fault}. Do not publish it. {remedy}")

@@ -1,6 +1,9 @@
 """A sealed release's measurements, bounds and linear estimates, as the arrays that estimation takes."""
 
+from fractions import Fraction
+
 import numpy as np
+import pyarrow as pa
 
 from das.errors import DasError
 from das.estimate.basis import Basis
@@ -8,6 +11,7 @@ from das.estimate.gls import Estimates, from_blocks, from_children
 from das.estimate.measurements import LEAST_VARIANCE, Measurements
 from das.model.arrays import Bools, Floats, Ints, positions
 from das.model.bounds import Bounds, block_bounds, no_areas, parent_bounds
+from das.model.budget import Noise
 from das.model.product import Product
 from das.model.tree import Geounits, Shard
 from das.store.files import parquet_table
@@ -29,10 +33,7 @@ def read_measurements(
             continue
         columns = ["geocode", "query", "variance", *lists]
         for batch in parquet_table(release.read(name), columns, read_dictionary=columns[:2]).to_batches():
-            row, query = (
-                positions(batch[column].dictionary, known)[batch[column].indices.to_numpy()]
-                for column, known in (("geocode", geounits.geocodes), ("query", [q.name for q in product.queries]))
-            )
+            row, query = places_of(batch, geounits, product)
             at = (row[row >= 0], query[row >= 0])
             starts = batch["value"].offsets.to_numpy().astype(np.int64) + sum(map(len, lists["value"]))
             offsets[at] = starts[:-1][row >= 0]
@@ -44,6 +45,30 @@ def read_measurements(
             for column, found in lists.items():
                 found.append(batch[column].values.to_numpy())
     return Measurements(_joined(lists["value"]), offsets, weights, _joined(lists.get("answer", [])), ends)
+
+
+def places_of(rows: pa.RecordBatch, geounits: Geounits, product: Product) -> tuple[Ints, Ints]:
+    """For rows of the NMF, read as dictionaries: each one's geounit and query, or -1."""
+    row, query = (
+        positions(rows[column].dictionary, known)[rows[column].indices.to_numpy()]
+        for column, known in (("geocode", geounits.geocodes), ("query", [q.name for q in product.queries]))
+    )
+    return row, query
+
+
+def read_noises(release: Release, geounits: Geounits, shards: Ints) -> tuple[list[Noise], Ints]:
+    """The distinct noises in these shards' files and, by geounit and query, which one each row has, or -1."""
+    product, columns = release.product, ["geocode", "query", "scale"]
+    numbers: dict[str, int] = {}
+    which = np.full((len(geounits), len(product.queries)), -1)
+    for name in (level_file("nmf", product, geounits.level, shard) for shard in np.unique(shards).tolist()):
+        if name not in release.files:
+            continue
+        for batch in parquet_table(release.read(name), columns, read_dictionary=columns).to_batches():
+            row, query = places_of(batch, geounits, product)
+            known = np.array([numbers.setdefault(text, len(numbers)) for text in batch["scale"].dictionary.to_pylist()])
+            which[row[row >= 0], query[row >= 0]] = known[batch["scale"].indices.to_numpy()][row >= 0]
+    return [Noise(product.budget.mechanism, Fraction(scale)) for scale in numbers], which
 
 
 def _joined(pieces: list[Ints]) -> Ints:

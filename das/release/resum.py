@@ -30,11 +30,11 @@ def _sum_shard(job: Job, shard: Shard) -> Digests:
 
 
 def write_sums(job: Job, shard: Shard, counts: Histograms) -> None:
-    data = mdf_bytes(job.release.product.schema, shard.geounits.geocodes, counts)
-    job.staging.write(level_file("draft/sums", job.release.product, shard.level, shard.number), data)
+    data = mdf_bytes(job.release.product.schema, shard.geounits.geocodes, counts, private=job.release.plan.private)
+    job.staging.put(level_file("draft/sums", job.release.product, shard.level, shard.number), data)
 
 
 def _read_sums(job: Job, geounits: Geounits) -> Histograms:
     product = job.release.product
     names = (level_file("draft/sums", product, geounits.level, shard) for shard in set(geounits.shards.tolist()))
-    return read_mdf(product.schema, map(job.staging.read, names), geounits.geocodes)
+    return read_mdf(product.schema, map(job.staging.read_twice, names), geounits.geocodes)

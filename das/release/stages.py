@@ -2,6 +2,7 @@
 
 import itertools
 from collections import Counter
+from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import partial
 
@@ -18,10 +19,10 @@ from das.model.tree import Geounits, Shard
 from das.release.job import Job, write_mdf
 from das.release.reading import pack_bounds, pack_estimates, pack_measurements, read_measurements, read_root
 from das.release.resum import sum_again, write_sums
-from das.release.summaries import Summary, read_summaries, summary_file, write_summary
+from das.release.summaries import Summary, has_summary, read_summaries, write_summary
 from das.spark import Cluster
-from das.store.files import Digests, Folder, digest, json_bytes, parquet_bytes
-from das.store.microdata import microdata_table
+from das.store.files import Digests, Folder, digest, json_bytes
+from das.store.microdata import records_of
 from das.store.release import CERTIFICATE, SEAL, microdata_file
 
 _ATTEMPT = "estimate.json"
@@ -51,8 +52,8 @@ def solve_tree(cluster: Cluster, job: Job) -> Solved:
 
 def _begin(job: Job) -> None:
     """Keep an earlier attempt's work only if it had the same measurements and method. It costs no privacy to redo."""
-    attempt = {**asdict(job.method), "das_version": __version__, "seal": job.release.folder.digest(SEAL)}
-    if not job.staging.exists(_ATTEMPT) or job.staging.read_json(_ATTEMPT) != attempt:
+    attempt = {**asdict(job.method), "das_version": __version__, "seal": digest(job.release.folder.read_twice(SEAL))}
+    if not job.staging.holds(_ATTEMPT, digest(json_bytes(attempt))):
         discard_estimates(job)
         job.staging.write(_ATTEMPT, json_bytes(attempt))
 
@@ -69,7 +70,7 @@ def clear_staging(staging: Folder) -> None:
 
 
 def _summarise(job: Job, shard: Shard) -> None:
-    if job.staging.exists(summary_file(shard.level, shard.number)):
+    if has_summary(job.staging, shard.level, shard.number):
         return
     release, product, estimates = job.release, job.release.product, None
     if shard.children is None:
@@ -89,10 +90,10 @@ def _summarise(job: Job, shard: Shard) -> None:
 def _solve(job: Job, level: int | None, shard: Shard) -> Solved:
     """Solve the families below a shard's geounits or, with no `level`, the root itself."""
     receipt = f"done/{level}-{shard.number}.json"
-    if job.staging.exists(receipt):
+    with suppress(FileNotFoundError, ValueError):  # it was not finished, or its receipt is damaged
         files, tally = job.staging.read_json(receipt)
         home = job.release if level is not None and shard.is_pack else job.drafts
-        if all(home.folder.exists(home.prefix + name) for name in files):
+        if all(home.folder.holds(home.prefix + name, expected) for name, expected in files.items()):
             return files, Counter(tally)
     with job.method.open_solver() as solver:
         if level is None:
@@ -101,7 +102,7 @@ def _solve(job: Job, level: int | None, shard: Shard) -> Solved:
             solved = _solve_pack(job, solver, shard)
         else:
             solved = _solve_upper(job, solver, shard.number, job.drafts.own_histograms(shard), shard.children)
-    job.staging.write(receipt, json_bytes(solved))
+    job.staging.put(receipt, json_bytes(solved))
     return solved
 
 
@@ -134,12 +135,12 @@ def _solve_pack(job: Job, solver: Solver, shard: Shard) -> Solved:
         counts, repairs = repair(product, counts, block_bounds(product, pack.units))
         tally += repairs
     files, counts = write_mdf(release, shard.number, pack.tree[-1], counts)
-    records = microdata_table(product, pack.tree[-1].geocodes, counts, pack.units)
+    records = records_of(product, pack.tree[-1].geocodes, counts, pack.units)
     for parents, children in reversed(list(itertools.pairwise(pack.tree))):
         counts = merge_rows(counts, children.parents, len(parents))
         if parents.level > shard.level:
             files |= write_mdf(release, shard.number, parents, counts)[0]
     if job.repairs:
         write_sums(job, shard, counts)
-    name, data = microdata_file(shard.number), parquet_bytes(records)
-    return files | {name: digest(data) if release.folder.create(name, data) else release.folder.digest(name)}, tally
+    microdata = records.as_parquet(private=release.plan.private)
+    return files | release.folder.ensure(microdata_file(shard.number), microdata), tally

@@ -1,6 +1,7 @@
 """What a shard tells the level above about its geounits, kept as arrays in the staging folder."""
 
 import io
+import zipfile
 from dataclasses import dataclass
 
 import numpy as np
@@ -37,13 +38,21 @@ def write_summary(staging: Folder, level: int, shard: int, geocodes: Texts, summ
         }
     data = io.BytesIO()
     np.savez(data, allow_pickle=False, **arrays)
-    staging.write(summary_file(level, shard), data.getvalue())
+    staging.put(summary_file(level, shard), data.getvalue())
+
+
+def has_summary(staging: Folder, level: int, shard: int) -> bool:
+    """Whether an earlier attempt left this summary, and it passes its own checksums."""
+    try:
+        return zipfile.ZipFile(io.BytesIO(staging.read(summary_file(level, shard)))).testzip() is None
+    except (FileNotFoundError, zipfile.BadZipFile):
+        return False
 
 
 def read_summaries(staging: Folder, geounits: Geounits) -> Summary:
     pieces: dict[str, list[Ints]] = {}
     for shard in np.unique(geounits.shards).tolist():
-        arrays = dict(np.load(io.BytesIO(staging.read(summary_file(geounits.level, shard)))))
+        arrays = dict(np.load(io.BytesIO(staging.read_twice(summary_file(geounits.level, shard)))))
         arrays["at"] = at = positions(arrays.pop("geocodes"), geounits.geocodes)
         arrays["area_owners"] = owners = at[arrays["area_owners"]]
         if "mean" in arrays:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from das.model.accounting import headline
+from das.model.accounting import product_headline
 from das.model.plan import Plan
 
 
@@ -29,7 +29,7 @@ def summary(uri: str, plan: Plan, document: dict[str, Any]) -> str:
     rows = {
         "Release" if is_release else "Measurements": uri,
         "Product": f"{product.name}, on the {plan.spine.name} spine",
-        "Spent": headline(product.budget),
+        "Spent": product_headline(product),
         "Ledger": account_text(plan, document["ledger"]),
         "Exact": "; ".join(invariant.split(" (")[0] for invariant in product.invariants()[1:]) or "the list of areas",
         "Written": ", ".join(f"{name}/ {size / 1e6:,.1f} MB" for name, size in sizes.items()),

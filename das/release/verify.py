@@ -2,6 +2,7 @@
 
 import itertools
 from collections import Counter
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -12,13 +13,15 @@ from das.estimate.repair import outside_bounds
 from das.model.arrays import Histograms, entry_rows, merge_rows, sum_by
 from das.model.bounds import block_bounds
 from das.model.product import Product
-from das.model.tree import Geounits, Shard
+from das.model.tree import Geounits, Shard, Tree, lineage
 from das.release.findings import Findings
+from das.release.noise_size import Sample, noise_faults, would_find_no_noise
+from das.release.residuals import residual_samples
 from das.release.verify_nmf import answer_faults, budget_faults, extend, given_parts, own_costs
 from das.spark import Cluster
 from das.store import release as names
 from das.store.mdf import read_mdf
-from das.store.microdata import holds_records, microdata_table
+from das.store.microdata import records_of
 from das.store.release import Pack, Release
 
 _PACKS_WITHOUT_SPARK = 24  # a state is checked in less time than Spark takes to start
@@ -30,12 +33,18 @@ class VerificationFailure(DasError):
 
 
 def verify(cluster: Cluster, release: Release) -> Counter[str]:
-    """A tally of the records and of the blocks outside their bounds. Raises `VerificationFailure` with every fault."""
+    """Raise `VerificationFailure` with every fault of a release.
+
+    Returns a tally of its records, of the blocks outside their bounds, and of the residuals that its noise was tested
+    on, which is 0 if there are too few for that test to tell.
+    """
     _refuse(release, _file_faults(release))
-    shards_by_level = release.shards()
-    on_driver = len(shards_by_level[-1]) <= _PACKS_WITHOUT_SPARK
+    upper, shards_by_level = release.upper_tree(), release.shards()
+    on_driver = len(shards_by_level[-1]) <= (1 if cluster.is_running else _PACKS_WITHOUT_SPARK)
     shards = [shard for level in reversed(shards_by_level) for shard in level]
-    findings = cluster.map("Verifying", partial(_check_shard, release), shards, on_driver)
+    findings = cluster.map(
+        "Verifying", partial(_check_shard, release), [(s, lineage(upper, s)) for s in shards], on_driver
+    )
     faults = [fault for found in findings for fault in found.faults]
     unread = release.files.keys() - {name for found in findings for name in found.read}
     faults += [
@@ -45,7 +54,10 @@ def verify(cluster: Cluster, release: Release) -> Counter[str]:
     strays = (name for name in sorted(unread - expected) if not name.startswith("public/"))
     _refuse(release, faults or [f"{name} is not part of the plan" for name in strays])
     _refuse(release, _seal_faults(release) + budget_faults(release.plan, shards, findings))
-    return sum((found.tally for found in findings), Counter())
+    samples = [sample for found in findings for sample in found.residuals]
+    _refuse(release, noise_faults(samples))
+    residuals = sum(sample.count for sample in samples) if would_find_no_noise(samples) else 0
+    return sum((found.tally for found in findings), Counter(residuals=residuals))
 
 
 def _refuse(release: Release, faults: list[str]) -> None:
@@ -79,8 +91,10 @@ def _seal_faults(release: Release) -> list[str]:
     return [f"{name} is not as it was sealed" for name in changed]
 
 
-def _check_shard(release: Release, shard: Shard) -> Findings:
-    found = Findings()
+def _check_shard(release: Release, task: tuple[Shard, Tree]) -> Findings:
+    """Check one shard, given its lineage from the root."""
+    (shard, above), found = task, Findings()
+    release = replace(release, remembered={})
     try:
         pack = release.pack(shard) if shard.children is None else None
         tree = pack.tree if pack else (shard.geounits, shard.children or shard.geounits)
@@ -104,12 +118,24 @@ def _check_shard(release: Release, shard: Shard) -> Findings:
         found.spent = dict(zip(shard.geounits.geocodes, spent))
         if pack:
             _check_blocks(release, shard, pack, counts, found)
+        if not found.faults:
+            found.residuals = _residuals(release, shard, above, pack)
     except DasError as error:
         found.faults.append(str(error).removeprefix(f"{release.folder.uri}/").split(". ")[0])
-    except (ValueError, KeyError, TypeError, ZeroDivisionError, pa.ArrowException) as error:
+    except (ValueError, KeyError, IndexError, TypeError, ZeroDivisionError, pa.ArrowException) as error:
         level = release.product.hierarchy.levels[shard.level]
         found.faults.append(f"a file of {level} part {shard.number} is malformed ({error})")
     return found
+
+
+def _residuals(release: Release, shard: Shard, above: Tree, pack: Pack | None) -> list[Sample]:
+    if pack is None:
+        assert shard.children is not None
+        return residual_samples(release, (*above, shard.children), range(shard.level, shard.level + 1), None)
+    lower = (replace(geounits, shards=np.full(len(geounits), shard.number)) for geounits in pack.tree[1:])
+    tree = (*above, *lower)
+    open_types = block_bounds(release.product, pack.units).upper > 0
+    return residual_samples(release, tree, range(shard.level, len(tree)), open_types)
 
 
 def _read_level(release: Release, shard: Shard, geounits: Geounits, found: Findings) -> Histograms:
@@ -142,7 +168,6 @@ def _check_blocks(release: Release, shard: Shard, pack: Pack, counts: Histograms
     if not product.possible_cells()[counts.indices].all():
         found.faults.append("a record falls in a structural zero")
     name = names.microdata_file(shard.number)
-    records = microdata_table(product, geoids, counts, pack.units)
-    if not holds_records(found.checked(release, name), records):
+    if not records_of(product, geoids, counts, pack.units).are_in(found.checked(release, name)):
         found.faults.append(f"{name} is not the MDF's lowest level as records")
     found.tally = Counter(records=int(counts.sum()), outside=int(outside.sum()))

@@ -6,14 +6,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from das.model.arrays import Histograms, Ints, distinct_rows, merge_cells, positions
+from das.model.arrays import Histograms, Ints, distinct_rows, merge_cells
 from das.model.budget import Noise, variance
 from das.model.partition import measured_answers
 from das.model.plan import Plan
 from das.model.product import Product
 from das.model.tree import Geounits, Shard
 from das.release.findings import Findings
-from das.release.reading import read_measurements
+from das.release.reading import places_of, read_measurements
 from das.store import release as names
 from das.store.nmf import TEXT_COLUMNS
 from das.store.release import Release
@@ -53,8 +53,7 @@ def own_costs(release: Release, shard: Shard, geounits: Geounits, found: Finding
     rows = (
         file.read([*TEXT_COLUMNS, "variance"], use_threads=False).unify_dictionaries().combine_chunks().to_batches()[0]
     )
-    row = positions(rows["geocode"].dictionary, geounits.geocodes)[rows["geocode"].indices.to_numpy()]
-    query = positions(rows["query"].dictionary, [q.name for q in product.queries])[rows["query"].indices.to_numpy()]
+    row, query = places_of(rows, geounits, product)
     if min(row.min(), query.min()) < 0 or rows["mechanism"].dictionary.to_pylist() != [product.budget.mechanism]:
         raise ValueError("a row has an unknown geocode, query or mechanism")
     noises = [Noise(product.budget.mechanism, Fraction(scale)) for scale in rows["scale"].dictionary.to_pylist()]

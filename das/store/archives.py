@@ -5,10 +5,10 @@ import re
 import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import IO, Any, NoReturn
+from typing import IO, Any
 
 from das.errors import BadInput
-from das.store.files import Folder, file_at, folder_at
+from das.store.files import Folder, ReadOnlyFolder, file_at, folder_at
 
 File = tuple[Folder, str]
 _NOT_DATA = re.compile(
@@ -28,7 +28,7 @@ class _Member(io.BufferedReader):
 
 
 @dataclass(frozen=True)
-class ZipFolder(Folder):
+class ZipFolder(ReadOnlyFolder):
     """For reading only, and from each member's start."""
 
     uri: str
@@ -37,7 +37,7 @@ class ZipFolder(Folder):
     can_seek = False
 
     def open(self, name: str) -> IO[bytes]:
-        archive = self.home.open_seekable(self.name)
+        archive = self.home.open(self.name)
         try:
             return _Member(archive, zipfile.ZipFile(archive).open(name))
         except RuntimeError:
@@ -48,7 +48,7 @@ class ZipFolder(Folder):
 
     def list(self, under: str = "") -> dict[str, int]:
         try:
-            with self.home.open_seekable(self.name) as stream:
+            with self.home.open(self.name) as stream:
                 sizes = {
                     item.filename: item.file_size for item in zipfile.ZipFile(stream).infolist() if not item.is_dir()
                 }
@@ -59,23 +59,19 @@ class ZipFolder(Folder):
     def size(self, name: str) -> int:
         return self.list()[name]
 
-    def _unsupported(self, *_: Any, **__: Any) -> NoReturn:
-        raise io.UnsupportedOperation(f"{self.uri} can only be read")
 
-    write = create = upload = delete = stamp = modified = _unsupported
-
-
-def data_files(uri: str, key: str) -> list[File]:
-    """In order, without hidden files and documentation."""
+def files_at(uri: str) -> tuple[Folder, list[str]]:
+    """The file that the user named, or those of a folder, without hidden files and documentation."""
     folder, name = file_at(uri)
     if folder.exists(name):
-        found = list(_unzipped(folder, name))
-    else:
-        folder = folder_at(uri)
-        found = [file for name in folder.list() if not _NOT_DATA.search(name) for file in _unzipped(folder, name)]
-    if not found:
-        raise BadInput(f"{key}: there is no data file at {uri}. Check the path.")
-    return found
+        return folder, [name]
+    folder = folder_at(uri)
+    return folder, [name for name in folder.list() if not _NOT_DATA.search(name)]
+
+
+def unzipped(folder: Folder, names: list[str]) -> list[File]:
+    """These files in order, with its members in place of each zip archive."""
+    return [file for name in names for file in _unzipped(folder, name)]
 
 
 def _unzipped(folder: Folder, name: str) -> Iterator[File]:

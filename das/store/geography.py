@@ -1,5 +1,6 @@
 """Public tables with a row for each block: the input's geography, and users' block assignment files."""
 
+import re
 from collections.abc import Iterator
 
 import pyarrow as pa
@@ -25,7 +26,7 @@ def area_columns(hierarchy: Hierarchy, geography: Table) -> list[str]:
 
 
 def geography_batches(hierarchy: Hierarchy, geography: Table, areas: list[str]) -> Iterator[pa.Table]:
-    """GEOID and the area columns. The geography is public, so errors may quote it."""
+    """GEOID and the area columns. These are public, so errors may quote them."""
     places = place_columns(hierarchy, geography)
     widths = AREA_WIDTHS if is_census(hierarchy) else {}
     try:
@@ -42,7 +43,10 @@ def geography_batches(hierarchy: Hierarchy, geography: Table, areas: list[str]) 
                 }
             )
     except UnreadableRow as error:
-        raise BadInput(f"{error} ({error.detail})") from None
+        # A whole row may hold a column that is not to be published.
+        is_all_read = set(area_columns(hierarchy, geography)) <= set(areas)
+        detail = error.detail if is_all_read else "".join(re.findall(r"^row \d+ after [^:]*", error.detail))
+        raise BadInput(f"{error} ({detail})" if detail else str(error)) from None
 
 
 def _tidied(values: pa.Array, width: int) -> pa.Array:

@@ -69,13 +69,15 @@ class Lease:
 
     def _look(self) -> _Seen | None:
         try:
-            with self.folder.reporting(self.name):
-                reply = client().get_object(**self.folder.address(self.name))
-                held = json.load(reply["Body"])
+            body, reply = self.folder.download(self.name)
+            held = json.loads(body)
+            owner, seconds = held["owner"], held["seconds"]
         except FileNotFoundError:
             return None
+        except (ValueError, KeyError):  # a damaged lock goes stale like any other
+            owner, seconds = "", self.seconds
         age = parsedate_to_datetime(reply["ResponseMetadata"]["HTTPHeaders"]["date"]) - reply["LastModified"]
-        return _Seen(held["owner"], reply["ETag"], held["seconds"] - age.total_seconds())
+        return _Seen(owner, reply["ETag"], seconds - age.total_seconds())
 
     def _write(self, **condition: str) -> None:
         """A retried request can fail after its first try succeeded, so only looking again tells who won."""

@@ -7,7 +7,7 @@ again, so no two runs can both spend the same budget. Nothing here depends on a 
 import itertools
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from fractions import Fraction
@@ -15,8 +15,10 @@ from typing import Any
 
 from das.errors import BadInput, LedgerRefusal
 from das.model.budget import Budget
-from das.model.plan import FORMAT_VERSION, check_version
+from das.model.neighbours import Earlier, neighbours_of, unit_of
+from das.model.plan import FORMAT_VERSION, Plan, check_version
 from das.store.files import Folder, digest, folder_at, json_bytes, normal_uri
+from das.store.lineage import as_records
 from das.store.release import check_not_in_a_release
 
 Entry = dict[str, Any]
@@ -24,16 +26,41 @@ Entry = dict[str, Any]
 
 @dataclass(frozen=True)
 class Charge:
+    """What a draw of noise asks the ledger to pay for."""
+
     product: str
     revision: str | None  # names a deliberate second draw for the product
     budget: Budget
     plan_sha256: str
     private: bool
     output: str
+    unit: str | None = None  # whom the budget protects
+    neighbours: str | None = None
+    invariants: tuple[str, ...] = ()
+    builds_on: tuple[Earlier, ...] = ()
+
+
+def charge_for(plan: Plan, output: str, revision: str | None, builds_on: Sequence[Earlier]) -> Charge:
+    """The charge for one release of a plan."""
+    product = plan.product
+    return Charge(
+        product=product.name,
+        revision=revision,
+        budget=product.budget,
+        plan_sha256=plan.digest,
+        private=plan.private,
+        output=normal_uri(output),
+        unit=unit_of(product),
+        neighbours=neighbours_of(product),
+        invariants=tuple(product.invariants()),
+        builds_on=tuple(builds_on),
+    )
 
 
 @dataclass(frozen=True)
 class History:
+    """A dataset's entries, in order."""
+
     entries: list[Entry]
     last_sha256: str | None
 
@@ -52,9 +79,17 @@ class History:
     def charge_of(self, key_id: str) -> Entry | None:
         return next((entry for entry in self.charges if entry["key_id"] == key_id), None)
 
+    def has_paid(self, earlier: Earlier) -> bool:
+        """Whether a release's loss is among the charges. One that is known only by its product goes by that."""
+        if earlier.noise_id is None:
+            return any(entry["product"] == earlier.product for entry in self.charges)
+        return self.charge_of(earlier.noise_id) is not None
+
 
 @dataclass(frozen=True)
 class Ledger:
+    """One dataset's account."""
+
     uri: str
     dataset: str
 
@@ -68,7 +103,9 @@ class Ledger:
         entries, previous = [], None
         for number in itertools.count():
             try:
-                data = folder.read(_name(number))
+                # Each entry vouches for the one before, and none for the newest.
+                read = folder.read if number < max(listed, default=0) else folder.read_twice
+                data = read(_name(number))
             except FileNotFoundError:
                 if number > max(listed, default=-1):
                     break
@@ -107,24 +144,22 @@ class Ledger:
             if history.charge_of(key_id):
                 return None
             self._allow(history, charge)
-            budget = charge.budget
-            return {
-                "kind": "charge",
-                "product": charge.product,
-                "revision": charge.revision,
-                "mechanism": budget.mechanism,
-                budget.unit: str(budget.total),
-                "rho": str(budget.rho),
-                "key_id": key_id,
-                "plan_sha256": charge.plan_sha256,
-                "private": charge.private,
-                "output": charge.output,
-            }
+            return _charge_entry(charge, key_id)
+
+        self._append(entry)
+
+    def enter(self, charge: Charge, noise_id: str) -> None:
+        """Add the loss of a release whose noise was drawn without this ledger. Each is entered once."""
+
+        def entry(history: History) -> Entry | None:
+            if history.charge_of(noise_id):
+                return None
+            self._check_cap(history, charge)
+            return _charge_entry(charge, noise_id) | {"entered": True}
 
         self._append(entry)
 
     def _allow(self, history: History, charge: Charge) -> None:
-        cap = self._cap(history)
         same = [entry for entry in history.charges if entry["product"] == charge.product]
         if earlier := [entry for entry in same if charge.revision in (None, entry["revision"])]:
             what = charge.product + (f", revision {charge.revision}," if charge.revision else "")
@@ -133,6 +168,10 @@ class Ledger:
                 f"{earlier[-1]['output']}. Finish that run with its own work folder. To draw new noise and pay again, "
                 "give a new name as ledger.revision."
             )
+        self._check_cap(history, charge)
+
+    def _check_cap(self, history: History, charge: Charge) -> None:
+        cap = self._cap(history)
         if history.spent + charge.budget.rho > cap:
             raise LedgerRefusal(
                 f"This would spend rho = {_shown(charge.budget.rho)}, and {self.dataset} has "
@@ -181,6 +220,26 @@ def open_ledger(uri: str, dataset: str) -> Ledger:
         raise BadInput(f"dataset.id: {dataset!r} cannot be an id. Use up to 100 letters, digits and any of . _ -")
     check_not_in_a_release(f"{uri}/{dataset}")
     return Ledger(normal_uri(uri), dataset)
+
+
+def _charge_entry(charge: Charge, key_id: str) -> Entry:
+    budget = charge.budget
+    return {
+        "kind": "charge",
+        "product": charge.product,
+        "revision": charge.revision,
+        "mechanism": budget.mechanism,
+        budget.unit: str(budget.total),
+        "rho": str(budget.rho),
+        "unit": charge.unit,
+        "neighbours": charge.neighbours,
+        "invariants": list(charge.invariants),
+        "builds_on": as_records(charge.builds_on),
+        "key_id": key_id,
+        "plan_sha256": charge.plan_sha256,
+        "private": charge.private,
+        "output": charge.output,
+    }
 
 
 def _name(number: int) -> str:

@@ -1,31 +1,80 @@
-"""What a dataset has spent: as data, and in words."""
+"""What a dataset has spent, and what that comes to for each protected unit: as data, and in words."""
 
+import textwrap
 from fractions import Fraction
 from typing import Any
 
-from das.model.budget import epsilon_of
+from das.model.accounting import unit_totals
+from das.model.figures import digits_up
+from das.model.neighbours import PERSON, Earlier, Loss
 from das.store.ledger import Entry, History
+from das.store.lineage import as_records, from_records
+
+# The first entries of format version 1 do not name their unit. These are the presets that they can be for.
+_PRESET_UNITS = {
+    **dict.fromkeys(("pl94_persons", "pl94_persons_pr", "dhc_persons", "demo2010_persons"), PERSON),
+    **dict.fromkeys(("e2e2018", "ipums1940"), PERSON),
+    **dict.fromkeys(("pl94_units", "pl94_units_pr", "dhc_households"), "housing unit"),
+}
 
 
 def ledger_statement(dataset: str, history: History, delta: Fraction) -> dict[str, Any]:
-    """Exact figures are text."""
-    cap, spent = history.cap or Fraction(0), history.spent
+    """Exact figures are text. `epsilon` is the largest of the units', or None where there is no guarantee."""
+    cap, spent, unpaid = history.cap or Fraction(0), history.spent, _unpaid(history)
+    no_guarantee = [
+        *(f"charge {entry['number']} is NOT PRIVATE" for entry in history.charges if not entry["private"]),
+        *(f"the loss of a given release of {each.product} is unknown" for each in unpaid if not each.loss),
+    ]
+    losses = [*map(_loss, history.charges), *(each.loss for each in unpaid if each.loss)]
+    totals = {} if no_guarantee else unit_totals(losses, delta)
     return {
         "dataset": dataset,
         "cap_rho": str(cap),
         "spent_rho": str(spent),
         "remaining_rho": str(cap - spent),
-        "epsilon": epsilon_of(spent, delta),
+        "epsilon": max((total["epsilon"] for total in totals.values()), default=None),
         "delta": float(delta),
+        "private": all(entry["private"] for entry in history.charges),
+        "no_guarantee_because": no_guarantee,
+        "units": totals,
+        "unpaid": as_records(unpaid),
         "entries": history.entries,
     }
 
 
+def _loss(entry: Entry) -> Loss:
+    invariants = entry.get("invariants") or [f"those of {entry['product']}"]
+    return Loss(Fraction(entry["rho"]), _unit(entry), tuple(invariants))
+
+
+def _unit(entry: Entry) -> str | None:
+    return entry.get("unit") or _PRESET_UNITS.get(entry["product"])
+
+
+def _unpaid(history: History) -> list[Earlier]:
+    """The releases that a charged one builds on, and that no charge is for."""
+    given = (each for entry in history.charges for each in from_records(entry.get("builds_on", [])))
+    distinct = {each.noise_id or each.manifest_sha256: each for each in given}
+    return [each for each in distinct.values() if not history.has_paid(each)]
+
+
 def ledger_text(found: dict[str, Any]) -> str:
+    """A `ledger_statement`, for a terminal."""
     cap, spent, left = (_rho(found[f"{key}_rho"]) for key in ("cap", "spent", "remaining"))
-    lines = [f"{found['dataset']}: spent rho = {spent} of a cap of {cap}; {left} is left."]
-    lines += [f"All that is spent composes to epsilon = {found['epsilon']:.2f} at delta = {found['delta']:g}.", ""]
-    return "\n".join(lines + [f"{e['number']:>4}  {e['time']}  {e['kind']:<8}{_detail(e)}" for e in found["entries"]])
+    notes = [f"{found['dataset']}: the charges sum to rho = {spent} of a cap of {cap}; {left} is left."]
+    for each in from_records(found["unpaid"]):
+        cost = f", at rho = {_rho(each.rho)}, which any total below includes" if each.rho else ""
+        notes.append(
+            f"NOT PAID: a charged release shows the counts of a given release of {each.product} (manifest "
+            f"{each.manifest_sha256}){cost}. Enter it with ledger.enter=RELEASE."
+        )
+    if found["no_guarantee_because"]:
+        notes.append(f"This dataset has no guarantee: {'; '.join(found['no_guarantee_because'])}.")
+    elif invariants := found["units"][PERSON]["invariants"]:
+        notes += [total["text"] for total in found["units"].values()]
+        notes.append(f"That is given these invariants: {'; '.join(invariants)}.")
+    entries = [f"{e['number']:>4}  {e['time']}  {e['kind']:<8}{_detail(e)}" for e in found["entries"]]
+    return "\n".join([*(textwrap.fill(note, 120, subsequent_indent="  ") for note in notes), "", *entries])
 
 
 def _detail(entry: Entry) -> str:
@@ -35,9 +84,15 @@ def _detail(entry: Entry) -> str:
         return f"das {entry['command']} of {entry['input']}"
     revision = f", revision {entry['revision']}" if entry["revision"] else ""
     pure = f" (pure epsilon = {entry['epsilon']})" if "epsilon" in entry else ""
-    warning = "" if entry["private"] else "; NOT PRIVATE"
-    return f"rho = {_rho(entry['rho'])}{pure} for {entry['product']}{revision}, at {entry['output']}{warning}"
+    notes = [f"protects one {_unit(entry)}" if _unit(entry) else "its unit was not recorded, so it counts as a unit's"]
+    if entry.get("entered"):
+        notes.append("drawn without this ledger")
+    if not entry["private"]:
+        notes = ["NOT PRIVATE"]
+    return (
+        f"rho = {_rho(entry['rho'])}{pure} for {entry['product']}{revision}, at {entry['output']}; {'; '.join(notes)}"
+    )
 
 
 def _rho(exact: str) -> str:
-    return f"{float(Fraction(exact)):.6g}"
+    return digits_up(Fraction(exact))

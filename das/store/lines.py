@@ -28,7 +28,7 @@ def spans_of(folder: Folder, name: str, start: int = 0) -> list[Span | None]:
     size = folder.size(name)
     if size <= SPAN_BYTES or not folder.can_seek or _is_gzip(folder, name):
         return [None]
-    with folder.open_seekable(name) as stream:
+    with folder.open(name) as stream:
         stream.seek(start)
         has_lines = stream.readline(1 << 20).endswith(b"\n")
     return [(at, min(at + SPAN_BYTES, size)) for at in range(start, size, SPAN_BYTES)] if has_lines else [None]
@@ -36,7 +36,7 @@ def spans_of(folder: Folder, name: str, start: int = 0) -> list[Span | None]:
 
 def read_span(folder: Folder, name: str, span: Span) -> bytes:
     start, stop = span
-    with folder.open_seekable(name) as stream:
+    with folder.open(name) as stream:
         if start:
             stream.seek(start - 1)
             stream.readline()

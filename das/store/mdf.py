@@ -10,14 +10,15 @@ from das.model.schema import Schema
 from das.store.files import Data, parquet_bytes, parquet_table
 
 
-def mdf_bytes(schema: Schema, geocodes: Texts, counts: Histograms) -> pa.Buffer:
+def mdf_bytes(schema: Schema, geocodes: Texts, counts: Histograms, *, private: bool) -> pa.Buffer:
+    """The histograms of `geocodes` as a Parquet file."""
     levels = np.unravel_index(counts.indices, schema.shape)
     columns = {
         "geocode": pa.DictionaryArray.from_arrays(entry_rows(counts).astype(np.int32), as_arrow(geocodes)),
         **{attribute.name: level.astype(np.int32) for attribute, level in zip(schema.attributes, levels)},
         "count": counts.data,
     }
-    return parquet_bytes(pa.table(columns))
+    return parquet_bytes(pa.table(columns), private=private)
 
 
 def read_mdf(schema: Schema, files: Iterable[Data], geocodes: Texts, others: bool = True) -> Histograms:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +12,7 @@ from das.model.budget import Noise, variance
 from das.store.files import parquet_bytes
 
 # Against dictionary encoding, deltas write half as fast again, for a seventh more space.
-WRITE_OPTIONS = {
+WRITE_OPTIONS: dict[str, Any] = {
     "compression": "none",
     "use_dictionary": ["geocode", "query", "variance", "mechanism", "scale"],
     "column_encoding": {"value.list.element": "DELTA_BINARY_PACKED", "answer.list.element": "DELTA_BINARY_PACKED"},
@@ -32,8 +33,14 @@ class NoisyAnswers:
     measured: tuple[Ints, Ints] | None = None  # where only some are: which they are, and where each geounit's begin
 
 
-def nmf_bytes(measured: Iterable[NoisyAnswers]) -> pa.Buffer:
-    return parquet_bytes(pa.concat_tables(map(_rows, measured)), **WRITE_OPTIONS)
+def nmf_rows(measured: Iterable[NoisyAnswers]) -> pa.Table:
+    """The rows of one file of the NMF."""
+    return pa.concat_tables(map(_rows, measured))
+
+
+def nmf_bytes(rows: pa.Table, *, private: bool) -> pa.Buffer:
+    """One file of the NMF."""
+    return parquet_bytes(rows, private=private, **WRITE_OPTIONS)
 
 
 def _rows(answers: NoisyAnswers) -> pa.Table:

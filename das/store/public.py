@@ -1,23 +1,23 @@
 """Writing `public/`: each pack's blocks, and then the files that tie the packs together."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from das.errors import BadInput
 from das.model.arrays import Ints, as_arrow, positions
 from das.model.codebook import codebook
 from das.model.partition import answers_by_part
 from das.model.plan import FORMAT_VERSION, Plan
-from das.model.product import Product
+from das.model.product import MAX_RECORDS, Product, too_many_records
+from das.model.spine import check_distinct
 from das.model.tree import widest_family
 from das.store import release as names
-from das.store.files import Digests, Folder, json_bytes, parquet_bytes, parquet_table
+from das.store.files import Digests, Folder, json_bytes, parquet_bytes, parquet_table, parquet_writer
 
-MAX_RECORDS = 2_000_000_000  # noisy answers are 32-bit
 _PACK_ANSWERS = 14_000_000  # the aim, which keeps a task within a few hundred megabytes
 _PACK_BLOCKS = 5000
 _USUAL_PARTS = 4  # of a given partition that one block has records in
@@ -32,6 +32,7 @@ class PackReport:
     blocks: int = 0
     widest_family: int = 1
     totals: Counter[str] = field(default_factory=Counter)  # by area above the packs; confidential until summed
+    surplus: Counter[str] = field(default_factory=Counter)  # records beyond a given release's, by its exact areas
 
 
 def pack_size(product: Product) -> int:
@@ -47,21 +48,28 @@ def units_column(units: Ints) -> pa.Array:
 
 
 def write_blocks(
-    product: Product, folder: Folder, pack: int, blocks: pa.Table, totals: Counter[str], files: Digests
+    plan: Plan, folder: Folder, pack: int, blocks: pa.Table, totals: Counter[str], files: Digests
 ) -> PackReport:
     """`blocks` is in GEOID order, and has GEOID, a geocode for each level, ordinal, total and units."""
+    product = plan.product
+    check_distinct(product.hierarchy, blocks)
     span = blocks["GEOID"][0].as_py(), blocks["GEOID"][-1].as_py()
     blocks = blocks.sort_by([(level, "ascending") for level in product.hierarchy.levels])
-    files = files | folder.put(names.invariants_file(pack), parquet_bytes(blocks))
+    files = files | folder.put(names.invariants_file(pack), parquet_bytes(blocks, private=plan.private))
     tree = names.pack_tree(product, blocks)
     tops = names.pack_tops(product, blocks, tree[0], pack)
     return PackReport(pack, files, tops, span, len(blocks), widest_family(tree), totals)
 
 
 def write_public(
-    plan: Plan, folder: Folder, reports: list[PackReport], geography_sha256: str, blocks_per_pack: int
+    plan: Plan,
+    folder: Folder,
+    reports: list[PackReport],
+    geography_sha256: str,
+    blocks_per_pack: int,
+    withheld: Sequence[str] = (),
 ) -> Digests:
-    """The digests of these files, and of the packs' own."""
+    """Write the files that tie the packs together. Returns their digests, and those of the packs' own."""
     product = plan.product
     packs = sorted((report for report in reports if report.tops is not None), key=lambda report: report.number)
     if not packs:
@@ -69,6 +77,7 @@ def write_public(
     layout = {
         "format_version": FORMAT_VERSION,
         "geography_sha256": geography_sha256,
+        "withheld_columns": list(withheld),
         "children_per_shard": max(1, blocks_per_pack // 16),
         "blocks": sum(pack.blocks for pack in packs),
         "widest_family_in_packs": max(pack.widest_family for pack in packs),
@@ -76,10 +85,10 @@ def write_public(
     }
     files = {name: digest for report in reports for name, digest in report.files.items()}
     files |= folder.put(names.PLAN, json_bytes(plan.document()))
-    files |= folder.put(names.GEOUNITS, parquet_bytes(_geounits(product, packs)))
+    files |= folder.put(names.GEOUNITS, parquet_bytes(_geounits(product, packs), private=plan.private))
     files |= folder.put(names.LAYOUT, json_bytes(layout))
     files |= folder.put(names.CODEBOOK, json_bytes(codebook(product)))
-    return files | _write_spine(product, folder, packs)
+    return files | _write_spine(names.Release(folder, plan, files), packs)
 
 
 def _geounits(product: Product, packs: list[PackReport]) -> pa.Table:
@@ -87,6 +96,7 @@ def _geounits(product: Product, packs: list[PackReport]) -> pa.Table:
     hierarchy = product.hierarchy
     rows = pa.concat_tables(pack.tops for pack in packs)
     rows = rows.sort_by([(level, "ascending") for level in hierarchy.levels[: hierarchy.pack_level + 1]])
+    check_distinct(hierarchy, rows)
     roots = rows[hierarchy.levels[0]].unique().to_pylist()
     if len(roots) > 1:
         raise BadInput(
@@ -97,7 +107,7 @@ def _geounits(product: Product, packs: list[PackReport]) -> pa.Table:
     for pack in packs:
         totals.update(pack.totals)
     if totals.total() > MAX_RECORDS:
-        raise BadInput(f"The input has more than {MAX_RECORDS:,} records, which is the limit. Publish it in parts.")
+        raise too_many_records(product.table)
     if 0 <= product.exact_level < hierarchy.pack_level:
         area = positions(hierarchy.geocodes(as_arrow(rows["GEOID"]), product.exact_level), list(totals))
         rows = rows.set_column(
@@ -106,10 +116,11 @@ def _geounits(product: Product, packs: list[PackReport]) -> pa.Table:
     return rows
 
 
-def _write_spine(product: Product, folder: Folder, packs: list[PackReport]) -> Digests:
-    columns = ["GEOID", *product.hierarchy.levels]
-    schema = pa.schema([(name, pa.string()) for name in columns])
-    with folder.writing(names.SPINE) as stream, pq.ParquetWriter(stream, schema, compression="zstd") as writer:
+def _write_spine(written: names.Release, packs: list[PackReport]) -> Digests:
+    columns = ["GEOID", *written.product.hierarchy.levels]
+    sink, schema = pa.BufferOutputStream(), pa.schema([(name, pa.string()) for name in columns])
+    with parquet_writer(sink, schema, private=written.plan.private) as writer:
         for pack in packs:
-            writer.write_table(parquet_table(folder.read(names.invariants_file(pack.number)), columns).sort_by("GEOID"))
-    return {names.SPINE: folder.digest(names.SPINE)}
+            blocks = parquet_table(written.read(names.invariants_file(pack.number)), columns)
+            writer.write_table(blocks.sort_by("GEOID"))
+    return written.folder.put(names.SPINE, sink.getvalue())

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from das.errors import BadInput, DasError
 from das.model.arrays import Histograms, Ints, Texts, as_texts, run_starts
@@ -74,18 +75,23 @@ class Release:
     plan: Plan
     files: Digests
     prefix: str = ""
+    remembered: dict[str, bytes] | None = None  # the files read so far, for a task that needs some of them twice
 
     @property
     def product(self) -> Product:
         return self.plan.product
 
     def read(self, name: str) -> bytes:
+        if self.remembered and name in self.remembered:
+            return self.remembered[name]
         try:
             data = self.folder.read(self.prefix + name)
         except FileNotFoundError:
             raise DasError(f"{self.folder.uri}/{self.prefix}{name} is missing. Restore it from a copy.") from None
         if digest(data) != self.files.get(name):
             raise DasError(f"{self.folder.uri}/{self.prefix}{name} has been altered. Restore it from a copy.")
+        if self.remembered is not None:
+            self.remembered[name] = data
         return data
 
     def with_files(self, more: Digests) -> "Release":
@@ -93,6 +99,10 @@ class Release:
 
     def layout(self) -> dict[str, Any]:
         return json.loads(self.read(LAYOUT))
+
+    def geography_columns(self) -> list[str]:
+        """The columns of the geography that the release keeps."""
+        return pq.read_schema(pa.BufferReader(self.read(geography_file(self.layout()["packs"][0]["number"])))).names
 
     def upper_tree(self) -> Tree:
         """Every geounit from the root to the pack level."""
@@ -155,9 +165,10 @@ def read_document(folder: Folder, name: str) -> dict[str, Any]:
 
 def _vouched_for(folder: Folder, name: str) -> Release:
     files = read_document(folder, name).get("files")
-    if not isinstance(files, dict) or not folder.exists(PLAN) or folder.digest(PLAN) != files.get(PLAN):
+    plan = folder.read(PLAN) if folder.exists(PLAN) else b""
+    if not isinstance(files, dict) or digest(plan) != files.get(PLAN):
         raise DasError(f"{folder.uri}/{PLAN} is missing, or does not match {name}. Restore both from a copy.")
-    return Release(folder, plan_from(folder.read_json(PLAN), f"{folder.uri}/{PLAN}"), files)
+    return Release(folder, plan_from(json.loads(plan), f"{folder.uri}/{PLAN}"), files)
 
 
 def open_sealed(uri: str) -> Release:

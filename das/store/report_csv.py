@@ -1,7 +1,7 @@
 """CSV for people, in which a name stays text when a spreadsheet opens it."""
 
 from collections.abc import Iterable
-from typing import IO
+from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,6 +11,16 @@ import pyarrow.csv as arrow_csv
 def as_plain_text(values: pa.Array) -> pa.Array:
     """With an apostrophe before whatever a spreadsheet would run as a formula."""
     return pc.replace_substring_regex(values, r"^(\s*[=+\-@]|[\t\r])", r"'\1")
+
+
+def beside(labels: dict[str, Any], ours: dict[str, Any]) -> dict[str, Any]:
+    """Columns of the user's naming, and then ours, each of which gains an underscore until its name is free."""
+    columns = dict(labels)
+    for name, column in ours.items():
+        while name.lower() in map(str.lower, columns):
+            name += "_"
+        columns[name] = column
+    return columns
 
 
 def write_csv(stream: IO[bytes], tables: Iterable[pa.Table]) -> int:

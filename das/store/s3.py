@@ -1,9 +1,9 @@
-"""Folders on S3. Each file is one upload, and `create` is a conditional write."""
+"""Folders on S3. `create` is a conditional write, and S3 refuses an upload that fails the checksum sent with it."""
 
 import io
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from typing import IO, Any
@@ -11,15 +11,27 @@ from typing import IO, Any
 import boto3
 from boto3.exceptions import S3UploadFailedError
 from botocore.config import Config
-from botocore.exceptions import BotoCoreError, ClientError
+from botocore.exceptions import (
+    BotoCoreError,
+    ClientError,
+    FlexibleChecksumError,
+    HTTPClientError,
+    IncompleteReadError,
+)
+from urllib3.exceptions import HTTPError
 
 from das.errors import BadInput
 from das.store.files import Data, Folder
+from das.store.ranges import Ranges
+
+_ATTEMPTS = 8
+_FIRST_WAIT = 0.05  # seconds; each wait is twice the last
+_BROKEN_BODY = (IncompleteReadError, FlexibleChecksumError, HTTPClientError, HTTPError)
 
 
 @cache
 def client() -> Any:
-    return boto3.client("s3", config=Config(retries={"mode": "standard", "max_attempts": 8}))
+    return boto3.client("s3", config=Config(retries={"mode": "standard", "max_attempts": _ATTEMPTS}))
 
 
 def status_of(error: ClientError) -> int:
@@ -38,17 +50,29 @@ class S3Folder(Folder):
         return {"Bucket": self.bucket, "Key": "/".join(part for part in (*self.uri.split("/")[3:], name) if part)}
 
     def open(self, name: str) -> IO[bytes]:
-        with self.reporting(name):
-            return client().get_object(**self.address(name))["Body"]
-
-    def open_seekable(self, name: str) -> IO[bytes]:
+        """A stream of one version of the object. If that is replaced meanwhile, reading fails."""
         with self.reporting(name):
             head = client().head_object(**self.address(name))
-        return io.BufferedReader(_Ranges(self, name, head["ContentLength"], head["ETag"]), 1 << 20)
+
+        def fetch(start: int, stop: int) -> bytes:
+            return self.download(name, stop - start, Range=f"bytes={start}-{stop - 1}", IfMatch=head["ETag"])[0]
+
+        return io.BufferedReader(Ranges(head["ContentLength"], fetch), 1 << 20)
 
     def read(self, name: str) -> bytes:
+        return self.download(name)[0]
+
+    def download(self, name: str, length: int | None = None, **request: str) -> tuple[bytes, dict[str, Any]]:
+        """The whole body of a request, and its reply. boto3 repeats a request, but not a body that breaks off."""
         with self.reporting(name):
-            return self.open(name).read()
+            for attempt in range(_ATTEMPTS):
+                reply = client().get_object(**self.address(name), **request)
+                with suppress(*_BROKEN_BODY):
+                    data = reply["Body"].read()
+                    if len(data) == (length or reply.get("ContentLength") or self.size(name)):
+                        return data, reply
+                time.sleep(_FIRST_WAIT * 2**attempt)
+        raise OSError(f"S3 sent only part of {self.uri}/{name}, {_ATTEMPTS} times")
 
     def write(self, name: str, data: Data) -> None:
         with self.reporting(name):
@@ -63,7 +87,7 @@ class S3Folder(Folder):
 
     def create(self, name: str, data: Data) -> bool:
         with self.reporting(name):
-            for attempt in range(8):
+            for attempt in range(_ATTEMPTS):
                 try:
                     client().put_object(**self.address(name), Body=bytes(data), IfNoneMatch="*")
                     return True
@@ -72,8 +96,11 @@ class S3Folder(Folder):
                         return False
                     if status_of(error) != 409:  # 409: a rival write is in flight, and may yet fail
                         raise
-                    time.sleep(0.1 * 2**attempt)
+                    time.sleep(_FIRST_WAIT * 2**attempt)
         raise OSError(f"S3 kept reporting a conflict on {self.uri}/{name}")
+
+    def make_folder(self, name: str) -> None:
+        self.write(f"{name}/", b"")
 
     def exists(self, name: str) -> bool:
         try:
@@ -122,39 +149,9 @@ class S3Folder(Folder):
         except ClientError as error:
             if error.response["Error"]["Code"] == "NoSuchBucket":
                 raise BadInput(f"There is no bucket {self.bucket}. Check the name, or create it.") from None
+            if status_of(error) == 412:
+                raise OSError(f"S3 says that {self.uri}/{name} was replaced while it was being read") from None
             kind = FileNotFoundError if status_of(error) == 404 else OSError
             raise kind(f"S3 answered {error.response['Error']['Code']} for {self.uri}/{name}") from None
         except BotoCoreError as error:
             raise OSError(f"S3 could not be used for {self.uri}/{name}: {error}") from None
-
-
-class _Ranges(io.RawIOBase):
-    """One version of an object, read in ranges."""
-
-    def __init__(self, folder: S3Folder, name: str, size: int, version: str) -> None:
-        self.folder = folder
-        self.name = name
-        self.size = size
-        self.version = version
-        self.position = 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self.position = offset + (0, self.position, self.size)[whence]
-        return self.position
-
-    def readinto(self, buffer: Any) -> int:
-        end = min(self.position + len(buffer), self.size)
-        if end <= self.position:
-            return 0
-        with self.folder.reporting(self.name):
-            wanted = {"Range": f"bytes={self.position}-{end - 1}", "IfMatch": self.version}
-            data = client().get_object(**self.folder.address(self.name), **wanted)["Body"].read()
-        buffer[: len(data)] = data
-        self.position += len(data)
-        return len(data)

@@ -15,15 +15,20 @@ from das.store.dialects import Dialect, column_key, csv_batches, find_header, re
 from das.store.files import Folder
 from das.store.lines import Span, spans_of
 
+COUNT = "COUNT"  # an optional column: how many identical rows this one stands for
+MAX_COUNT = 999_999_999
 _LARGE_FILE = 1 << 23  # bytes; a smaller file is not split
 _SPLIT_ROWS, _BATCH_ROWS = 1 << 22, 1 << 19
 
 
 @dataclass(frozen=True)
 class Table:
+    """A table's files and header, or a piece of them that one task reads."""
+
     folder: Folder
     name: str
     files: tuple[str, ...]
+    first: str  # the file that gave the header
     header: tuple[str, ...]  # as written
     dialect: Dialect | None  # None for Parquet
     alias: tuple[str, str] = ("", "")  # a column's name here, and in the files
@@ -63,7 +68,7 @@ class Table:
             if sizes.get(name, _LARGE_FILE) < _LARGE_FILE:
                 pieces.append(whole)
                 continue
-            with reading(f"{self.folder.uri}/{name}"), self.folder.open_seekable(name) as stream:
+            with reading(f"{self.folder.uri}/{name}"), self.folder.open(name) as stream:
                 footer = pq.read_metadata(stream)
             rows = np.array([footer.row_group(g).num_rows for g in range(footer.num_row_groups)], np.int64)
             groups = np.split(np.arange(len(rows)), run_starts(consecutive_batches(rows, _SPLIT_ROWS)))[1:]
@@ -92,21 +97,45 @@ class Table:
                     yield pa.record_batch(list(map(_as_codes if coded else _as_text, batch.columns)), list(columns))
 
     def _parquet_batches(self, name: str, columns: Sequence[str], coded: bool) -> Iterator[pa.RecordBatch]:
-        with self.folder.open_seekable(name) as stream:
+        with self.folder.open(name) as stream:
             footer = pq.read_metadata(stream)
-            written = {column_key(column): column for column in footer.schema.to_arrow_schema().names}
-            found = [written.get(self.alias[1] if column == self.alias[0] else column) for column in columns]
-            if None in found:
-                raise BadInput(f"The files of {self.uri} differ in their columns. Write them all alike.")
+            names = footer.schema.to_arrow_schema().names
+            self._check_part(name, list(map(column_key, names)), columns)
+            written = {column_key(column): column for column in names}
+            found = [written[self._in_files(column)] for column in columns]
             flat = [column for column in found if column in footer.schema.names]
             file = pq.ParquetFile(stream, metadata=footer, read_dictionary=flat if coded else None)
             for batch in file.iter_batches(_BATCH_ROWS, self.row_groups, found, use_threads=False):
                 yield batch.select(found)
 
+    def _in_files(self, column: str) -> str:
+        return self.alias[1] if column == self.alias[0] else column
+
+    def _check_part(self, name: str, present: list[str], columns: Sequence[str]) -> None:
+        """Refuse a part that differs from the first in a column that is read, or in COUNT, which changes every row."""
+        for column in (*columns, COUNT):
+            if present.count(self._in_files(column)) != self.columns.count(column):
+                raise BadInput(
+                    f"{self.folder.uri}/{self.first} and {self.folder.uri}/{name} differ in their columns: one has "
+                    f"{column} where the other does not. Write all the parts of a table alike."
+                )
+
+
+def table_names(name: str) -> list[str]:
+    """What the table `name` of an input folder may be called there."""
+    return [f"{name}.parquet", f"{name}.csv", f"{name}.csv.gz"]
+
+
+def table_files(folder: Folder, name: str) -> tuple[str, ...]:
+    """The file `name`, or else the parts in the folder `name`, without hidden files and those of a writer's own."""
+    if folder.exists(name):
+        return (name,)
+    return tuple(file for file in folder.list(name) if not re.search(r"/[._]", file[len(name) :]))
+
 
 def find_table(folder: Folder, name: str, expected: Sequence[str]) -> Table:
     """The table `name` of an input folder. `expected` columns help to tell a CSV's header from a title above it."""
-    options = [f"{name}.parquet", f"{name}.csv", f"{name}.csv.gz"]
+    options = table_names(name)
     found = [option for option in options if folder.exists(option) or folder.list(option)]
     if not found:
         raise BadInput(f"{folder.uri} has no {name} table. Check input.path, or add one of {', '.join(options)}.")
@@ -120,13 +149,12 @@ def open_table(folder: Folder, name: str, expected: Sequence[str]) -> Table:
         if not name.lower().endswith(".parquet"):
             if not folder.exists(name):
                 raise BadInput(f"There is no file {folder.uri}/{name}. Check the path; a CSV table is one file.")
-            return Table(folder, name, (name,), *find_header(folder, name, expected))
-        parts = [file for file in folder.list(name) if not re.search(r"/[._]", file[len(name) :])]
-        files = (name,) if folder.exists(name) else tuple(parts)
+            return Table(folder, name, (name,), name, *find_header(folder, name, expected))
+        files = table_files(folder, name)
         if not files:
             raise BadInput(f"There is no Parquet file at {folder.uri}/{name}. Check the path.")
-        with folder.open_seekable(files[0]) as stream:
-            return Table(folder, name, files, tuple(pq.read_schema(stream).names), None)
+        with folder.open(files[0]) as stream:
+            return Table(folder, name, files, files[0], tuple(pq.read_schema(stream).names), None)
 
 
 def _as_text(values: pa.Array) -> pa.Array:

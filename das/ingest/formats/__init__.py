@@ -1,17 +1,23 @@
 """The field's file formats, turned into an input folder."""
 
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from dataclasses import replace
 
 from das.errors import BadInput
-from das.ingest.diagnostics import DIAGNOSTICS
+from das.ingest.diagnostics import DIAGNOSTICS, Diagnostics
 from das.ingest.formats.cef import import_cef
 from das.ingest.formats.delimited import import_delimited
+from das.ingest.formats.fixed_width import uri_of
 from das.ingest.formats.ipums import import_ipums
-from das.ingest.formats.job import Import
+from das.ingest.formats.job import Import, Output
 from das.ingest.formats.summary_files import import_summary_files
-from das.ingest.source import INCOMPLETE
+from das.ingest.pinning import pinned
+from das.ingest.source import INCOMPLETE, MADE_FROM_MARKED, NOT_PRIVATE
+from das.spark import Cluster
+from das.store.archives import File, files_at, unzipped
 from das.store.files import Folder
+from das.store.marks import has_note, is_marked
 
 FORMATS: dict[str, Callable[[Import], list[str]]] = {
     "ppmf": import_delimited,
@@ -24,16 +30,27 @@ NOTES = "README.txt"
 _WRITTEN = ("persons.parquet", "units.parquet", "geography.parquet", NOTES)
 
 
-def import_records(form: str, job: Import) -> list[str]:
-    """What had to be filled in. No other command reads the folder until it is complete."""
-    output = job.output
+def import_records(cluster: Cluster, form: str, paths: dict[str, str], infer_units: bool, output: Folder) -> list[str]:
+    """Write an input folder from the files at `paths`, which are by key. Returns what had to be filled in.
+
+    No other command reads the folder until it is complete.
+    """
+    found = {key: files_at(uri) for key, uri in paths.items()}
+    for key, (folder, names) in found.items():
+        if not unzipped(folder, names):
+            raise BadInput(f"{key}: there is no data file at {paths[key]}. Check the path.")
     if output.list() and not output.exists(INCOMPLETE):
         raise BadInput(f"{output.uri} is not empty, and nothing is ever overwritten. Give a new output.path.")
     _clear(output, *_WRITTEN, DIAGNOSTICS)
     output.write(INCOMPLETE, b"")
     try:
-        with job.diagnostics.withholding():
-            notes = FORMATS[form](job)
+        with Diagnostics(output).withholding(), ExitStack() as stack:
+            files = {
+                key: unzipped(stack.enter_context(pinned(cluster, folder, names)), names)
+                for key, (folder, names) in found.items()
+            }
+            is_private = not any(has_note(*file) for each in found.values() for file in unzipped(*each))
+            notes = _convert(form, _job(cluster, files, infer_units, Output(output, is_private)))
     except BaseException:
         with suppress(OSError):
             _clear(output, *_WRITTEN, *([] if output.list(DIAGNOSTICS) else [INCOMPLETE]))
@@ -41,6 +58,25 @@ def import_records(form: str, job: Import) -> list[str]:
     output.write(NOTES, "\n".join([f"Imported by das from files in the {form} format.", *notes, ""]).encode())
     output.delete(INCOMPLETE)
     return notes
+
+
+def _job(cluster: Cluster, files: dict[str, list[File]], infer_units: bool, output: Output) -> Import:
+    geography = files.get("source.geography", [])
+    if len(geography) > 1:
+        raise BadInput("source.geography holds several files. Name one.")
+    records = {uri_of(file): file for file in (*files["source.path"], *files.get("source.units", []))}
+    for file in geography:
+        records.pop(uri_of(file), None)
+    return Import(cluster, list(records.values()), next(iter(geography), None), infer_units, output)
+
+
+def _convert(form: str, job: Import) -> list[str]:
+    """Run the importer, and pass on any mark that the files carry."""
+    if job.output.private and not any(is_marked(*file) for file in job.files):
+        return FORMATS[form](job)
+    notes = FORMATS[form](replace(job, output=replace(job.output, private=False)))
+    job.output.folder.put(NOT_PRIVATE, MADE_FROM_MARKED.encode())
+    return [*notes, "NOT PRIVATE: these files are marked so, and no release from this input has a guarantee."]
 
 
 def _clear(folder: Folder, *names: str) -> None:

@@ -1,6 +1,7 @@
 """The Census Edited File. Units join the geography file (GRF-C) on OIDTB, and persons join units on MAFID."""
 
 from bisect import bisect_right
+from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 
@@ -9,14 +10,14 @@ import pyarrow.compute as pc
 
 from das.errors import BadInput
 from das.ingest.formats import fields
+from das.ingest.formats.cef_control import Counts, check_counts, counts_of, is_control, read_controls
 from das.ingest.formats.fields import PERSON_FIELDS, PLACE, UNIT_FIELDS, Columns, keys, recoded
 from das.ingest.formats.fixed_width import Layout, Piece, columns_of, owners, pieces_of, records, uri_of
-from das.ingest.formats.job import Import, Keyed, write_part
+from das.ingest.formats.job import Import, Keyed, Output, write_part
 from das.model.census import GQ_TYPES, HIERARCHY, HOUSEHOLDER_AGES, MERGED_GQ_TYPES
 from das.model.codes import tidy
 from das.store.archives import File
 from das.store.dialects import reading
-from das.store.files import Folder
 from das.store.lines import unpacked
 from das.store.tables import Table, open_table
 
@@ -39,19 +40,23 @@ _HOUSEHOLD = {  # a household's fields, from the unit record's
 
 
 def import_cef(job: Import) -> list[str]:
+    """Write the units and the persons, each with its block, and check their numbers against any control records."""
     geographies = [job.geography] if job.geography else list(filter(_is_geography, job.files))
-    pieces: list[Piece | Table] = [*pieces_of([file for file in job.files if file not in geographies])]
+    others = [file for file in job.files if file not in geographies]
+    control_files = list(filter(is_control, others))
+    controls = read_controls(control_files)
+    pieces: list[Piece | Table] = [*pieces_of([file for file in others if file not in control_files])]
     if not geographies:
         raise BadInput("There is no GRF-C, with its column OIDTABBLK, beside the CEF. Name it as source.geography.")
     blocks = [split for file in geographies for split in open_table(*file, ["OIDTABBLK", *PLACE]).splits()]
-    job.join("Placing the units", _units_and_blocks, pieces + blocks, partial(_write_units, job.output))
-    if not job.output.list("units.parquet"):
+    counts = job.join("Placing the units", _units_and_blocks, pieces + blocks, partial(_write_units, job.output))
+    if not job.output.has("units"):
         raise BadInput("source.path holds no unit records. Add their file, or name it as source.units.")
-    units = open_table(job.output, "units.parquet", []).splits()
-    job.join("Placing the persons", _persons_and_units, pieces + units, partial(_write_persons, job.output))
-    if not job.output.list("persons.parquet"):
+    units = open_table(job.output.folder, "units.parquet", []).splits()
+    counts += job.join("Placing the persons", _persons_and_units, pieces + units, partial(_write_persons, job.output))
+    if not job.output.has("persons"):
         raise BadInput("source.path holds no person records. Add their file.")
-    return []
+    return check_counts(controls, sum(counts, Counter()))
 
 
 def _is_geography(file: File) -> bool:
@@ -87,13 +92,15 @@ def _type(where: str, record: Columns) -> pa.Array:
     return recoded(where, "QGQTYP", record["QGQTYP"], _TYPES.get, "000")
 
 
-def _write_units(output: Folder, bucket: int, sides: dict[str, pa.Table]) -> None:
+def _write_units(output: Output, bucket: int, sides: dict[str, pa.Table]) -> Counts:
     if "block" in sides:
         write_part(output, "geography", bucket, [sides["block"].drop_columns("KEY")])
     if "unit" in sides:
         blocks = owners(sides["unit"], sides.get("block"), "OIDTB", "unit", "block of the GRF-C")
         units = columns_of(sides["unit"]) | {"GEOID": columns_of(blocks)["GEOID"]}
         write_part(output, "units", bucket, [fields.as_records(units, (*UNIT_FIELDS, "MAFID"))])
+        return counts_of(units["GEOID"], units["RTYPE"])
+    return Counter()
 
 
 def _persons_and_units(item: Piece | Table) -> Iterator[Keyed]:
@@ -111,7 +118,7 @@ def _persons_and_units(item: Piece | Table) -> Iterator[Keyed]:
             yield kind, pa.table(fields.with_major_fields(where, person))
 
 
-def _write_persons(output: Folder, bucket: int, sides: dict[str, pa.Table]) -> None:
+def _write_persons(output: Output, bucket: int, sides: dict[str, pa.Table]) -> Counts:
     if "person" in sides:
         persons = columns_of(sides["person"])
         units = columns_of(owners(sides["person"], sides.get("unit"), "MAFID", "person", "unit"))
@@ -120,3 +127,5 @@ def _write_persons(output: Folder, bucket: int, sides: dict[str, pa.Table]) -> N
         )
         persons |= {"GEOID": units["GEOID"], "LIVE_ALONE": alone, "MAFID": persons["KEY"]}
         write_part(output, "persons", bucket, [fields.as_records(persons, (*PERSON_FIELDS, "MAFID"))])
+        return counts_of(persons["GEOID"], persons["RTYPE"])
+    return Counter()

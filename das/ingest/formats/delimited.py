@@ -1,25 +1,23 @@
 """Privacy-Protected Microdata Files and the Bureau's Microdata Detail Files: delimited text with a header."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from functools import partial
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from das.errors import BadInput
 from das.ingest.formats import fields
 from das.ingest.formats.fields import PERSON_FIELDS, PLACE, UNIT_FIELDS, Columns
-from das.ingest.formats.filling import inferred_units, typed_facilities
-from das.ingest.formats.job import Import, distinct, write_part
-from das.ingest.source import COUNT, NOT_PRIVATE
+from das.ingest.formats.filling import inferred_units, row_counts, typed_facilities
+from das.ingest.formats.job import Import, Output, distinct, write_part
+from das.ingest.source import NOT_PRIVATE
 from das.model.census import HIERARCHY
 from das.model.codes import tidy
 from das.store.archives import File
-from das.store.files import Folder
 from das.store.geography import area_columns
-from das.store.tables import Table, open_table
+from das.store.tables import COUNT, MAX_COUNT, Table, open_table
 
 _NEEDED = {
     "persons": (("CENRACE",), ("CENHISP",), ("VOTING_AGE", "QAGE"), ("GQTYPE_PL", "GQTYPE")),
@@ -33,7 +31,7 @@ class Seen:
 
     blocks: list[pa.Table]  # GEOID and the area columns
     residents: list[pa.Table]  # GEOID, GQTYPE_PL and count
-    facilities: list[pa.Table]  # the GEOID of each one whose type is not given
+    facilities: list[pa.Table]  # the GEOID and any COUNT of those whose type is not given
 
 
 def import_delimited(job: Import) -> list[str]:
@@ -50,27 +48,29 @@ def import_delimited(job: Import) -> list[str]:
         if len({frozenset(table.columns) for other, table in tables if other == kind}) > 1:
             raise BadInput(f"The files of {kind} differ in their columns. Import each layout by itself.")
     splits = [(kind, split) for kind, table in tables for split in table.splits()]
-    seen = job.map("Reading the records", partial(_convert, job.output, "units" not in kinds), list(enumerate(splits)))
+    output = job.output if "units" in kinds else replace(job.output, private=False)
+    seen = job.map("Reading the records", partial(_convert, output, "units" not in kinds), list(enumerate(splits)))
     blocks, residents, facilities = ([t for each in seen for t in getattr(each, f)] for f in Seen.__annotations__)
-    if not blocks or not job.output.list("persons.parquet"):
+    if not blocks or not job.output.has("persons"):
         raise BadInput("The files hold no persons or no units. Check source.path.")
     notes, is_private = [], "units" in kinds
     if "units" not in kinds:
-        write_part(job.output, "units", len(splits), inferred_units(residents))
+        write_part(output, "units", len(splits), inferred_units(residents, as_counts=COUNT in tables[0][1].columns))
         notes.append(
             "Filled in: an occupied unit for every 2.5 household residents, and a facility of each type present."
         )
     elif any(map(len, facilities)):
         typed, is_private = typed_facilities(pa.concat_tables(facilities), residents)
-        write_part(job.output, "units", len(splits), [typed])
+        output = replace(output, private=output.private and is_private)
+        write_part(output, "units", len(splits), [typed])
         notes.append("Filled in: the types of group-quarters facilities, which the layout lacks, from their residents.")
     if not is_private:
-        job.output.write(NOT_PRIVATE, b"its units, which are published exactly, were inferred from its persons")
+        output.folder.put(NOT_PRIVATE, b"its units, which are published exactly, were inferred from its persons")
         notes.append("NOT PRIVATE: these units reveal the persons, so no release from this input has a guarantee.")
     if job.geography:
-        write_part(job.output, "geography", 0, _geography(job.geography))
+        write_part(output, "geography", 0, _geography(job.geography))
     else:
-        write_part(job.output, "geography", 0, [distinct(pa.concat_tables(blocks)).sort_by("GEOID")])
+        write_part(output, "geography", 0, [distinct(pa.concat_tables(blocks)).sort_by("GEOID")])
         notes.append("The geography lists only the blocks that have a unit. For all of them, give source.geography.")
     return notes
 
@@ -86,7 +86,7 @@ def _opened(file: File) -> tuple[str, Table]:
     )
 
 
-def _convert(output: Folder, infer_units: bool, task: tuple[int, tuple[str, Table]]) -> Seen:
+def _convert(output: Output, infer_units: bool, task: tuple[int, tuple[str, Table]]) -> Seen:
     number, (kind, table) = task
     wanted = (*(PERSON_FIELDS if kind == "persons" else UNIT_FIELDS), COUNT)
     names = [name for name in wanted if name in table.columns]
@@ -97,10 +97,10 @@ def _convert(output: Folder, infer_units: bool, task: tuple[int, tuple[str, Tabl
     def records() -> Iterator[pa.Table]:
         for batch in fields.located_batches(table, [*names, *areas]):
             codes = {
-                n: fields.recoded(table.uri, n, batch[n], int, None if n in needed else "000" * (n == "GQTYPE"))
+                n: fields.recoded(table.uri, n, batch[n], _rule(n), None if n in needed else "000" * (n == "GQTYPE"))
                 for n in names
             }
-            columns = fields.with_major_fields(table.uri, _repeated(batch | codes))
+            columns = fields.with_major_fields(table.uri, batch | codes)
             if gives_blocks:
                 rows = {"GEOID": batch["GEOID"], **{ours: batch[theirs] for theirs, ours in areas.items()}}
                 found = distinct(pa.table(rows))
@@ -109,7 +109,9 @@ def _convert(output: Folder, infer_units: bool, task: tuple[int, tuple[str, Tabl
                 seen.residents.append(_residents(columns, infer_units))
             elif "GQTYPE_PL" not in columns:
                 is_facility = pc.equal(columns["RTYPE"], "4")
-                seen.facilities.append(pa.table({"GEOID": columns["GEOID"].filter(is_facility)}))
+                seen.facilities.append(
+                    pa.table({n: columns[n] for n in ("GEOID", COUNT) if n in columns}).filter(is_facility)
+                )
                 columns = {name: values.filter(pc.invert(is_facility)) for name, values in columns.items()}
                 columns["GQTYPE_PL"] = pa.repeat("0", len(columns["GEOID"]))
             yield fields.as_records(columns, wanted)
@@ -118,19 +120,16 @@ def _convert(output: Folder, infer_units: bool, task: tuple[int, tuple[str, Tabl
     return seen
 
 
-def _repeated(columns: Columns) -> Columns:
-    if COUNT not in columns:
-        return columns
-    counts = columns.pop(COUNT).cast(pa.int64()).to_numpy()
-    rows = np.repeat(np.arange(len(counts)), counts)
-    return {name: values.take(rows) for name, values in columns.items()}
+def _rule(name: str) -> Callable[[int], int | None]:
+    return (lambda count: count if count <= MAX_COUNT else None) if name == COUNT else int
 
 
 def _residents(columns: Columns, with_households: bool) -> pa.Table:
-    rows = pa.table({name: columns[name] for name in ("GEOID", "GQTYPE_PL")})
+    rows = pa.table({"GEOID": columns["GEOID"], "GQTYPE_PL": columns["GQTYPE_PL"], "count": row_counts(columns)})
+    rows = rows.filter(pc.greater(rows["count"], 0))
     rows = rows if with_households else rows.filter(pc.not_equal(rows["GQTYPE_PL"], "0"))
-    counted = rows.group_by(rows.column_names, use_threads=False).aggregate([([], "count_all")])
-    return counted.rename_columns({"count_all": "count"})
+    counted = rows.group_by(["GEOID", "GQTYPE_PL"], use_threads=False).aggregate([("count", "sum")])
+    return counted.rename_columns({"count_sum": "count"})
 
 
 def _geography(file: File) -> Iterator[pa.Table]:

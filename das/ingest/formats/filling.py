@@ -7,29 +7,41 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from das.ingest.formats.fields import UNIT_FIELDS, as_records
-from das.model.arrays import as_arrow
+from das.ingest.formats.fields import UNIT_FIELDS, Columns, as_records
+from das.ingest.formats.fixed_width import columns_of
+from das.model.arrays import Ints, as_arrow
 from das.store.dialects import UnreadableRow
+from das.store.tables import COUNT
 
 _PERSONS_PER_HOME = 2.5
 _ROWS_AT_A_TIME = 100_000
+_MAX_FACILITIES = 10_000  # in one block
 
 
-def inferred_units(residents: list[pa.Table]) -> Iterator[pa.Table]:
+def row_counts(columns: Columns) -> Ints:
+    """How many records each row stands for."""
+    if COUNT in columns:
+        return columns[COUNT].cast(pa.int64()).to_numpy()
+    return np.ones(len(columns["GEOID"]), np.int64)
+
+
+def inferred_units(residents: list[pa.Table], as_counts: bool) -> Iterator[pa.Table]:
+    """Homes for the persons in households, and one facility of each type: a row for each, or rows with a COUNT."""
     for rows in _summed(residents).to_batches(_ROWS_AT_A_TIME):
         at_home = pc.equal(rows["GQTYPE_PL"], "0").to_numpy(zero_copy_only=False)
         units = np.where(at_home, np.ceil(rows["count_sum"].to_numpy() / _PERSONS_PER_HOME), 1).astype(np.int64)
-        rows = rows.take(np.repeat(np.arange(len(rows)), units))
-        yield _units(rows["GEOID"], rows["GQTYPE_PL"])
+        yield _units(rows["GEOID"], rows["GQTYPE_PL"], units, as_counts)
 
 
 def typed_facilities(facilities: pa.Table, residents: list[pa.Table]) -> tuple[pa.Table, bool]:
-    """Also says whether the result is the true one, and so shows nothing but invariants.
+    """Give facilities their types. Also says whether those are the true ones, and so show nothing but invariants.
 
     Each type that has residents has a facility. That settles a block with one type, or with no more facilities than
     types. In any other, the rest go to the types with the most residents.
     """
-    left = Counter(facilities["GEOID"].to_pylist())
+    left: Counter[str] = Counter()
+    for block, count in zip(facilities["GEOID"].to_pylist(), row_counts(columns_of(facilities)).tolist()):
+        left[block] += count
     present: dict[str, dict[str, int]] = {}
     for row in _summed(residents).to_pylist():
         present.setdefault(row["GEOID"], {})[row["GQTYPE_PL"]] = row["count_sum"]
@@ -42,12 +54,19 @@ def typed_facilities(facilities: pa.Table, residents: list[pa.Table]) -> tuple[p
                 "file that was published with these persons.",
                 block,
             )
+        if left[block] > _MAX_FACILITIES:
+            raise UnreadableRow(
+                f"A block has more than {_MAX_FACILITIES:,} facilities with no type, which is the limit. Give their "
+                "types as a column GQTYPE_PL.",
+                block,
+            )
         places = sorted(
             (rank / count, kind) for kind, count in people.items() for rank in range(min(count, left[block]))
         )
         typed += [(block, kind) for _, kind in places[: left[block]]]
         is_settled = is_settled and len(people) in (1, left[block])
-    return _units(*(as_arrow(list(column)) for column in zip(*typed))), is_settled
+    geoids, types = as_arrow([block for block, _ in typed]), as_arrow([kind for _, kind in typed])
+    return _units(geoids, types, np.ones(len(typed), np.int64), COUNT in facilities.column_names), is_settled
 
 
 def _summed(residents: list[pa.Table]) -> pa.Table:
@@ -55,7 +74,10 @@ def _summed(residents: list[pa.Table]) -> pa.Table:
     return rows.sort_by([("GEOID", "ascending"), ("GQTYPE_PL", "ascending")])
 
 
-def _units(geoids: pa.Array, types: pa.Array) -> pa.Table:
+def _units(geoids: pa.Array, types: pa.Array, counts: Ints, as_counts: bool) -> pa.Table:
     is_home = pc.equal(types, "0")
     codes = {"RTYPE": pc.if_else(is_home, "2", "4"), "GQTYPE_PL": types, "HH_STATUS": pc.if_else(is_home, "1", "0")}
-    return as_records({"GEOID": geoids, **codes}, UNIT_FIELDS)
+    units = as_records({"GEOID": geoids, **codes}, UNIT_FIELDS)
+    if as_counts:
+        return units.append_column(COUNT, pa.array(counts).cast(pa.string()))
+    return units.take(np.repeat(np.arange(len(units)), counts))

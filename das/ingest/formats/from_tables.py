@@ -6,11 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from das.errors import BadInput
 from das.ingest.formats.fields import PERSON_FIELDS, UNIT_FIELDS, as_records, refuse_unless
 from das.model.arrays import Bools, Histograms, Ints
 from das.model.published import published_tables
 
 _BLOCKS_AT_A_TIME = 10_000
+_MAX_RECORDS = 10_000_000  # in those blocks, each of which becomes a row
 _JUVENILE, _NURSING, _OTHER = 2, 3, 7
 
 
@@ -23,7 +25,13 @@ class BlockTables:
     def runs(self) -> Iterator["BlockTables"]:
         for start in range(0, len(self.geoids), _BLOCKS_AT_A_TIME):
             rows = slice(start, start + _BLOCKS_AT_A_TIME)
-            yield BlockTables(self.source, self.geoids[rows], {name: t[rows] for name, t in self.tables.items()})
+            run = BlockTables(self.source, self.geoids[rows], {name: t[rows] for name, t in self.tables.items()})
+            if any(run.tables[name][:, [0]].sum() > _MAX_RECORDS for name in ("P1", "H1")):
+                raise BadInput(
+                    f"{self.source}: {_BLOCKS_AT_A_TIME:,} blocks in a row have over {_MAX_RECORDS:,} persons or "
+                    "units, which is the limit here. Check the files, or write the counts as a table with COUNT."
+                )
+            yield run
 
     def finest(self, name: str, among: Bools) -> Ints:
         """The cells that are no subtotal, for some combinations of the table's levels."""

@@ -9,8 +9,7 @@ import pyarrow.compute as pc
 from das.errors import BadInput
 from das.ingest.formats.fields import keys, recoded
 from das.ingest.formats.fixed_width import Layout, Piece, columns_of, owners, pieces_of, records, uri_of
-from das.ingest.formats.job import Import, Keyed, distinct, write_part
-from das.store.files import Folder
+from das.ingest.formats.job import Import, Keyed, Output, distinct, write_part
 
 _PLACE = {"STATEFIP": (54, 55), "COUNTY": (56, 59), "ENUMDIST": (125, 128)}
 _PERSON = {"SEX": (73, 73), "AGE": (74, 76), "RACE": (85, 85), "HISPAN": (89, 89), "CITIZEN": (118, 118)}
@@ -22,7 +21,7 @@ LAYOUTS = {
 
 def import_ipums(job: Import) -> list[str]:
     districts = job.join("Placing the persons", _read, pieces_of(job.files), partial(_write, job.output))
-    if not job.output.list("persons.parquet"):
+    if not job.output.has("persons"):
         raise BadInput("source.path holds no person records. Name the extract's .dat or .dat.gz file.")
     listed = distinct(pa.concat_tables(districts)).sort_by([(name, "ascending") for name in _PLACE])
     write_part(job.output, "geography", 0, [listed])
@@ -42,7 +41,7 @@ def _read(piece: Piece) -> Iterator[Keyed]:
         yield kind, pa.table({"KEY": key, **codes})
 
 
-def _write(output: Folder, bucket: int, sides: dict[str, pa.Table]) -> pa.Table:
+def _write(output: Output, bucket: int, sides: dict[str, pa.Table]) -> pa.Table:
     if "person" in sides:
         homes = columns_of(owners(sides["person"], sides.get("household"), "SERIAL", "person", "household"))
         persons = {name: homes[name] for name in (*_PLACE, "GQTYPE")} | {

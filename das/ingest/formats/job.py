@@ -9,13 +9,12 @@ from typing import TypeVar
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from das.ingest.diagnostics import Diagnostics
 from das.model.arrays import as_arrow, run_starts
 from das.spark import Cluster
 from das.store.archives import File
-from das.store.files import Folder, part
+from das.store.files import Folder, parquet_writer, part
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -25,16 +24,29 @@ _BUCKET = 1 << 27  # bytes of source for each task of a join
 
 
 @dataclass(frozen=True)
+class Output:
+    """The input folder that an import writes."""
+
+    folder: Folder
+    private: bool = True  # whether a release of it can have a guarantee; if not, every file says so
+
+    def has(self, table: str) -> bool:
+        return bool(self.folder.list(f"{table}.parquet"))
+
+
+@dataclass(frozen=True)
 class Import:
+    """One import: its files, and where their records go."""
+
     cluster: Cluster
     files: list[File]
     geography: File | None
     infer_units: bool
-    output: Folder
+    output: Output
 
     @property
     def diagnostics(self) -> Diagnostics:
-        return Diagnostics(self.output)
+        return Diagnostics(self.output.folder)
 
     @property
     def size(self) -> int:
@@ -56,12 +68,14 @@ class Import:
         return self.cluster.regroup(title, scatter, items, partial(_gathered, self.diagnostics, gather), buckets)
 
 
-def write_part(output: Folder, table: str, number: int, batches: Iterable[pa.Table]) -> None:
+def write_part(output: Output, table: str, number: int, batches: Iterable[pa.Table]) -> None:
+    """Write one part of a table, unless it has no rows."""
     batches = filter(len, batches)
     if (first := next(batches, None)) is not None:
-        name = f"{table}.parquet/{part(number)}"
-        options = {"compression": "zstd", "store_schema": False}
-        with output.writing(name) as stream, pq.ParquetWriter(stream, first.schema, **options) as writer:
+        with (
+            output.folder.writing(f"{table}.parquet/{part(number)}") as stream,
+            parquet_writer(stream, first.schema, private=output.private) as writer,
+        ):
             for batch in itertools.chain([first], batches):
                 writer.write_table(batch)
 

@@ -13,13 +13,12 @@ from scipy import sparse
 from das.errors import BadInput
 from das.ingest.formats.fixed_width import cut, lines_of, uri_of
 from das.ingest.formats.from_tables import BlockTables, persons_of, units_of
-from das.ingest.formats.job import Import, write_part
+from das.ingest.formats.job import Import, Output, write_part
 from das.model.arrays import Histograms, as_arrow, positions
 from das.model.census import GEO_AREAS, GEO_FIELDS, GEO_KEYS, SEGMENTS
 from das.model.published import published_tables
 from das.store.archives import File
 from das.store.dialects import reading
-from das.store.files import Folder
 from das.store.lines import unpacked
 
 _GEO_2010 = {"SUMLEV": (9, 11), "LOGRECNO": (19, 25), "STATE": (28, 29), "COUNTY": (30, 32)}
@@ -50,7 +49,7 @@ def import_summary_files(job: Import) -> list[str]:
     return [_NOTES["all"], _NOTES[layouts[0]]]
 
 
-def _convert(output: Folder, task: tuple[int, dict[str, File]]) -> str:
+def _convert(output: Output, task: tuple[int, dict[str, File]]) -> str:
     number, files = task
     is_2020 = "o" in files and b"|" in _first_line(files["o"])
     if missing := [part for part in ("o123" if is_2020 else "o12") if part not in files]:

@@ -6,7 +6,8 @@ from functools import partial
 from das.ingest.synth.areas import Tracts, lay_out_blocks, plan_nation
 from das.ingest.synth.people import populate
 from das.spark import Cluster
-from das.store.files import Folder, empty_folder_at, parquet_bytes, part
+from das.store.files import Folder, parquet_bytes, part
+from das.store.outputs import empty_folder_at
 
 _TRACTS_PER_FILE = 120
 
@@ -31,6 +32,8 @@ def _write_run(folder: Folder, seed: int, run: tuple[int, Tracts]) -> Counter[st
     persons, units = populate(tracts, blocks, seed, number)
     for name, table in (("geography", blocks.geography), ("units", units), ("persons", persons)):
         coded = [column for column in table.column_names if column != "MAFID"]
-        data = parquet_bytes(table, use_dictionary=coded, column_encoding={"MAFID": "DELTA_BINARY_PACKED"})
+        data = parquet_bytes(
+            table, private=True, use_dictionary=coded, column_encoding={"MAFID": "DELTA_BINARY_PACKED"}
+        )
         folder.write(f"{name}.parquet/{part(number)}", data)
     return Counter(blocks=len(blocks.geography), units=len(units), persons=len(persons))

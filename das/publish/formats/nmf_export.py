@@ -7,7 +7,6 @@ from contextlib import ExitStack
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from das import progress
 from das.errors import BadInput
@@ -17,7 +16,7 @@ from das.model.product import Product
 from das.model.schema import Query
 from das.model.tree import Geounits, Shard, Tree
 from das.publish.formats import nmf_layout as layout
-from das.store.files import Folder, parquet_table, part
+from das.store.files import NOT_PRIVATE_MARK, Folder, parquet_table, parquet_writer, part
 from das.store.release import Release, level_file
 
 _DIGITS = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"
@@ -25,6 +24,7 @@ Rows = tuple[int, str, pa.Table]  # a level, a kind of row, and the rows
 
 
 def export_nmf(release: Release, output: Folder) -> None:
+    """Write one run's folder, and add a persons release's state totals to their file."""
     product = release.product
     if product.name not in layout.RUNS or product.budget.mechanism != GAUSSIAN:
         raise BadInput(f"format=bureau_nmf holds only {', '.join(layout.RUNS)}, with discrete Gaussian noise.")
@@ -57,8 +57,10 @@ def export_nmf(release: Release, output: Folder) -> None:
     if product.table == "persons":
         exact = tree[names.index("state")]
         lines = sorted({f"{area},{total}\n" for area, total in zip(exact.areas, exact.totals)})
-        earlier = output.read(layout.STATE_TOTALS) if output.exists(layout.STATE_TOTALS) else b"STATE,POP\n"
-        output.write(layout.STATE_TOTALS, earlier + "".join(lines).encode())
+        text = output.read(layout.STATE_TOTALS).decode() if output.exists(layout.STATE_TOTALS) else "STATE,POP\n"
+        if not release.plan.private:
+            text = f"# {NOT_PRIVATE_MARK}\n{text}"
+        output.put(layout.STATE_TOTALS, (text + "".join(lines)).encode())
 
 
 def _codes(level: str, geounits: Geounits, above: Texts) -> Texts:
@@ -138,7 +140,10 @@ def _constraints(product: Product, geounits: Geounits, units: Ints) -> Iterator[
 
 
 def _write(release: Release, output: Folder, parts: list[str], rows: Iterator[Rows]) -> None:
-    """The files of these parts of a state, or of the nation for "". A file is written even if it has no rows."""
+    """The files of these parts of a state, or of the nation for "".
+
+    A level with no rows keeps its folder and gets no file, since some readers of the layout fail on an empty one.
+    """
     product, names = release.product, release.product.hierarchy.levels
     texts = ("geocode", "query_name", *(attribute.name for attribute in product.schema.attributes))
     heading = [*((name, pa.string()) for name in texts), ("query_shape", pa.list_(pa.int32()))]
@@ -146,17 +151,21 @@ def _write(release: Release, output: Folder, parts: list[str], rows: Iterator[Ro
         layout.QUERIES: pa.schema([*heading, ("value", pa.list_(pa.int32())), ("variance", pa.float64())]),
         layout.CONSTRAINTS: pa.schema([*heading, ("value", pa.list_(pa.int64())), ("sign", pa.string())]),
     }
+    folders = {}
+    for (level, name), kind, code in itertools.product(enumerate(names), schemas, parts):
+        if (name == "us") == (code == ""):
+            folder = f"{layout.RUNS[product.name]}/{layout.LEVELS[name]}.parquet/{kind}"
+            folders[level, kind, code] = f"{folder}/State={code}" if code else folder
+    writers = {}
     with ExitStack() as stack:
-        writers = {}
-        for (level, name), kind, code in itertools.product(enumerate(names), schemas, parts):
-            if (name == "us") == (code == ""):
-                folder = f"{layout.RUNS[product.name]}/{layout.LEVELS[name]}.parquet/{kind}" + f"/State={code}" * bool(
-                    code
-                )
-                stream = stack.enter_context(output.writing(f"{folder}/{part(0)}"))
-                writers[level, kind, code] = stack.enter_context(pq.ParquetWriter(stream, schemas[kind]))
         for level, kind, table in rows:
             owner = pc.utf8_slice_codeunits(table["geocode"], 0, 3)
             for code in set(parts).intersection(as_texts(owner.unique())):
+                if (place := (level, kind, code)) not in writers:
+                    stream = stack.enter_context(output.writing(f"{folders[place]}/{part(0)}"))
+                    writer = parquet_writer(stream, schemas[kind], private=release.plan.private, compression="snappy")
+                    writers[place] = stack.enter_context(writer)
                 own = table.filter(pc.equal(owner, code)).select(schemas[kind].names)
-                writers[level, kind, code].write_table(own.cast(schemas[kind]))
+                writers[place].write_table(own.cast(schemas[kind]))
+    for place in folders.keys() - writers.keys():
+        output.make_folder(folders[place])

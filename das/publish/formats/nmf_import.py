@@ -26,7 +26,7 @@ from das.release.reading import read_measurements, read_root
 from das.spark import Cluster
 from das.store import release as names
 from das.store.files import Digests, Folder, digest, json_bytes, parquet_bytes
-from das.store.nmf import WRITE_OPTIONS
+from das.store.nmf import nmf_bytes
 from das.store.public import PackReport, pack_size, units_column, write_blocks, write_public
 from das.store.release import Release
 
@@ -69,7 +69,7 @@ def import_nmf(cluster: Cluster, job: Import, states: list[str]) -> None:
     _check_totals(release.with_files(files), tree[product.hierarchy.level("state")])
     seal = {"format_version": FORMAT_VERSION, "das_version": __version__, "sampler_version": None, "key_id": None}
     seal |= {"plan_sha256": job.plan.digest, "private": job.plan.private, "ledger": None}
-    output.create(names.SEAL, json_bytes({**seal, "files": dict(sorted(files.items()))}))
+    output.ensure(names.SEAL, json_bytes({**seal, "files": dict(sorted(files.items()))}))
 
 
 def _spine(job: Import, state: str) -> tuple[pa.Table, Ints, Crosswalk]:
@@ -115,11 +115,13 @@ def _write_blocks(job: Import, state: str) -> tuple[list[PackReport], Crosswalk]
     reports: list[PackReport] = []
     for rows in np.split(np.arange(len(packs)), run_starts(packs)[1:]):
         pack, own = int(packs[rows[0]]), blocks.take(rows)
-        files = job.output.put(names.geography_file(pack), parquet_bytes(own.select(["GEOID"])))
+        files = job.output.put(
+            names.geography_file(pack), parquet_bytes(own.select(["GEOID"]), private=job.plan.private)
+        )
         more = {"ordinal": rows, "total": np.full(len(rows), -1) if job.totals else units[rows].sum(1)}
         own = pa.table({**dict(zip(own.column_names, own.columns)), **more, "units": units_column(units[rows])})
         totals = Counter({state: job.totals[state]} if job.totals and not reports else {})
-        reports.append(write_blocks(product, job.output, pack, own, totals, files))
+        reports.append(write_blocks(job.plan, job.output, pack, own, totals, files))
     if (
         job.totals
         and product.units
@@ -190,7 +192,7 @@ def _write_shards(job: Import, level: int, tables: Iterator[tuple[pa.Table, Ints
             if len(rows.group_by(["geocode", "query"]).aggregate([])) < len(rows):
                 raise BadInput(f"{job.run.folder.uri} has two answers to one query. Remove the repeated file.")
             files |= job.output.put(
-                names.level_file("nmf", job.plan.product, level, shard), parquet_bytes(rows, **WRITE_OPTIONS)
+                names.level_file("nmf", job.plan.product, level, shard), nmf_bytes(rows, private=job.plan.private)
             )
     return files
 

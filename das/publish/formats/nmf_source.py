@@ -19,9 +19,9 @@ from das.model.budget import GAUSSIAN, Noise, variance
 from das.model.codes import tidy
 from das.model.product import Product
 from das.publish.formats import nmf_layout as layout
-from das.publish.provenance import NOT_PRIVATE
 from das.store.dialects import reading
 from das.store.files import Folder, file_at, folder_at
+from das.store.marks import NOT_PRIVATE_NOTE, is_marked
 from das.store.tables import open_table
 
 _FILE = re.compile(
@@ -46,20 +46,21 @@ class BureauRun:
     @property
     def product(self) -> str:
         name = self.files["block", layout.CONSTRAINTS, self.states[0]][0]
-        with reading(f"{self.folder.uri}/{name}"), self.folder.open_seekable(name) as stream:
+        with reading(f"{self.folder.uri}/{name}"), self.folder.open(name) as stream:
             table = "units" if "h1" in pq.read_schema(stream).names else "persons"
         return f"pl94_{table}" + "_pr" * (self.states == ["72"] and ("us", layout.QUERIES, "") not in self.files)
 
     def note(self, name: str) -> str | None:
         return next((f"{uri}/{name}" for uri in self.beside if folder_at(uri).exists(name)), None)
 
-    @property
-    def is_private(self) -> bool:
-        return self.note(NOT_PRIVATE) is None
+    def is_private(self, states: list[str]) -> bool:
+        """Whether the nation's files and these states' are all free of the mark."""
+        names = (name for (_, _, state), names in self.files.items() if state in ("", *states) for name in names)
+        return self.note(NOT_PRIVATE_NOTE) is None and not any(is_marked(self.folder, name) for name in names)
 
     def rows(self, level: str, kind: str, state: str, columns: list[str]) -> Iterator[pa.RecordBatch]:
         for name in self.files.get((level, kind, state), ()):
-            with reading(f"{self.folder.uri}/{name}"), self.folder.open_seekable(name) as stream:
+            with reading(f"{self.folder.uri}/{name}"), self.folder.open(name) as stream:
                 file = pq.ParquetFile(stream)
                 if missing := set(columns) - set(file.schema_arrow.names):
                     raise BadInput(f"{self.folder.uri}/{name} has no column {min(missing)}. Check source.format.")

@@ -10,10 +10,12 @@ import pyarrow.csv as arrow_csv
 
 from das import __version__
 from das.errors import BadInput
-from das.model.census import HIERARCHY, is_census
+from das.model.arrays import as_arrow, as_texts
+from das.model.census import is_census
 from das.publish.provenance import origin
-from das.store.files import Folder, parquet_table
-from das.store.release import Release, microdata_file
+from das.store.files import NOT_PRIVATE_MARK, Folder, parquet_table
+from das.store.microdata import Records, records_of
+from das.store.release import Release, invariants_file, units_in
 
 _PLACE = ("TABBLKST", "TABBLKCOU", "TABTRACTCE", "TABBLKGRPCE", "TABBLK")
 _PLACE_2020 = ("TABBLKST", "TABBLKCOU", "TABTRACTCE", "TABBLK", "TABBLKGRPCE")
@@ -40,6 +42,7 @@ _LAYOUTS = {
 
 
 def export_records(form: str, releases: list[Release], output: Folder) -> None:
+    """Write one file for each release. Of one that is not private, every row says so."""
     for release, columns in [(release, _layout(form, release)) for release in releases]:
         is_text = form == "mdf_text"
         with output.writing(f"{release.product.name}.{'txt' if is_text else 'csv'}") as stream:
@@ -69,24 +72,35 @@ def write_bare(stream: IO[bytes], rows: pa.Table, delimiter: str) -> None:
 
 def _layout(form: str, release: Release) -> list[str]:
     if is_census(release.product.hierarchy):
-        present = _ADDED | set(next(_records(release)).column_names)
+        present = _ADDED | set(next(_packs(release)).runs.column_names)
         for columns in _LAYOUTS[form]:
             if set(columns) <= present:
-                return list(columns)
+                has_room = "VINTAGE" in columns or "SCHEMA_BUILD_ID" in columns
+                return list(columns) if release.plan.private or has_room else [*columns, "VINTAGE"]
     raise BadInput(f"The Bureau has no {form} layout for {release.product.name}. Use the release's own microdata/.")
+
+
+def _packs(release: Release) -> Iterator[Records]:
+    """Each pack's microdata, with its blocks in GEOID order."""
+    product = release.product
+    for pack in release.layout()["packs"]:
+        blocks = parquet_table(release.read(invariants_file(pack["number"]))).sort_by("GEOID")
+        geoids = as_texts(blocks["GEOID"])
+        counts = release.histograms(product.hierarchy.lowest, (pack["number"],), geoids)
+        yield records_of(product, geoids, counts, units_in(blocks))
 
 
 def _records(release: Release) -> Iterator[pa.Table]:
     product, start = release.product, 0
-    for pack in release.layout()["packs"]:
-        rows = parquet_table(release.read(microdata_file(pack["number"])))
-        rows = rows.sort_by([(name, "ascending") for name in HIERARCHY.columns])
+    mark = "" if release.plan.private else f" {NOT_PRIVATE_MARK}"
+    for batch in (batch for records in _packs(release) for batch in records.batches()):
+        rows = {name: as_arrow(batch[name]) for name in batch.column_names}
         added = {
-            "EPNUM": start + np.arange(len(rows)),
+            "EPNUM": start + np.arange(len(batch)),
             "TABBLKGRPCE": pc.utf8_slice_codeunits(rows["TABBLK"], 0, 1),
-            "VINTAGE": pa.repeat(f"das_{product.name}", len(rows)),
-            "SCHEMA_TYPE_CODE": pa.repeat("MPD" if product.table == "persons" else "MUD", len(rows)),
-            "SCHEMA_BUILD_ID": pa.repeat("1.1.0", len(rows)),
+            "VINTAGE": pa.repeat(f"das_{product.name}{mark}", len(batch)),
+            "SCHEMA_TYPE_CODE": pa.repeat("MPD" if product.table == "persons" else "MUD", len(batch)),
+            "SCHEMA_BUILD_ID": pa.repeat(f"1.1.0{mark}", len(batch)),
         }
-        yield pa.table({name: rows[name] for name in rows.column_names} | added)
-        start += len(rows)
+        yield pa.table(rows | added)
+        start += len(batch)

@@ -16,7 +16,7 @@ from das.publish.areas import AreaChoice, assign
 from das.publish.counts import area_counts
 from das.publish.formats.records import write_bare
 from das.publish.tabulate import choose_tables
-from das.store.files import Folder, parquet_table
+from das.store.files import NOT_PRIVATE_MARK, Folder, parquet_table
 from das.store.release import Release
 from das.store.report_csv import as_plain_text
 
@@ -41,6 +41,7 @@ _ROWS_AT_A_TIME = 20_000
 
 
 def export_summary_files(releases: list[Release], output: Folder) -> None:
+    """Write each state's four files. Unless every release is private, the first field of every row says so."""
     if not all(is_census(release.product.hierarchy) for release in releases):
         raise BadInput("format=pl94 needs releases on the census's own blocks. Use `das tabulate` for this one.")
     wanted = choose_tables(releases, list(published_tables()))
@@ -52,9 +53,10 @@ def export_summary_files(releases: list[Release], output: Folder) -> None:
             if not _geography(each.release)["GEOID"].equals(geography["GEOID"]):
                 raise BadInput("These releases list different blocks. Give releases that were made from one input.")
             counted[each.query] = area_counts(each.release, [blocks], each.query)[0]
+    file_id = "PLST" if all(release.plan.private for release in releases) else NOT_PRIVATE_MARK
     starts = [*run_starts(geography["STATE"].to_numpy()), len(geography)]
     for rows in map(slice, starts, starts[1:]):
-        _write_state(output, geography[rows], {each.name: counted[each.query][rows] for each in wanted})
+        _write_state(output, file_id, geography[rows], {each.name: counted[each.query][rows] for each in wanted})
 
 
 def _geography(release: Release) -> pa.Table:
@@ -80,7 +82,7 @@ def _areas(blocks: pa.Table) -> Iterator[tuple[str, pa.Table, Ints, Ints]]:
             yield level, codes.append_column("GEOCODE", geocodes.take(first)), inside, area
 
 
-def _write_state(output: Folder, blocks: pa.Table, counts: dict[str, Histograms]) -> None:
+def _write_state(output: Folder, file_id: str, blocks: pa.Table, counts: dict[str, Histograms]) -> None:
     state = POSTAL_CODES.get(blocks["STATE"][0].as_py(), blocks["STATE"][0].as_py())
     with ExitStack() as stack:
         parts = ("geo", "00001", "00002", "00003")
@@ -92,16 +94,16 @@ def _write_state(output: Folder, blocks: pa.Table, counts: dict[str, Histograms]
                 rows = slice(start, start + _ROWS_AT_A_TIME)
                 cells = {name: found[rows] @ published_tables()[name].sums for name, found in summed.items()}
                 numbers = written + 1 + np.arange(len(codes[rows]))
-                write_bare(geo, _geo_rows(state, level, codes[rows], numbers, cells), "|")
+                write_bare(geo, _geo_rows(file_id, state, level, codes[rows], numbers, cells), "|")
                 for segment, (stream, names) in enumerate(zip(segments, SEGMENTS), 1):
-                    heading = [pa.repeat(text, len(numbers)) for text in ("PLST", state, "000", f"0{segment}")]
+                    heading = [pa.repeat(text, len(numbers)) for text in (file_id, state, "000", f"0{segment}")]
                     columns = [*heading, numbers, *(column for name in names for column in cells[name].T)]
                     write_bare(stream, pa.table(columns, list(map(str, range(len(columns))))), "|")
                 written += len(numbers)
 
 
-def _geo_rows(state: str, level: str, codes: pa.Table, numbers: Ints, cells: dict[str, Ints]) -> pa.Table:
-    fixed = {"FILEID": "PLST", "STUSAB": state, "SUMLEV": level, "GEOVAR": "00", "GEOCOMP": "00", "CHARITER": "000"}
+def _geo_rows(file_id: str, state: str, level: str, codes: pa.Table, numbers: Ints, cells: dict[str, Ints]) -> pa.Table:
+    fixed = {"FILEID": file_id, "STUSAB": state, "SUMLEV": level, "GEOVAR": "00", "GEOCOMP": "00", "CHARITER": "000"}
     fields = {name: pa.repeat(text, len(codes)) for name, text in (fixed | {"CIFSN": "00"}).items()}
     fields |= {name: codes[name] for name in codes.column_names}
     fields |= {"LOGRECNO": numbers, "POP100": cells["P1"][:, 0], "HU100": cells["H1"][:, 0]}

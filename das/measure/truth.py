@@ -1,4 +1,4 @@
-"""The true counts, kept in a private folder for as long as an analysis lasts."""
+"""Reading the true counts that a private folder holds, a pack at a time."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,7 +10,7 @@ import pyarrow as pa
 from das.ingest.diagnostics import Diagnostics
 from das.ingest.source import open_source
 from das.measure.prepare import prepare, truth_file
-from das.measure.work import COUNTS
+from das.measure.work import counting
 from das.model.arrays import Histograms, Ints, Texts, as_arrow, as_texts, positions
 from das.model.plan import Plan
 from das.model.product import Product
@@ -33,6 +33,8 @@ class TruePack:
 
 @dataclass(frozen=True)
 class Truth:
+    """The counts that `prepare` has made."""
+
     counted: Release
 
     @property
@@ -61,9 +63,7 @@ class Truth:
 
 @contextmanager
 def counted_truth(cluster: Cluster, plan: Plan, source: str, private: Folder) -> Iterator[Truth]:
-    """No key is made, and the counts are deleted at the end."""
-    plain = Plan(plan.product, plan.source, SpineRule(), None, ())
-    try:
-        yield Truth(prepare(cluster, plain, open_source(source, plan.product), None, private, None))
-    finally:
-        private.delete(COUNTS)
+    """Count an input for an analysis. No key is made, and the counts are deleted at the end."""
+    plain = Plan(plan.product, plan.source, SpineRule(), None, not_private=("it holds true counts",))
+    with counting(private):
+        yield Truth(prepare(cluster, plain, open_source(source, plan.product), private))

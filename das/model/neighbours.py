@@ -1,0 +1,88 @@
+"""Whom a product protects, against what change, and what several releases cost each kind of unit together."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+
+from das.model.product import Product
+
+PERSON = "person"
+# A person who moves changes the rows of two units, and both may leave one cell for the same other cell. That doubles
+# the distance between the answers, and rho grows with its square (Bun and Steinke 2016, group privacy).
+_TWO_ROWS = 4
+
+
+@dataclass(frozen=True)
+class Loss:
+    """What one draw of noise costs its protected unit, given its invariants."""
+
+    rho: Fraction
+    unit: str | None  # None where that was not recorded
+    invariants: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """A release whose counts a later one shows. Format version 1 at first recorded only `manifest_sha256`."""
+
+    product: str
+    manifest_sha256: str | None = None  # None until the release is given
+    noise_id: str | None = None  # by which a ledger knows it
+    rho: str | None = None
+    unit: str | None = None
+    invariants: tuple[str, ...] = ()
+    exact_totals: str | None = None  # the lowest level whose totals it publishes exactly
+    paid: bool | None = None  # whether the later release's ledger had charged it
+
+    @property
+    def loss(self) -> Loss | None:
+        return None if self.rho is None else Loss(Fraction(self.rho), self.unit, tuple(self.invariants))
+
+
+@dataclass(frozen=True)
+class Total:
+    """The most that some releases together cost one kind of unit."""
+
+    unit: str
+    neighbours: str
+    rho: Fraction
+    invariants: tuple[str, ...]
+
+
+def unit_of(product: Product) -> str:
+    """What one protected record stands for, such as "person" or "housing unit"."""
+    if product.units and product.units.counted is not None:
+        label = product.units.kinds.labels[product.units.counted].lower()
+        return "unit" if label == PERSON else label
+    return PERSON
+
+
+def neighbours_of(product: Product) -> str:
+    """In words, the pairs of inputs that the product's guarantee is about."""
+    block = product.hierarchy.levels[-1]
+    place = f"but not its {block}" if product.exact_level == product.hierarchy.lowest else f"its {block} included"
+    return f"two inputs that agree on the invariants and differ in the values of one row of {product.table}, {place}"
+
+
+def loss_of(product: Product) -> Loss:
+    """What one release of the product costs."""
+    return Loss(product.budget.rho, unit_of(product), tuple(product.invariants()))
+
+
+def totals_by_unit(losses: Sequence[Loss]) -> list[Total]:
+    """The total for a person and, if any loss protects something else, for that. An unknown unit is taken as such."""
+    invariants = tuple(dict.fromkeys(invariant for loss in losses for invariant in loss.invariants))
+    of_units = [loss for loss in losses if loss.unit != PERSON]
+    persons_rho = sum((loss.rho for loss in losses if loss.unit == PERSON), Fraction(0))
+    if not of_units:
+        return [Total(PERSON, "one person's row changes, and may move", persons_rho, invariants)]
+    units_rho = sum((loss.rho for loss in of_units), Fraction(0))
+    unit = " or ".join(dict.fromkeys(loss.unit for loss in of_units if loss.unit)) or "unit"
+    move = (
+        "one person's row changes, and so do the rows of the unit that they leave and the unit that they join, "
+        f"which costs {_TWO_ROWS} times the units' rho"
+    )
+    return [
+        Total(PERSON, move, persons_rho + _TWO_ROWS * units_rho, invariants),
+        Total(unit, "one unit's row changes, and no person's row does", units_rho, invariants),
+    ]

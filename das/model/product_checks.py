@@ -1,0 +1,121 @@
+"""Limits on a product that is about to be used. A release's own is not held to them, so that it always opens."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from das.model.document import Node
+from das.model.product import Product
+from das.model.schema import RANGE, Attribute
+
+MAX_CODES = 300_000  # in all, with ranges and combinations of columns written out
+MAX_SELECTED = 3_000_000  # levels that recodes, further columns and rules name, in all
+_MAX_ENTRIES = {"attributes": 32, "recodes": 200, "units": 500, "structural_zeros": 500, "tables": 1000}
+_MAX_COLUMNS = 64  # of the geography
+
+
+def check_size(document: Node) -> None:
+    """Refuse a product that would take long to parse, from its document alone."""
+    for section, limit in _MAX_ENTRIES.items():
+        if _length(document.get(section)) > limit:
+            document.get(section).fail(f"there are over {limit:,} entries, which is the limit. Use fewer.")
+    if _length(columns := document.get("geography").get("columns")) > _MAX_COLUMNS:
+        columns.fail(f"there are over {_MAX_COLUMNS} columns, which is the limit. Use fewer.")
+    sizes = {name: _codes_of(attribute) for name, attribute in document.get("attributes").items()}
+    codes = 0
+    for node, count in (
+        *((node, sizes[name]) for name, node in document.get("attributes").items()),
+        *((kind, _combinations(kind.get("where"))) for _, kind in document.get("units").items()),
+    ):
+        codes += count
+        if codes > MAX_CODES:
+            node.fail(
+                f"the product has over {MAX_CODES:,} codes and combinations of codes, which is the limit. Use bins for "
+                "a wide range, or recode the column before the run."
+            )
+    selected, largest = 0, max(sizes.values(), default=0)
+    for node, whole_axes in _selections(document):
+        selected += whole_axes * largest + sum(min(_codes_in(word), largest) for word in _words(node.value))
+        if selected > MAX_SELECTED:
+            node.fail(
+                f"the product's recodes and rules name over {MAX_SELECTED:,} levels in all, which is the limit. Use "
+                "fewer of them, or attributes with fewer levels."
+            )
+
+
+def _selections(document: Node) -> Iterator[tuple[Node, int]]:
+    """Each node that names levels, and how many times it goes through a whole attribute."""
+    for _, attribute in document.get("attributes").items():
+        yield attribute.get("also"), _length(attribute.get("also"))
+    for _, recode in document.get("recodes").items():
+        yield recode, 1
+    for _, kind in document.get("units").items():
+        yield kind.get("also"), _length(kind.get("also"))
+        yield kind.get("holds"), 0
+    for zero in document.get("structural_zeros").each():
+        yield zero, _length(zero)
+    yield document.get("given"), 0
+
+
+def _length(node: Node) -> int:
+    return len(node.value) if isinstance(node.value, list | dict) else 0
+
+
+def _words(value: object) -> Iterator[str]:
+    if isinstance(value, list | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _words(item)
+    elif isinstance(value, str):
+        yield value
+
+
+def _codes_in(word: str) -> int:
+    span = RANGE.fullmatch(word.strip())
+    return max(int(span[2]) - int(span[1]) + 1, 1) if span else 1
+
+
+def _codes_of(attribute: Node) -> int:
+    plain = sum(map(_codes_in, _words([attribute.get("codes").value, attribute.get("bins").value])))
+    return plain + sum(_combinations(level) for _, level in attribute.get("levels").items())
+
+
+def _combinations(where: Node) -> int:
+    """The codes in all the rows of a `{COLUMN: codes, ...}`."""
+    counts = [min(sum(map(_codes_in, _words(codes.value))), MAX_CODES + 1) for _, codes in where.items()]
+    return len(counts) * math.prod(counts) if len(counts) <= _MAX_COLUMNS else MAX_CODES + 1
+
+
+def check_names(product: Product, document: Node) -> None:
+    """Refuse names that would stand for two things in a table or a folder, where case may not count."""
+    hierarchy = product.hierarchy
+    for node, names in (
+        (document["geography"]["columns"], hierarchy.columns),
+        (document["geography"]["levels"], hierarchy.levels),
+        (document["attributes"], [axis.name for axis in product.schema.axes]),
+    ):
+        if repeated := _repeated(names):
+            node.fail(f"{repeated} is there twice, as capitals make no difference. Rename one.")
+    attributes = [(document["attributes"][each.name], each) for each in product.schema.attributes]
+    for node, attribute in attributes:
+        _check_columns(product, node.get("also"), attribute)
+    if product.units:
+        _check_columns(product, document["units"], product.units.kinds)
+        own_also = [name for _, each in attributes for name, _ in each.also]
+        if product.units.counted is not None and (repeated := _repeated([*own_also, *product.units.kinds.columns])):
+            document["attributes"].fail(f"the `also` column {repeated} would replace the units' own. Rename it.")
+
+
+def _check_columns(product: Product, node: Node, attribute: Attribute) -> None:
+    if repeated := _repeated([*product.hierarchy.columns, *_columns(attribute)]):
+        node.fail(f"the column {repeated} is already the geography's, or is named twice. Rename it.")
+    if any(name.strip().upper() == "COUNT" for name, _ in attribute.also):
+        node.fail("a column COUNT says how many records a row stands for. Rename it.")
+
+
+def _columns(attribute: Attribute) -> list[str]:
+    return [*attribute.columns, *(name for name, _ in attribute.also)]
+
+
+def _repeated(names: Sequence[str]) -> str | None:
+    counts = Counter(name.strip().upper() for name in names)
+    return next((name for name in names if counts[name.strip().upper()] > 1), None)

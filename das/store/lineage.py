@@ -1,0 +1,49 @@
+"""The earlier releases whose counts a release shows, and whose loss is therefore part of what it reveals."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from typing import Any
+
+from das.model.accounting import exact_level
+from das.model.neighbours import Earlier, loss_of
+from das.store.files import digest
+from das.store.release import MANIFEST, SEAL, Release, read_document
+
+
+def noise_id(release: Release) -> str:
+    """What a ledger knows a release's noise by: its run key's id or, if it was imported, its seal's digest."""
+    return read_document(release.folder, SEAL)["key_id"] or digest(release.folder.read_twice(SEAL))["sha256"]
+
+
+def builds_on(release: Release) -> list[Earlier]:
+    """The release that this one was given, then the one that that was given, and so on."""
+    seal, rule = read_document(release.folder, SEAL), release.product.given or release.product.partition
+    if "builds_on" in seal:
+        return from_records(seal["builds_on"])
+    return [Earlier(rule.product, release.plan.given)] if rule and release.plan.given else []
+
+
+def lineage_of(given: Release) -> list[Earlier]:
+    """What a release builds on if it is given this one."""
+    product, earlier = given.product, builds_on(given)
+    loss, exact = loss_of(product), exact_level(product, earlier)
+    own = Earlier(
+        product=product.name,
+        manifest_sha256=digest(given.folder.read_twice(MANIFEST))["sha256"],
+        noise_id=noise_id(given),
+        rho=str(loss.rho),
+        unit=loss.unit,
+        invariants=loss.invariants,
+        exact_totals=product.hierarchy.levels[exact] if exact >= 0 else None,
+    )
+    return [own, *earlier]
+
+
+def as_records(earlier: Sequence[Earlier]) -> list[dict[str, Any]]:
+    """For a seal or a ledger's entry."""
+    return [asdict(each) for each in earlier]
+
+
+def from_records(records: list[dict[str, Any]]) -> list[Earlier]:
+    """From a seal or a ledger's entry."""
+    return [replace(Earlier(**record), invariants=tuple(record["invariants"])) for record in records]
