@@ -2,8 +2,11 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 DEMO := out/demo
+OLDEST_SPARK := 3.5.6
+# The libraries are installed uncompiled, so without bytecode every process would compile them again.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup demo test lint pins accuracy bench bench-large bench-nation
+.PHONY: setup demo test test-faults test-oldest-spark mutants lint pins accuracy bench bench-large bench-nation
 
 setup: $(READY)
 	@$(BIN)/python -m das.spark
@@ -12,6 +15,7 @@ $(READY): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(None if (3, 11) <= sys.version_info < (3, 14) else "das needs Python 3.11 to 3.13. Install one, then run: make PYTHON=python3.11 $(MAKECMDGOALS)")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --no-compile --disable-pip-version-check --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/python -c 'import das.api, scipy.optimize'
 	@touch $@
 
 demo: setup
@@ -23,6 +27,18 @@ demo: setup
 
 test: setup
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+test-faults: setup
+	$(BIN)/pytest --numprocesses 2 --every-fault tests/test_storage_faults.py
+
+# Only PySpark differs from the usual environment, so it is put in front of that one.
+test-oldest-spark: setup
+	$(BIN)/pip install --quiet --disable-pip-version-check --upgrade --target .venv/oldest-spark pyspark==$(OLDEST_SPARK)
+	PYTHONPATH=$(CURDIR)/.venv/oldest-spark SPARK_HOME=$(CURDIR)/.venv/oldest-spark/pyspark DAS_TEST_SPARK=$(OLDEST_SPARK) \
+		$(BIN)/pytest tests/test_run.py tests/test_interruption.py tests/test_cluster.py tests/test_import.py
+
+mutants: setup
+	$(BIN)/python tests/mutants.py
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import boto3
 import pytest
+from tiny import Tiny
 
 from das import api
 from das.spark import Cluster
@@ -86,3 +87,12 @@ def no_spark(monkeypatch):
 
     monkeypatch.setattr(Cluster, "map", lambda _, title, task, items, on_driver=False: list(map(task, items)))
     monkeypatch.setattr(Cluster, "regroup", regroup)
+
+
+@pytest.fixture
+def tiny(tmp_path, no_spark):
+    return Tiny(tmp_path)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--every-fault", action="store_true", help="break every read and write in turn, and not a sample")

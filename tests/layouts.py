@@ -21,6 +21,10 @@ def cef_unit(mafid, block, size, gq="   "):
     return record(76, **fields, **household, g=(33, "0" if size else "5"), h=(34, gq), i=(38, f"{block:22d}"))
 
 
+def cef_control(state, *counts):
+    return f"{state}v0001" + "".join(f"{count:10d}" for count in counts) + "\n"
+
+
 def cef_files(folder, persons=(), units=()):
     folder.mkdir()
     people = [cef_person(1, 40), cef_person(1, 17, "25", race="07"), cef_person(2, 18), cef_person(4, 70, "38", "702")]

@@ -137,6 +137,25 @@ def test_every_way_through_the_workflow_terminates_its_cluster_and_notifies():
     assert set(re.findall(r"\$states\.input\.(\w+)", json.dumps(DEFINITION))) == set(FIRING)
 
 
+def test_a_cluster_that_did_not_start_is_found_terminated_and_named():
+    (catch,) = STATES["CreateCluster"]["Catch"]
+    assert CLUSTER["Name"] == "<AWS::StackName>-<Execution>" and "$name" in catch["Assign"]["failure"]
+    assert ["FindCluster", "WasCreated", "Terminate", "Outcome", "NotifyFailure", "Failed"] in paths_from(catch["Next"])
+    assert "Clusters[Name = $name].Id" in STATES["FindCluster"]["Assign"]["cluster"]
+    check_against_model(
+        "emr", "ListClusters", dict.fromkeys(STATES["FindCluster"]["Arguments"], "2030-04-01T06:00:00Z")
+    )
+    assert matching("WorkflowRole", "Allow", "elasticmapreduce:ListClusters", "*")
+    assert "$cluster" in STATES["NotifyFailure"]["Arguments"]["Message"]
+
+
+def test_an_older_emr_release_can_be_chosen():
+    allowed = read_template()["Parameters"]["ReleaseLabel"]["AllowedPattern"]
+    labels = "emr-7.12.0", "emr-7.13.0", "emr-spark-8.0.0", "emr-spark-8.1.0"
+    assert [bool(re.fullmatch(allowed, label)) for label in labels] == [False, True, True, True]
+    assert requests_with(ReleaseLabel="emr-7.13.0")["RunJobFlow"]["ReleaseLabel"] == "emr-7.13.0"
+
+
 def test_disks_traffic_and_logs_are_private():
     assert CLUSTER["SecurityConfiguration"] == "<SecurityConfiguration>"
     encryption = RESOURCES["SecurityConfiguration"]["Properties"]["SecurityConfiguration"]["EncryptionConfiguration"]

@@ -5,6 +5,7 @@ import shutil
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 from helpers import PERSON, UNIT, das, das_process, geoid, in_order, read, values, village, write_input
 
@@ -63,7 +64,10 @@ def bureau(pair, tmp_path_factory):
 
 def test_the_bureaus_measurements_are_laid_out_as_its_readers_need(bureau):
     run, above = bureau / "US_Person_PL_PROD", {""}
-    assert all(len(files) == (0 if folders else 1) for _, folders, files in os.walk(run))
+    assert all(len(files) <= (0 if folders else 1) for _, folders, files in os.walk(run))
+    assert all(pq.read_metadata(file).num_rows for file in run.rglob("part-*"))
+    bypassed = [folder for folder in run.glob("*/DPQuery/State=*") if not list(folder.iterdir())]
+    assert bypassed and all(list((folder.parents[1] / "Constraint" / folder.name).iterdir()) for folder in bypassed)
     for level, length in {"US": 0, "State": 3, "County": 9, "Tract": 13, "Block_Group": 15, "Block": 31}.items():
         limits, answers = (read(run, f"{level}.parquet/{kind}") for kind in ("Constraint", "DPQuery"))
         codes = set(limits.geocode)

@@ -7,7 +7,7 @@ import zipfile
 import pandas as pd
 import pytest
 from helpers import PERSON, UNIT, das, geoid, in_order, read, village, write_input
-from layouts import cef_files, cef_person, cef_unit, ipums_household, ipums_person
+from layouts import cef_control, cef_files, cef_person, cef_unit, ipums_household, ipums_person
 
 from das import api
 from das.ingest.formats import job
@@ -122,6 +122,57 @@ def test_no_cef_record_is_dropped_or_shown(tmp_path, capsys, more, message):
     assert "777123" in (tmp_path / "in/diagnostics/unreadable.csv").read_text()
     assert das("run", input=tmp_path / "in", output=tmp_path / "out") == 2
     assert imported("cef", cef_files(tmp_path / "mended"), tmp_path / "in") == 0
+
+
+def cef_zip(folder, control):
+    """As a state is delivered: the persons, the units and the control file in a zip, and the geography beside it."""
+    cef_files(folder)
+    with zipfile.ZipFile(folder / "CEF20_44.zip", "w") as archive:
+        archive.writestr("CEF20_CNT_44.txt", control)
+        for file in folder.glob("CEF20_*.txt"):
+            archive.write(file, file.name)
+            file.unlink()
+    return folder
+
+
+def test_a_cef_zip_is_read_with_its_control_file(tmp_path, no_spark):
+    source = cef_zip(tmp_path / "cef", cef_control("44", 4, 3, 1, 4, 3, 1))
+    assert api.import_("source.format=cef", f"source.path={source}", f"output.path={tmp_path}/in") == []
+    assert len(read(tmp_path, "in/persons.parquet")) == 4
+
+
+@pytest.mark.parametrize(
+    ("control", "message"),
+    [
+        (cef_control("44", 777123, 3, 1, 4, 3, 1), "State 44 differs from its control record in its units."),
+        (cef_control("44", 4, 4, 0, 4, 3, 1), "in its housing units, group quarters."),
+        (cef_control("44", 4, 3, 1, 777123, 777122, 1), "in its persons, persons in housing units."),
+        (cef_control("44", 4, 3, 1, 4, 3, 777123), "in its persons in group quarters."),
+        (cef_control("44", 4, 3, 1, 4, 3, 1) + cef_control("09", 1, 1, 0, 1, 1, 0), "State 09 differs"),
+        (cef_control("44", 4, 3, 1, 4, 3, 1) * 2, "a second control record"),
+        (cef_control("44", 777123, 3, 1, 4, 3), "is not a control record"),
+    ],
+)
+def test_a_state_that_differs_from_its_control_file_is_refused(tmp_path, no_spark, capsys, control, message):
+    assert imported("cef", cef_zip(tmp_path / "cef", control), tmp_path / "in") == 2
+    said = "".join(capsys.readouterr())
+    assert message in said and "777123" not in said
+    assert not list((tmp_path / "in").rglob("*.parquet"))
+
+
+@pytest.mark.parametrize("units", [None, "RTYPE,HH_STATUS,COUNT\n{0},2,1,120000000\n{0},4,0,3\n"])
+def test_a_count_is_imported_as_a_count(tmp_path, no_spark, units):
+    (tmp_path / "files").mkdir()
+    at = "440070001011000"
+    rows = f"{at},0,2,1,01,300000000\n{at},3,2,1,01,40\n{at},5,2,1,01,0\n"
+    (tmp_path / "files/persons.csv").write_text(f"GEOID,GQTYPE_PL,VOTING_AGE,CENHISP,CENRACE,COUNT\n{rows}")
+    if units:
+        (tmp_path / "files/units.csv").write_text("GEOID," + units.format(at))
+    assert imported("ppmf", tmp_path / "files", tmp_path / "in", "source.infer_units=true") == 0
+    assert read(tmp_path, "in/persons.parquet").COUNT.tolist() == ["300000000", "40", "0"]
+    found = read(tmp_path, "in/units.parquet").astype({"COUNT": int}).groupby("GQTYPE_PL").COUNT.sum()
+    assert found.to_dict() == {"0": 120_000_000, "3": 3 if units else 1}
+    assert das("check", input=tmp_path / "in", output=tmp_path / "out") == 0
 
 
 def test_1940_imports_and_runs(tmp_path):

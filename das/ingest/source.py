@@ -13,7 +13,7 @@ from das.errors import BadInput, suggest
 from das.model.arrays import Ints, as_arrow, consecutive_batches
 from das.model.hierarchy import Hierarchy
 from das.model.product import Product
-from das.store.dialects import column_key
+from das.store.dialects import column_key, reading
 from das.store.files import Folder, digest, folder_at
 from das.store.geography import area_columns, geography_batches, place_columns
 from das.store.marks import is_marked
@@ -42,8 +42,11 @@ class Source:
 
     def listing(self) -> str:
         """Changes when a file is added, removed or written again. Confidential, as it follows from the data."""
-        tables = (self.geography, *self.tables.values())
-        files = [(table.name, table.folder.stamp(name)) for table in tables for name in table.files]
+        files = []
+        for table in (self.geography, *self.tables.values()):
+            for name in table.files:
+                with reading(f"{self.folder.uri}/{name}"):
+                    files.append((table.name, self.folder.stamp(name)))
         return digest(repr(files).encode())["sha256"]
 
     def geography_digest(self) -> str:
@@ -102,7 +105,7 @@ def why_not_private(uri: str, product: Product) -> list[str]:
     if folder.exists(NOT_PRIVATE):
         return [folder.read_twice(NOT_PRIVATE).decode()[:200]]
     for name in (name for table in _record_tables(product) for name in table_names(table)):
-        with suppress(BadInput, FileNotFoundError):  # counting will say what is wrong with the file
+        with suppress(BadInput):  # counting will say what is wrong with the file
             if any(is_marked(folder, first) for first in table_files(folder, name)[:1]):
                 return [MADE_FROM_MARKED]
     return []

@@ -1,7 +1,7 @@
 """A test of whether sums of noise have their stated size, with a false-alarm rate that holds at every scale.
 
 A residual r is a sum of independent draws. For any t, cos(t r) lies in [-1, 1], and its mean is the product of the
-draws' characteristic functions. With t = 2 / (the standard deviation of r), too little noise raises the mean of the
+draws' characteristic functions. With t = 1.5 / (the standard deviation of r), too little noise raises the mean of the
 cosines and too much lowers it. Hoeffding's (1963) bound for independent variables in an interval then gives the
 chance of so large a gap, with no appeal to a normal law. The share of residuals that are exactly zero is tested in the
 same way, which finds a lack of all noise from far fewer of them.
@@ -17,6 +17,7 @@ from das.model.arrays import Bools, Floats, Ints
 from das.model.budget import GEOMETRIC, Noise, variance
 
 FALSE_ALARMS = 1e-9  # the most chance that a right release fails, over all the tests together
+_FREQUENCY = 1.5  # near where the mean of the cosines changes most with the variance
 _SLACK = 1e-9  # for rounding in the expected means
 
 
@@ -40,7 +41,7 @@ class Sample:
 def sample_of(group: str, residuals: Ints, used: Bools, draws: dict[Noise, Ints], is_centred: bool) -> Sample:
     """Sum up the residuals that are `used`. `draws` says how many of each noise are in each. All broadcast together."""
     spread = np.sqrt(sum(variance(noise) * count for noise, count in draws.items()))
-    t = 2 / np.maximum(spread, 2 / math.pi)
+    t = _FREQUENCY / np.maximum(spread, _FREQUENCY / math.pi)
     expected = math.prod(characteristic(noise, t) ** count for noise, count in draws.items())
     # A sum is no more likely to take any one value than its least concentrated draw is to be zero.
     chances = [np.where(count > 0, chance_of_zero(noise), 1) for noise, count in draws.items()]

@@ -58,6 +58,8 @@ def reading(uri: str) -> Iterator[None]:
     """The libraries' own messages quote the data, so they are kept apart."""
     try:
         yield
+    except FileNotFoundError:
+        raise BadInput(f"{uri} is gone, or is a link to nothing. Restore it.") from None
     except (
         pa.ArrowException,
         UnicodeError,

@@ -11,6 +11,7 @@ from functools import partial
 from typing import IO
 
 from das.errors import BadInput
+from das.store.dialects import reading
 from das.store.files import TRIES, Folder, ReadOnlyFolder
 from das.store.ranges import Ranges
 
@@ -75,12 +76,9 @@ def take_checksums(folder: Folder, extent: Extent) -> list[int]:
 
 def _read(folder: Folder, extent: Extent) -> bytes:
     for _ in range(TRIES):
-        try:
-            with folder.open(extent.name) as stream:
-                stream.seek(extent.start)
-                data = stream.read(extent.stop - extent.start)
-        except FileNotFoundError:
-            raise BadInput(f"{folder.uri}/{extent.name} is gone, or is a link to nothing. Restore it.") from None
+        with reading(f"{folder.uri}/{extent.name}"), folder.open(extent.name) as stream:
+            stream.seek(extent.start)
+            data = stream.read(extent.stop - extent.start)
         if len(data) == extent.stop - extent.start:
             return data
     raise changed(f"{folder.uri}/{extent.name}")

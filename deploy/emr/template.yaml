@@ -27,6 +27,11 @@ Parameters:
     Description: Enable it once a run on demand has succeeded.
     Default: DISABLED
     AllowedValues: [ENABLED, DISABLED]
+  ReleaseLabel:
+    Type: String
+    Description: An EMR release with Python 3.11 and Spark 3.5.6 to 4.1, which means emr-7.13.0 or later.
+    Default: emr-spark-8.1.0
+    AllowedPattern: 'emr-(7\.(1[3-9]|[2-9][0-9])|spark-8\.[0-9]+)\.[0-9]+'
   PrimaryInstanceType:
     Type: String
     Description: Runs the driver. Its processor must be of the build's architecture.
@@ -581,6 +586,11 @@ Resources:
                   - elasticmapreduce:TerminateJobFlows
                 Resource: !Sub arn:${AWS::Partition}:elasticmapreduce:${AWS::Region}:${AWS::AccountId}:cluster/*
                 Condition: {StringEquals: {aws:ResourceTag/das-stack: !Ref AWS::StackName}}
+              - Sid: FindAClusterThatDidNotStart
+                Effect: Allow
+                Action: elasticmapreduce:ListClusters
+                Resource: "*"
+                Condition: {StringEquals: {aws:RequestedRegion: !Ref AWS::Region}}
               - Effect: Allow
                 Action: iam:PassRole
                 Resource: [!GetAtt NodeRole.Arn, !GetAtt ServiceRole.Arn]
@@ -693,6 +703,7 @@ Resources:
             Assign:
               schedule: "{% $states.input.schedule %}"
               delivery: "{% $states.input.delivery %}"
+              name: !Sub "{% '${AWS::StackName}-' & $states.context.Execution.Name %}" # of the cluster
               cluster: none
               failure: "{% '' %}"
             Next: CreateCluster
@@ -702,8 +713,8 @@ Resources:
             Resource: !Sub arn:${AWS::Partition}:states:::elasticmapreduce:createCluster.sync
             TimeoutSeconds: 3600
             Arguments:
-              Name: !Ref AWS::StackName
-              ReleaseLabel: emr-spark-8.1.0
+              Name: "{% $name %}"
+              ReleaseLabel: !Ref ReleaseLabel
               Applications: [{Name: Spark}]
               ServiceRole: !Ref ServiceRole
               JobFlowRole: !Ref NodeProfile
@@ -750,9 +761,27 @@ Resources:
             Assign: {cluster: "{% $states.result.ClusterId %}"}
             Catch:
               - ErrorEquals: [States.ALL]
-                Assign: {failure: "{% 'The cluster did not start (' & $states.errorOutput.Error & '). ' %}"}
-                Next: NotifyFailure
+                Assign: {failure: "{% 'The cluster ' & $name & ' did not start (' & $states.errorOutput.Error & '). ' %}"}
+                Next: FindCluster
             Next: Run
+
+          # A creation that fails or times out gives no id, yet its cluster may be running.
+          FindCluster:
+            Type: Task
+            Resource: !Sub arn:${AWS::Partition}:states:::aws-sdk:emr:listClusters
+            Arguments: {CreatedAfter: "{% $states.context.Execution.StartTime %}"}
+            Assign: {cluster: "{% $append($states.result.Clusters[Name = $name].Id, ['none'])[0] %}"}
+            Retry: [{ErrorEquals: [States.ALL], IntervalSeconds: 15, MaxAttempts: 3}]
+            Catch:
+              - ErrorEquals: [States.ALL]
+                Assign: {failure: "{% $failure & 'The cluster may still be running: terminate it. ' %}"}
+                Next: NotifyFailure
+            Next: WasCreated
+
+          WasCreated:
+            Type: Choice
+            Choices: [{Condition: "{% $cluster = 'none' %}", Next: NotifyFailure}]
+            Default: Terminate
 
           # Client mode, because in cluster mode YARN fails a driver that is slow to start Spark or never does,
           # as when das waits for a dead run's lock or has nothing to do. It also puts das's words in the step's log.

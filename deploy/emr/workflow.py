@@ -7,7 +7,8 @@ from typing import Any
 
 def emr_requests(definition: Mapping[str, Any], given: Mapping[str, str]) -> dict[str, Any]:
     """For an execution whose input is `given`, by the name of EMR's operation."""
-    variables = {**given, "cluster": "<ClusterId>"}
+    variables = {**given, "cluster": "<ClusterId>", "states.context.Execution.Name": "<Execution>"}
+    variables["name"] = _filled(definition["States"]["ReadInput"]["Assign"].get("name", ""), variables)
     cluster, run = (_filled(definition["States"][state]["Arguments"], variables) for state in ("CreateCluster", "Run"))
     return {"RunJobFlow": cluster, "AddJobFlowSteps": {"JobFlowId": run["ClusterId"], "Steps": [run["Step"]]}}
 

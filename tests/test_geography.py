@@ -1,0 +1,98 @@
+"""Which columns of the geography are published, and the refusal of those that repeat confidential counts."""
+
+import pytest
+from helpers import das, geoid, read, snapshot, village, write_input
+from tiny import tables
+
+from das import api
+
+
+def with_columns(tiny, **columns):
+    tables()["geography"].assign(**columns).to_csv(tiny.source / "geography.csv", index=False)
+
+
+def test_the_columns_are_listed_and_can_be_chosen(tiny, capsys):
+    with_columns(tiny, WARD=list("xxyyz"), NOTE="secret")
+    assert tiny.das("check") == 0 and "GEOID, WARD, NOTE." in capsys.readouterr().out
+    assert tiny.das("check", geography_publish="WORD") == 2 and "Did you mean WARD" in capsys.readouterr().err
+    assert tiny.das("run", geography_publish="ward") == tiny.das("run", geography_publish="WARD") == 0
+    assert list(read(tiny.out, "public/geography")) == ["GEOID", "WARD"]
+    assert "as they came: GEOID, WARD." in (tiny.out / "certificate.html").read_text()
+    assert tiny.das("run", geography_publish="none") == 2 and "other columns" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("nothing", ["none", "", "[]"])
+def test_nothing_of_a_withheld_column_is_in_the_release(tiny, nothing):
+    found = []
+    for name, counts in (("a", [10, 20, 30, 40, 50]), ("b", [11, 20, 30, 40, 49])):
+        with_columns(tiny, POP=counts)
+        keys = {"product": tiny.product, "input": tiny.source, "output": tiny.folder / name}
+        assert das("run", geography_publish=nothing, **keys) == 0
+        found.append(snapshot(tiny.folder / name / "public"))
+    assert found[0] == found[1]
+
+
+@pytest.mark.parametrize(
+    "counts",
+    [
+        [10, 20, 30, 40, 50],
+        ["10.0", " 20", "030", "40,0", ""],
+        [30, 30, 70, 70, 50],  # the regions' totals
+        [2, 4, 6, 8, 10],  # the women
+        [6, 13, 20, 26, 33],  # all but the youngest
+        [10, 50, 50, 90, 90],  # the wards' totals
+    ],
+)
+def test_a_column_of_true_counts_is_refused_before_anything_is_written(tiny, capsys, counts):
+    with_columns(tiny, WARD=list("xyyzz"), SIZE=counts)
+    for keys in ({}, {"geography_publish": "SIZE,WARD"}):
+        assert tiny.das("run", **keys) == 2 and tiny.is_untouched()
+        assert "column SIZE repeats confidential counts" in capsys.readouterr().err
+    assert tiny.das("special-tab", areas_column="SIZE", budget_rho=1, output=tiny.folder / "t.csv") == 2
+    assert tiny.das("run", geography_publish="WARD") == 0
+
+
+@pytest.mark.parametrize("numbers", [[150] * 5, [9, 22, 30, 37, 55], [1, 1, 2, 2, 3], [0] * 5, [2] * 5])
+def test_an_invariant_or_other_numbers_are_not_taken_for_counts(tiny, numbers):
+    with_columns(tiny, SIZE=numbers)
+    assert tiny.das("check") == 0
+
+
+def test_counts_from_an_earlier_edit_are_refused_and_numbers_of_units_are_not(nation, tmp_path, no_spark, capsys):
+    source = {name: read(nation, f"{name}.parquet") for name in ("persons", "units", "geography")}
+    persons, units, geography = source.values()
+
+    def per_block(rows):
+        return geoid(rows).value_counts().reindex(geography.GEOID, fill_value=0).to_numpy()
+
+    columns = {
+        "HU100": per_block(units[units.RTYPE == "2"]),
+        "ADULTS": per_block(persons[persons.VOTING_AGE == "2"][20:]),
+    }
+    write_input(tmp_path / "in", source | {"geography": geography.assign(**columns)})
+    assert das("check", input=tmp_path / "in", output=tmp_path / "out") == 2
+    assert "column ADULTS repeats" in capsys.readouterr().err
+    assert (
+        das("check", input=tmp_path / "in", output=tmp_path / "out", product="pl94_units", geography_publish="HU100")
+        == 0
+    )
+
+
+@pytest.mark.parametrize(("name", "has_given"), [("POP100", False), ("SIZE", True)])
+def test_a_run_on_units_does_not_publish_the_persons_counts_by_default(tmp_path, no_spark, capsys, name, has_given):
+    source = village()
+    source["geography"][name] = [0, 4, 7, 4, 4, 0]
+    keys = {"input": write_input(tmp_path / "in", source), "output": tmp_path / "units", "product": "pl94_units"}
+    if has_given:
+        api.run(f"input.path={tmp_path}/in", f"output.path={tmp_path}/persons", "geography.publish=PLACE")
+        keys["given_release"] = tmp_path / "persons"
+    assert das("run", **keys) == 2 and f"column {name}" in capsys.readouterr().err
+    assert das("run", **keys, geography_publish="PLACE") == 0
+
+
+def test_the_spine_uses_its_columns_whether_or_not_they_are_kept(nation, tmp_path, no_spark):
+    keys = {"input": nation, "product": "pl94_units", "spine": "optimized"}
+    assert das("measure", **keys, output=tmp_path / "all") == 0
+    assert das("measure", **keys, output=tmp_path / "none", geography_publish="none") == 0
+    assert read(tmp_path, "all/public/spine.parquet").equals(read(tmp_path, "none/public/spine.parquet"))
+    assert das("check", **keys, output=tmp_path / "out", geography_publish="none", spine_follow="SLDL") == 2

@@ -1,0 +1,73 @@
+"""Ctrl-C leaves no true counts behind."""
+
+import os
+import signal
+import subprocess
+from unittest.mock import Mock
+
+import pyspark
+import pytest
+from cluster import wait_for
+from crashes import killed_with_its_children
+from helpers import BIN
+
+from das.analysis import special
+
+TABLE = {"geolevel": "town", "budget_rho": 1}
+
+
+def test_spark_is_the_version_that_was_asked_for():
+    """`make test-oldest-spark` says which."""
+    assert pyspark.__version__.startswith(os.environ.get("DAS_TEST_SPARK", "4."))
+
+
+@pytest.mark.parametrize(
+    ("command", "step"),
+    [
+        ("check", "das.measure.prepare.write_public"),
+        ("check", "das.run.check_families"),
+        ("check", "das.run.spine_shape"),
+        ("run", "das.run.bind"),
+        ("special-tab", "das.measure.prepare.write_public"),
+        ("special-tab", "das.analysis.special.parquet_bytes"),
+        ("special-tab", "das.analysis.special.bind"),
+    ],
+)
+def test_before_a_key_is_made(tiny, monkeypatch, command, step):
+    monkeypatch.setattr(step, Mock(side_effect=KeyboardInterrupt))
+    keys = TABLE | {"output": tiny.folder / "t.csv", "work": tiny.work} if command == "special-tab" else {}
+    assert tiny.das(command, **keys) == 1
+    assert tiny.is_untouched() and not tiny.work.exists()
+
+
+def test_a_special_tabulation_that_has_its_key_is_finished_first(tiny, monkeypatch):
+    real = special.pay
+
+    def interrupted(*arguments):
+        signal.raise_signal(signal.SIGINT)
+        real(*arguments)
+
+    monkeypatch.setattr(special, "pay", interrupted)
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        assert tiny.das("special-tab", **TABLE, output=tiny.folder / "t.csv", work=tiny.work) == 1
+    finally:
+        signal.signal(signal.SIGINT, earlier)
+    assert len((tiny.folder / "t.csv").read_text().splitlines()) == 6
+    assert len(tiny.charges()) == 1 and not tiny.work.exists()
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_while_sparks_tasks_are_writing_counts(nation, tmp_path, number):
+    keys = f"input.path={nation}", f"output.path={tmp_path}/out", "spark.blocks_per_task=5"
+    process = subprocess.Popen(
+        [BIN / "das", "check", *keys],
+        stderr=subprocess.PIPE,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    wait_for(lambda: list(tmp_path.glob("out.work/counts/*/truth/*")))
+    process.send_signal(number)
+    killed_with_its_children(process)
+    assert process.returncode == 1
+    assert not [path for path in tmp_path.rglob("*") if path.is_file()]
