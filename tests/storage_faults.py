@@ -130,12 +130,8 @@ def break_s3(patch, injector):
         how = injector.fault("read" if is_download else "write" if request.method == "PUT" else "other", path)
         if how == FAIL:
             return refusal(request, 403, "AccessDenied")
-        return (
-            put(request, how, path)
-            if request.method == "PUT"
-            else get(request, how)
-            if is_download
-            else real_send(request)
-        )
+        if request.method == "PUT":
+            return put(request, how, path)
+        return get(request, how) if is_download else real_send(request)
 
     patch.setattr(session, "send", send)

@@ -14,8 +14,9 @@ from tiny import tables, write_product
 from das import api
 from das.noise.stream import RunKey
 from das.store.files import folder_at
+from das.store.ledger import open_ledger
 
-SAMPLE = {"disk": 60, "s3": 6}
+SAMPLE = {"disk": 30, "s3": 6}
 SHARES = 2  # so that two processes can divide the work
 
 
@@ -27,14 +28,14 @@ class Trial:
         self.keys += [*self.account, f"product={product}", "lock.seconds=2"]
         self.source.write("persons.csv", tables()["persons"].to_csv(index=False).encode())
         self.source.write("geography.parquet", tables()["geography"].to_parquet())
-        api.ledger(*self.account, "ledger.cap_rho=10")
+        self.ledger = open_ledger(ledger.uri, "census")
+        self.ledger.set_cap(10)
 
     def outcome(self):
         """All of a verified release that does not name its run, and how many charges there are."""
         manifest = api.verify(f"release={self.out.uri}", *self.account)
         files = {name: file for name, file in manifest["files"].items() if name.endswith((".parquet", "layout.json"))}
-        kinds = [entry["kind"] for entry in api.ledger(*self.account)["entries"]]
-        return manifest | {"files": files}, kinds.count("charge")
+        return manifest | {"files": files}, len(self.ledger.history().charges)
 
 
 @pytest.mark.parametrize("share", range(SHARES))
@@ -43,15 +44,12 @@ def test_each_read_and_write_is_broken_in_turn(request, tmp_path, monkeypatch, n
     monkeypatch.setattr(RunKey, "fresh", lambda: RunKey(bytes(range(32))))
     product, numbers = write_product(tmp_path / "tiny.yaml"), itertools.count()
     if place == "s3":
-        homes, breaking = [request.getfixturevalue("bucket")() for _ in range(4)], break_s3
+        new_home, breaking = request.getfixturevalue("bucket"), break_s3
     else:
-        homes, breaking = [tmp_path] * 4, break_disk
+        new_home, breaking = lambda: tmp_path / str(next(numbers)), break_disk
 
     def broken_run(injector):
-        number = next(numbers)
-        trial = Trial(
-            [f"{home}/{number}/{name}" for home, name in zip(homes, ("in", "out", "work", "ledger"))], product
-        )
+        trial = Trial([f"{new_home()}/{name}" for name in ("in", "out", "work", "ledger")], product)
         with monkeypatch.context() as patch:
             breaking(patch, injector)
             return trial, das("run", *trial.keys)

@@ -1,0 +1,148 @@
+"""Plant one fault at a time in a copy of the code, and see that the tests fail. `make mutants` runs them all.
+
+Give words to run only the faults whose names hold one of them. The exit status is 1 if any fault goes unnoticed.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+TESTS_FAILED = 1  # pytest's exit status; the others mean that it could not run them
+
+# The files of tests that should notice a fault in each area, the quickest first.
+TESTS = {
+    "noise": ["sampler", "paid_noise", "noise_size", "frozen"],
+    "budget": ["budget", "worst_case", "statements"],
+    "ledger": ["statements", "paid_noise", "ledger"],
+    "counting": ["every_record", "geography", "marks", "bad_input"],
+    "verifying": ["noise_size", "statements", "verify"],
+}
+
+
+@dataclass(frozen=True)
+class Mutant:
+    area: str
+    name: str
+    file: str
+    right: str
+    wrong: str
+
+    def planted(self):
+        """The file's text with the fault in it."""
+        text = (ROOT / "das" / self.file).read_text()
+        assert text.count(self.right) == 1, f"{self.file} has changed: plant '{self.name}' anew"
+        return text.replace(self.right, self.wrong)
+
+
+# fmt: off
+MUTANTS = [
+    Mutant("noise", "levels share their noise", "noise/stream.py", "level << 56 | query << 48", "query << 48"),
+    Mutant("noise", "queries share their noise", "noise/mechanism.py",
+           "draw(key, noise, geounits.level, number, ordinals", "draw(key, noise, geounits.level, 0, ordinals"),
+    Mutant("noise", "packs share their noise", "measure/prepare.py", "first_ordinal + kept", "kept"),
+    Mutant("noise", "the key is not random", "noise/stream.py", "secrets.token_bytes(32)", "bytes(32)"),
+    Mutant("noise", "a run without a seed has a known key", "measure/work.py",
+           "RunKey.fresh() if seed is None else RunKey.for_testing(seed)", "RunKey.for_testing(seed or 0)"),
+    Mutant("noise", "the Gaussian is too narrow", "noise/distribution.py",
+           "  shrink = _exp_minus(1 / noise.scale", "  shrink = _exp_minus(2 / noise.scale"),
+    Mutant("noise", "a refined draw reuses its bits", "noise/sampler.py",
+           "bits(1, ordinals, answers)", "bits(0, ordinals, answers)"),
+    Mutant("noise", "empty cells get no noise", "noise/mechanism.py",
+           "np.add.at(values.reshape(-1), places, records)",
+           "np.add.at(values.reshape(-1), places, records); values.flat[np.setdiff1d(range(values.size), places)] = 0"),
+    Mutant("noise", "the key outlives the seal", "run.py",
+           "    destroy(work)\n    output.ensure(SEAL", "    output.ensure(SEAL"),
+    Mutant("noise", "the measurements are not read back", "measure/stages.py", "output.holds(*file)", "True"),
+    Mutant("noise", "a key serves other addresses", "measure/work.py",
+           'document.get("address_sha256", fingerprint)', "fingerprint"),
+    Mutant("budget", "the sensitivity is 1", "model/budget.py", "SENSITIVITY = 2", "SENSITIVITY = 1"),
+    Mutant("budget", "shares may sum to more than 1", "model/budget.py", "sum(shares) != 1", "sum(shares) < 1"),
+    Mutant("budget", "a parent spends a level too many", "model/budget.py", "level + reach]", "level + reach + 1]"),
+    Mutant("budget", "a pure epsilon costs too little rho", "model/budget.py", "total**2 / 2", "total**2 / 4"),
+    Mutant("budget", "figures are rounded down", "model/figures.py",
+           "scaleb(-decimals), ROUND_CEILING", 'scaleb(-decimals), "ROUND_FLOOR"'),
+    Mutant("budget", "rho is rounded down", "model/figures.py", "rounding=ROUND_CEILING", "rounding='ROUND_FLOOR'"),
+    Mutant("budget", "an attribute gets its best path", "model/worst_case.py", "return max(\n", "return min(\n"),
+    Mutant("budget", "a move forks a level too low", "model/worst_case.py", "divided[0] - 1", "divided[0]"),
+    Mutant("budget", "a move gets its best pack", "model/worst_case.py", "min(fork, forks", "max(fork, forks"),
+    Mutant("budget", "a person's move changes one unit", "model/neighbours.py", "_TWO_ROWS = 4", "_TWO_ROWS = 1"),
+    Mutant("ledger", "the cap forgets what was spent", "store/ledger.py",
+           "history.spent + charge.budget.rho > cap", "charge.budget.rho > cap"),
+    Mutant("ledger", "the first cap stays in force", "store/ledger.py", "reversed(self.entries)", "self.entries"),
+    Mutant("ledger", "a cap may be below what was spent", "store/ledger.py", "cap < history.spent", "cap < 0"),
+    Mutant("ledger", "any charge pays for any key", "store/ledger.py", 'if entry["key_id"] == key_id', ""),
+    Mutant("ledger", "a revision can be used twice", "store/ledger.py",
+           'charge.revision in (None, entry["revision"])', "charge.revision is None"),
+    Mutant("ledger", "the loser of a race overwrites", "store/ledger.py", "folder.create(", "folder.put("),
+    Mutant("ledger", "an altered entry passes", "store/ledger.py", 'entry["previous"] == previous', "True"),
+    Mutant("ledger", "a gap ends the history", "store/ledger.py", "number > max(listed, default=-1)", "True"),
+    Mutant("ledger", "a resumed run does not pay", "run.py",
+           "    else:\n        pay(", "    elif 'listing' in locals():\n        pay("),
+    Mutant("ledger", "a paid key is destroyed on a refusal", "measure/work.py",
+           "not has_drawn and not ledger.history().charge_of(binding.key_id)", "True"),
+    Mutant("ledger", "an unpaid release is not in the total", "store/ledger_statement.py",
+           ", *(each.loss for each in unpaid if each.loss)", ""),
+    Mutant("counting", "equal rows count once", "ingest/decode.py", " * repeats[rows]", ""),
+    Mutant("counting", "COUNT is ignored", "ingest/decode.py", "counts[row[rows]] * repeats[rows]", "repeats[rows]"),
+    Mutant("counting", "an unknown code becomes the first", "ingest/decode.py",
+           "is_record & (levels < 0)", "levels < -1"),
+    Mutant("counting", "a row in an unlisted block is dropped", "ingest/checks.py",
+           "(block < 0) & (kind < 0)", "block < -1"),
+    Mutant("counting", "a table's last part is skipped", "ingest/count.py",
+           "in table.splits()]", "in table.splits()[:-1] or table.splits()]"),
+    Mutant("counting", "a short download is the whole file", "store/s3.py", "if len(data) == (", "if len(data) <= ("),
+    Mutant("counting", "the spine shows who is inhabited", "measure/prepare.py",
+           "counted.units.any(1) | (product.units is None)", "counted.truth.sum(axis=1) > 0"),
+    Mutant("counting", "true counts outlive a refusal", "measure/work.py",
+           "if not work.exists(KEY):\n            destroy", "if False:\n            destroy"),
+    Mutant("counting", "a column of counts is published", "measure/leaks.py", "_AGREEMENT = 0.9", "_AGREEMENT = 1"),
+    Mutant("verifying", "the size of the noise is not tested", "release/verify.py", "noise_faults(samples))", "[])"),
+    Mutant("verifying", "exact totals are not checked", "release/verify.py", "areas[first][wrong]", "areas[:0]"),
+    Mutant("verifying", "the bounds are not checked", "release/verify.py", "geoids[outside]", "geoids[:0]"),
+    Mutant("verifying", "structural zeros are not checked", "release/verify.py",
+           "possible_cells()[counts.indices].all()", "possible_cells().any()"),
+    Mutant("verifying", "the seal is not checked", "release/verify.py", "_seal_faults(release) + ", ""),
+    Mutant("verifying", "the spend is not added up", "release/verify_nmf.py", "spent == {budget.total} or", "True or"),
+    Mutant("verifying", "a wrong variance passes", "release/verify_nmf.py", "[scale], 1e-9, 0)", "[scale], 1e9, 0)"),
+    Mutant("verifying", "a charge for another plan passes", "release/manifest.py",
+           ' or charge["plan_sha256"] != release.plan.digest', ""),
+    Mutant("verifying", "production passes a test seed", "release/manifest.py",
+           "if not release.plan.private:", "if False:"),
+]
+# fmt: on
+
+
+def is_caught(mutant):
+    """Run the area's tests on a copy that has the fault, and print the first that fails."""
+    with tempfile.TemporaryDirectory() as folder:
+        copy = shutil.copytree(ROOT, Path(folder) / "code", ignore=shutil.ignore_patterns(".*", "out", "dist"))
+        (copy / "das" / mutant.file).write_text(mutant.planted())
+        command = [sys.executable, "-m", "pytest", "--exitfirst", "--quiet", "--tb=no", f"--basetemp={folder}/tests"]
+        command += [f"tests/test_{name}.py" for name in TESTS[mutant.area]]
+        tests = subprocess.run(
+            command, cwd=copy, env=os.environ | {"PYTHONPATH": str(copy)}, capture_output=True, text=True, check=False
+        )
+    failures = [line.split(" - ")[0] for line in tests.stdout.splitlines() if line.startswith(("FAILED", "ERROR"))]
+    caught = tests.returncode == TESTS_FAILED
+    print(f"{'caught' if caught else 'MISSED'}  {mutant.area}: {mutant.name}", *failures[:1], sep="  ", flush=True)
+    return caught
+
+
+def main(words):
+    chosen = [each for each in MUTANTS if not words or any(word in f"{each.area}: {each.name}" for word in words)]
+    for mutant in chosen:  # so that one which no longer fits the code is found at once
+        mutant.planted()
+    with ThreadPoolExecutor(max_workers=2) as pool:
+        caught = sum(pool.map(is_caught, chosen))
+    print(f"The tests caught {caught} of {len(chosen)} faults.")
+    return 0 if caught == len(chosen) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
