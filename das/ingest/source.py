@@ -33,6 +33,7 @@ class Source:
 
     @property
     def folder(self) -> Folder:
+        """The folder that holds all the tables."""
         return self.geography.folder
 
     @property

@@ -46,9 +46,11 @@ class Truth:
         return Diagnostics(self.counted.folder)
 
     def packs(self) -> list[int]:
+        """The numbers of the packs that have blocks on the spine."""
         return [pack["number"] for pack in self.counted.layout()["packs"]]
 
     def pack(self, number: int) -> TruePack:
+        """One pack's true counts, units and geography."""
         blocks = parquet_table(self.counted.read(invariants_file(number))).sort_by("GEOID")
         geoids = as_texts(blocks["GEOID"])
         geography = parquet_table(self.counted.read(geography_file(number)))

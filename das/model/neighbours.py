@@ -36,6 +36,7 @@ class Earlier:
 
     @property
     def loss(self) -> Loss | None:
+        """What it cost, if that was recorded."""
         return None if self.rho is None else Loss(Fraction(self.rho), self.unit, tuple(self.invariants))
 
 

@@ -27,6 +27,7 @@ class Records:
 
     @property
     def batch_rows(self) -> int:
+        """How many rows to hold in memory at once."""
         return min(1 << 20, _BATCH_VALUES // self.runs.num_columns)
 
     def rows(self, start: int, stop: int) -> pa.Table:
@@ -41,6 +42,7 @@ class Records:
         return pa.table(repeated, self.runs.column_names)
 
     def batches(self) -> Iterator[pa.Table]:
+        """All the rows, in order."""
         for start in range(0, len(self), self.batch_rows):
             yield self.rows(start, min(start + self.batch_rows, len(self)))
 

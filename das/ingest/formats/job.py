@@ -31,6 +31,7 @@ class Output:
     private: bool = True  # whether a release of it can have a guarantee; if not, every file says so
 
     def has(self, table: str) -> bool:
+        """Whether any part of the table has been written."""
         return bool(self.folder.list(f"{table}.parquet"))
 
 
