@@ -14,9 +14,11 @@ from omegaconf.errors import OmegaConfBaseException
 
 from das.errors import BadInput, suggest
 from das.ingest.source import why_not_private
+from das.measure.work import has_begun
 from das.model.budget import GAUSSIAN, MECHANISMS
 from das.model.document import MAX_BYTES, Node, read_yaml
 from das.model.plan import Plan
+from das.model.product import Product
 from das.model.product_checks import check_names, check_size
 from das.model.product_yaml import parse_product
 from das.model.spine import SpineRule
@@ -168,9 +170,7 @@ def plan_of(settings: Node) -> Plan:
     name = required(settings, "product")
     document = product_document(name)
     document["budget"] = _with_overrides(Node(document, source=name)["budget"], settings["budget"])
-    check_size(Node(document, source=name))
-    product = parse_product(document, name)
-    check_names(product, Node(document, source=name))
+    product = _checked_product(settings, document, name)
     follow = (column for names in setting(settings, "spine.follow").texts() for column in names.split(","))
     spine = SpineRule(required(settings, "spine.name"), tuple(sorted(set(map(column_key, follow)))))
     not_private = ["its noise comes from a test seed"] if setting(settings, "noise.test_seed") else []
@@ -182,6 +182,20 @@ def plan_of(settings: Node) -> Plan:
         given_digest = given.folder.digest(MANIFEST)["sha256"]
         not_private += [] if given.plan.private else ["it builds on a release that is not private"]
     return Plan(product, document, spine, given_digest, tuple(not_private))
+
+
+def _checked_product(settings: Node, document: dict[str, Any], name: str) -> Product:
+    """The product, if it keeps to the limits. A run that was paid for before a limit was set must still finish."""
+    try:
+        check_size(Node(document, source=name))
+        product = parse_product(document, name)
+        check_names(product, Node(document, source=name))
+        return product
+    except BadInput:
+        output = optional(settings, "output.path")
+        if output is None or not has_begun(output, optional(settings, "work.path")):
+            raise
+    return parse_product(document, name)
 
 
 def _with_overrides(budget: Node, overrides: Node) -> dict[str, Any]:

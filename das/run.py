@@ -34,12 +34,12 @@ from das.release.finish import check_same_method, finish
 from das.release.method import Method, check_solver
 from das.release.spine_shape import spine_shape
 from das.spark import Cluster
+from das.store.earlier import as_records
 from das.store.files import TRIES, Folder, json_bytes
 from das.store.given import open_given
 from das.store.ledger import Charge, Ledger, charge_for
-from das.store.lineage import as_records
 from das.store.lock import locked
-from das.store.outputs import check_writable, delete_temporaries, is_temporary
+from das.store.outputs import check_no_folders_for_files, check_writable, delete_temporaries, is_temporary
 from das.store.release import MANIFEST, PLAN, SEAL, Release, open_sealed, read_document, release_folder, staging_of
 
 
@@ -86,10 +86,10 @@ def run(request: Request) -> tuple[dict[str, Any], bool]:
         return read_document(output, goal), was_done
 
 
-def check(request: Request) -> tuple[list[str], SpineShape]:
-    """Refuse whatever `run` would. Returns the geography's columns that it would publish, and its spine's shape.
+def check(request: Request) -> tuple[list[str], list[str], SpineShape]:
+    """Refuse whatever `run` would. The counts are deleted at once, and no key is made.
 
-    The counts are deleted at once, and no key is made.
+    Returns the geography's columns that it would publish, the others that its spine follows, and that spine's shape.
     """
     output = release_folder(request.output)
     with _holding(request, output) as work:
@@ -101,7 +101,7 @@ def check(request: Request) -> tuple[list[str], SpineShape]:
                 public = binding.counts
             else:
                 public = _count(request, "check", open_source(request.input, request.plan.product), output, work)
-            return public.geography_columns(), spine_shape(request.cluster, public)
+            return public.geography_columns(), public.withheld_in_spine(), spine_shape(request.cluster, public)
 
 
 @contextmanager
@@ -224,6 +224,7 @@ def _count(request: Request, command: str, source: Source, output: Folder, work:
     elif hidden := [name for name in request.plan.spine.follow if name not in request.publish]:
         raise BadInput(f"The spine is published, and shows the areas of {hidden[0]}. Add that to geography.publish.")
     check_writable(output)
+    check_no_folders_for_files(output)
     if request.ledger:
         request.ledger.check(request.charge)
         request.ledger.record_read(command, request.input)
@@ -236,7 +237,7 @@ def _count(request: Request, command: str, source: Source, output: Folder, work:
         blocks_per_pack=request.blocks_per_task,
         publish=request.publish,
     )
-    check_columns(request.cluster, Truth(counts), counts.geography_columns()[1:])
+    check_columns(request.cluster, Truth(counts), counts.geography_columns()[1:], are_named=request.publish is not None)
     check_families(counts)
     check_room(counts, output)
     if request.method:

@@ -1,5 +1,6 @@
 """What format version 1 wrote still opens, and programs written against it still work. See `frozen/freeze.py`."""
 
+import hashlib
 import inspect
 import json
 import tarfile
@@ -88,3 +89,34 @@ def test_the_api_and_the_commands_keep_their_names():
         assert (str(inspect.signature(found)) if inspect.isfunction(found) else found.exit_status) == expected
     for command, keys in INTERFACE["keys"].items():
         assert set(keys) <= set(COMMANDS[command].keys)
+
+
+def test_a_given_release_is_known_by_its_manifest_and_not_by_its_product(tmp_path, capsys):
+    """The first seals and entries do not name the noise that a release builds on."""
+    approved = "profile=production", "plan.digest=" + INTERFACE["plan_digests"]["product=pl94_units spine=standard"]
+    assert das("verify", *approved, *ACCOUNT, release="pl94_units") == 0
+    assert das("verify", *approved, release="pl94_units") == 0
+    said = capsys.readouterr().out
+    assert "Name the ledger to check that" in said and "may be too low" in said
+    (tmp_path / "pl94_persons").rename("elsewhere")
+    (tmp_path / "imported").rename("pl94_persons")
+    assert das("verify", *approved, *ACCOUNT, release="pl94_units") == 1
+    before = api.ledger(*ACCOUNT)
+    for _ in range(2):
+        after = api.ledger(*ACCOUNT, "ledger.enter=elsewhere")
+        assert (after["spent_rho"], len(after["entries"])) == (before["spent_rho"], len(before["entries"]) + 1)
+    assert das("verify", *approved, *ACCOUNT, release="pl94_units") == 0
+
+
+def test_the_ledger_finds_an_unpaid_release_behind_one_of_its_first_entries(tmp_path):
+    charges = [entry for entry in api.ledger(*ACCOUNT)["entries"] if entry.get("product") in CHARGED]
+    assert api.ledger(*ACCOUNT)["given_unknown"] == [entry["number"] for entry in charges]
+    alone = "ledger.path=alone", "dataset.id=village"  # the charge for the units, in place, with none for the persons
+    api.ledger(*alone, "ledger.cap_rho=10")
+    previous = hashlib.sha256((tmp_path / "alone/village/00000000.json").read_bytes()).hexdigest()
+    entry = charges[1] | {"number": 1, "previous": previous, "output": str(tmp_path / "pl94_units")}
+    (tmp_path / "alone/village/00000001.json").write_text(json.dumps(entry))
+    found = api.ledger(*alone)
+    assert ([each["product"] for each in found["unpaid"]], found["epsilon"]) == (["pl94_persons"], None)
+    found = api.ledger(*alone, "ledger.enter=pl94_persons")
+    assert found["unpaid"] == found["given_unknown"] == [] and found["epsilon"] > 17.14

@@ -5,6 +5,7 @@ from helpers import das, geoid, read, snapshot, village, write_input
 from tiny import tables
 
 from das import api
+from das.measure import leaks
 
 
 def with_columns(tiny, **columns):
@@ -58,27 +59,52 @@ def test_an_invariant_or_other_numbers_are_not_taken_for_counts(tiny, numbers):
     assert tiny.das("check") == 0
 
 
-def test_counts_from_an_earlier_edit_are_refused_and_numbers_of_units_are_not(nation, tmp_path, no_spark, capsys):
+@pytest.mark.parametrize(
+    ("product", "counted", "digits", "message"),
+    [
+        ("pl94_persons", "adults, in an earlier edit", 15, "repeats confidential counts"),
+        ("pl94_persons", "persons", 5, "repeats confidential counts"),
+        ("pl94_persons", "adults", 2, "repeats confidential counts"),
+        ("pl94_persons", "persons", 2, None),
+        ("pl94_persons", "homes", 15, None),
+        ("pl94_persons", "homes", 5, None),
+        ("pl94_persons", "occupied homes", 15, "seems to count some of each area's units"),
+        ("pl94_units", "homes", 15, None),
+        ("pl94_units", "homes", 2, None),
+        ("pl94_units", "occupied homes", 2, "repeats confidential counts"),
+        ("pl94_units", "persons", 15, "seems to count persons"),
+    ],
+)
+def test_counts_of_any_area_are_found_across_tasks_and_invariants_are_not(
+    nation, tmp_path, no_spark, monkeypatch, capsys, product, counted, digits, message
+):
+    monkeypatch.setattr(leaks, "_BLOCKS_AT_A_TIME", 1)  # so that every pack is a task
     source = {name: read(nation, f"{name}.parquet") for name in ("persons", "units", "geography")}
     persons, units, geography = source.values()
+    rows = {
+        "persons": persons,
+        "adults": persons[persons.VOTING_AGE == "2"],
+        "adults, in an earlier edit": persons[persons.VOTING_AGE == "2"][20:],
+        "homes": units[units.RTYPE == "2"],
+        "occupied homes": units[units.HH_STATUS == "1"],
+    }[counted]
+    counts = geoid(rows).str[:digits].value_counts().reindex(geography.GEOID.str[:digits], fill_value=0)
+    write_input(tmp_path / "in", source | {"geography": geography.assign(N=counts.to_numpy())})
+    keys = {"input": tmp_path / "in", "output": tmp_path / "out", "product": product, "spark_blocks_per_task": 40}
+    assert das("check", **keys) == (2 if message else 0)
+    if message:
+        assert f"column N {message}" in capsys.readouterr().err
+        assert das("check", **keys, geography_publish="N") == (0 if message.startswith("seems") else 2)
 
-    def per_block(rows):
-        return geoid(rows).value_counts().reindex(geography.GEOID, fill_value=0).to_numpy()
 
-    columns = {
-        "HU100": per_block(units[units.RTYPE == "2"]),
-        "ADULTS": per_block(persons[persons.VOTING_AGE == "2"][20:]),
-    }
-    write_input(tmp_path / "in", source | {"geography": geography.assign(**columns)})
-    assert das("check", input=tmp_path / "in", output=tmp_path / "out") == 2
-    assert "column ADULTS repeats" in capsys.readouterr().err
-    assert (
-        das("check", input=tmp_path / "in", output=tmp_path / "out", product="pl94_units", geography_publish="HU100")
-        == 0
-    )
+def test_a_few_small_codes_are_not_taken_for_one_of_many_cells(tmp_path, no_spark):
+    source = village()  # the two districts have 2 and 3 persons of one race
+    source["geography"]["DISTRICT"] = ["3", "3", "3", "3", "2", "3"]
+    source["persons"].loc[[0, 1, 4], "CENRACE"] = source["persons"].loc[[12, 13], "CENRACE"] = "07"
+    assert das("check", input=write_input(tmp_path / "in", source), output=tmp_path / "out") == 0
 
 
-@pytest.mark.parametrize(("name", "has_given"), [("POP100", False), ("SIZE", True)])
+@pytest.mark.parametrize(("name", "has_given"), [("POP2020", False), ("SIZE", True)])
 def test_a_run_on_units_does_not_publish_the_persons_counts_by_default(tmp_path, no_spark, capsys, name, has_given):
     source = village()
     source["geography"][name] = [0, 4, 7, 4, 4, 0]
@@ -90,9 +116,13 @@ def test_a_run_on_units_does_not_publish_the_persons_counts_by_default(tmp_path,
     assert das("run", **keys, geography_publish="PLACE") == 0
 
 
-def test_the_spine_uses_its_columns_whether_or_not_they_are_kept(nation, tmp_path, no_spark):
+def test_the_spine_uses_its_columns_whether_or_not_they_are_kept(nation, tmp_path, no_spark, capsys):
     keys = {"input": nation, "product": "pl94_units", "spine": "optimized"}
     assert das("measure", **keys, output=tmp_path / "all") == 0
     assert das("measure", **keys, output=tmp_path / "none", geography_publish="none") == 0
     assert read(tmp_path, "all/public/spine.parquet").equals(read(tmp_path, "none/public/spine.parquet"))
+    assert das("run", **keys, output=tmp_path / "none", geography_publish="none") == 0
+    assert das("check", **keys, output=tmp_path / "none", geography_publish="none") == 0
+    for said in (capsys.readouterr().out, (tmp_path / "none/certificate.html").read_text()):
+        assert "PLACE" in said.partition("shows which blocks share an area of")[2].partition(".")[0]
     assert das("check", **keys, output=tmp_path / "out", geography_publish="none", spine_follow="SLDL") == 2

@@ -35,6 +35,7 @@ def test_every_file_is_marked_just_if_the_release_is_not_private(tmp_path, keys)
     api.tabulate(BOTH, "query=P1,H1,hispanic", "output.path=made/tables")
     api.query("release=persons", "geolevel=state", "output.path=made/estimates.csv")
     files = [*files_in(tmp_path / "made"), *tmp_path.glob("persons/**/*.parquet"), *tmp_path.glob("units/**/*.parquet")]
+    files += [tmp_path / "persons/public" / name for name in ("layout.json", "codebook.json")]
     assert len(files) > 100
     assert {b"NOT PRIVATE" in path.read_bytes() for path in files} == {bool(keys)}
 
@@ -51,6 +52,17 @@ def test_the_mark_outlasts_a_copy_an_import_and_another_copy(tmp_path, written, 
     shutil.copytree("imported", "bare", ignore=shutil.ignore_patterns("*.txt"))
     for source in ("imported", "bare"):
         assert api.measure(f"input.path={source}", f"output.path={source}-nmf")["private"] is False
+
+
+def test_marked_rows_are_found_after_many_others(tmp_path):
+    publish("noise.test_seed=1")
+    api.export(BOTH, "format=ppmf", "output.path=files")
+    (tmp_path / "joined").mkdir()
+    for path in (tmp_path / "files").glob("*.csv"):
+        header, *rows = path.read_text().splitlines(keepends=True)
+        unmarked = "".join(rows).replace(" das: NOT PRIVATE", "")
+        (tmp_path / "joined" / path.name).write_text(header + unmarked * 400 + rows[-1])
+    assert "NOT PRIVATE" in api.import_("source.format=ppmf", "source.path=joined", "output.path=imported")[-1]
 
 
 def test_the_note_beside_an_export_is_honoured_too(tmp_path):

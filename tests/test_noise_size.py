@@ -95,7 +95,7 @@ def test_a_product_that_measures_only_some_answers_is_tested_too(tiny, monkeypat
 def test_exact_totals_alone_show_the_noise(nation, tmp_path, no_spark, capsys):
     api.run(f"input.path={nation}", f"output.path={tmp_path}/out", "product=pl94_units")
     assert das("verify", release=tmp_path / "out") == 0
-    assert "Its noise is of the stated size" in capsys.readouterr().out
+    assert "found nothing wrong with the size of its noise" in capsys.readouterr().out
     copy, name = shutil.copytree(tmp_path / "out", tmp_path / "copy"), "nmf/geolevel=block/part-00000.parquet"
     blocks = pa.parquet.read_table(copy / "public/invariants").to_pandas().set_index("GEOID").total
     forge(

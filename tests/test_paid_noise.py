@@ -14,6 +14,7 @@ from tiny import PRODUCT, write_product
 from das import run
 from das.estimate import level
 from das.measure import limits, work
+from das.model import product_checks
 from das.noise import mechanism, sampler, stream
 from das.store import files
 
@@ -187,3 +188,19 @@ def test_an_area_named_as_a_tribal_part_is_refused_if_there_is_one(tiny, capsys,
     write_input(tiny.source, {"geography": geography, "persons": geography.assign(AGE=1, SEX=1)}, "csv")
     assert tiny.das("run", spine="bureau2020", spark_blocks_per_task=blocks_per_task) == status
     assert ("t-AIAN has the name" in capsys.readouterr().err) == tiny.is_untouched() == (status == 2)
+
+
+@pytest.mark.parametrize(
+    ("command", "output", "folder"), [("run", "out", "out/manifest.json"), ("special-tab", "t.csv", "t.csv")]
+)
+def test_a_folder_in_the_place_of_a_file_is_refused_before_the_charge(tiny, capsys, command, output, folder):
+    (tiny.folder / folder).mkdir(parents=True)
+    keys = {"geolevel": "town"} if command == "special-tab" else {}
+    assert tiny.das(command, output=tiny.folder / output, budget_rho=1, **keys) == 2 and tiny.is_untouched()
+    assert "a folder" in capsys.readouterr().err
+
+
+def test_a_run_that_was_paid_for_before_a_limit_was_set_is_finished(stopped, monkeypatch):
+    monkeypatch.setattr(product_checks, "MAX_CODES", 2)
+    assert stopped.das("run", output=stopped.folder / "other", ledger_revision=2) == 2
+    assert stopped.das("run") == 0 and len(stopped.charges()) == 1

@@ -9,6 +9,16 @@ from tiny import PRODUCT, write_product
 AGE, SEX = PRODUCT["attributes"].values()
 WIDE = {"age": {"column": "AGE", "codes": "0..99999"}}
 UNITS = {"records": {"table": "units", "kind": "home"}, "exact_totals": "town"}
+
+
+def with_levels(middle, lowest):
+    levels = {"nation": 0, middle: "REGION", lowest: "TOWN"}
+    return {
+        "geography": PRODUCT["geography"] | {"levels": levels},
+        "budget": PRODUCT["budget"] | {"geolevels": dict.fromkeys(levels, "1/3")},
+    }
+
+
 REFUSED = {
     "attributes.age.also: the column TOWN": {"attributes": {"age": AGE | {"also": {"town": [1, 2, 3]}}}},
     "attributes.age.also: a column COUNT": {"attributes": {"age": AGE | {"also": {"Count": [1, 2, 3]}}}},
@@ -16,7 +26,8 @@ REFUSED = {
     "units: the column TOWN": UNITS | {"units": {"home": {"where": {"TOWN": 1}}}},
     "would replace the units' own": UNITS
     | {"units": {"home": {"where": {"KIND": 1}}}, "attributes": {"age": AGE | {"also": {"KIND": [1, 2, 3]}}}},
-    "attributes: age is there twice": {"attributes": {"age": AGE, "Age": SEX}},
+    "levels: town is there twice": with_levels("town", "Town"),
+    "levels: a name has over 200": with_levels("region", "t" * 250),
     "attributes.x: the product has over 300,000 codes": {
         "attributes": {"x": {"levels": {"low": {"A": "0..49999", "B": "0..9999"}}}}
     },

@@ -54,6 +54,9 @@ DAMAGE = {
     "disagrees with the sealed plan on private": lambda r: edit_json(
         r / "manifest.json", lambda d: d.update(private=True)
     ),
+    "disagrees with the sealed plan on unit, invariants": lambda r: edit_json(
+        r / "manifest.json", lambda d: d.update(unit="household", invariants=[])
+    ),
     "not the sum of the level below": lambda r: forge(r, MDF, lambda t: with_column(t, "count", pc.add(t["count"], 1))),
     "not the MDF's lowest level": lambda r: forge(r, MICRODATA, lambda t: t.slice(1)),
     "scales that are not the plan's": lambda r: forge(

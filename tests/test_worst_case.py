@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 import yaml
 from helpers import das, read, write_input
+from tiny import write_product
 
 from das import api
 from das.model.budget import epsilon_of
@@ -147,3 +148,9 @@ def test_figures_are_rounded_up(capsys):
     assert [digits_up(Fraction(1, 3)), digits_up(1e-10), digits_up(Fraction(1, 5))] == ["0.333334", "1e-10", "0.2"]
     api.budget()
     assert "rho = 2.55623 (zCDP), so epsilon = 17.15 at" in capsys.readouterr().out
+
+
+def test_a_counted_unit_cannot_move_even_without_exact_totals(tmp_path):
+    units = {"units": {"home": {"where": {"KIND": 1}}}, "records": {"table": "units", "kind": "home"}}
+    found = api.budget(f"product={write_product(tmp_path / 'homes.yaml', **units)}")
+    assert found["location_within"] == {} and "but not its town" in found["neighbours"]

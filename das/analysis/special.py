@@ -29,7 +29,7 @@ from das.store.dialects import column_key
 from das.store.files import NOT_PRIVATE_MARK, Folder, digest, file_at, normal_uri, parquet_bytes, parquet_table
 from das.store.ledger import Charge, Ledger
 from das.store.lock import locked
-from das.store.outputs import check_writable
+from das.store.outputs import check_not_a_folder, check_writable
 from das.store.release import Release, check_not_in_a_release
 from das.store.report_csv import beside, write_csv
 
@@ -115,6 +115,7 @@ def special_tabulation(cluster: Cluster, job: Special) -> bool:
             if binding is None:  # or else it may not have been read back
                 destroy(work)
                 return True
+        check_not_a_folder(folder, name)
         check_writable(folder)
         with counting(work):
             counts = binding.counts if binding else _count(cluster, job, work)
@@ -137,7 +138,7 @@ def _count(cluster: Cluster, job: Special, work: Folder) -> Release:
     truth = Truth(prepare(cluster, job.plan, source, work))
     assignment = assign(truth.counted, job.areas)  # from the public geography, so empty areas have rows too
     if job.areas.column and not job.areas.path:  # its values are published, as the areas' names
-        check_columns(cluster, truth, [column_key(job.areas.column)])
+        check_columns(cluster, truth, [column_key(job.areas.column)], are_named=True)
     areas = np.arange(len(assignment.names)) if job.only_area is None else positions([job.only_area], assignment.names)
     width = max(map(len, job.answers()[1].values()), default=1)
     if areas[0] < 0:

@@ -19,9 +19,9 @@ from das.model.product_yaml import delta_of
 from das.progress import say
 from das.publish import strategy as choosing
 from das.release.spine_shape import spine_shape
+from das.store.earlier import builds_on, manifest_digest, noise_id
 from das.store.ledger import charge_for, open_ledger
 from das.store.ledger_statement import ledger_statement, ledger_text
-from das.store.lineage import builds_on, noise_id
 from das.store.outputs import empty_folder_at, new_file_at
 from das.store.pages import render
 from das.store.release import open_sealed
@@ -78,7 +78,7 @@ def ledger(*overrides: str) -> dict[str, Any]:
         book.set_cap(cap.positive())
     if uri := optional(settings, "ledger.enter"):
         release = open_sealed(uri)
-        book.enter(charge_for(release.plan, uri, None, builds_on(release)), noise_id(release))
+        book.enter(charge_for(release.plan, uri, None, builds_on(release)), noise_id(release), manifest_digest(release))
     history = book.history()
     if not history.entries:
         raise BadInput(f"{book.uri} has no dataset {book.dataset}. Check both names, or add ledger.cap_rho=R to begin.")

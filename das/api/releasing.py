@@ -30,6 +30,7 @@ from das.release.summary import summary
 from das.release.verify import verify as verify_release
 from das.schedule import COMPLETE, choose_delivery, read_schedule
 from das.store.dialects import column_key
+from das.store.earlier import builds_on
 from das.store.ledger import Ledger
 from das.store.release import MANIFEST, open_release, open_sealed, read_document, release_folder
 
@@ -43,7 +44,7 @@ def run(*overrides: str) -> dict[str, Any]:
 def check(*overrides: str) -> None:
     """Raise whatever `run` would raise before it draws noise."""
     request = _request(settings_of("check", overrides), estimating=True)
-    columns, spine = stages.check(request)
+    columns, in_spine, spine = stages.check(request)
     product = request.plan.product
     print(
         f"Nothing would be refused, and no noise was drawn. A run of {product.name} spends {product_headline(product)}."
@@ -51,6 +52,8 @@ def check(*overrides: str) -> None:
     if obstacle := basis_for(product, []).obstacle:
         print(f"Only estimator=topdown can serve it, and `das query` cannot: {obstacle}.")
     print(f"These columns of the geography are published (see geography.publish): {', '.join(columns)}.")
+    if in_spine:
+        print(f"The spine is published too, and shows which blocks share an area of {', '.join(in_spine)}.")
     print(*guarantee_notes(statement(request.plan, spine, request.builds_on)), sep="\n")
     if not request.plan.private:
         print(f"NOT PRIVATE: {'; '.join(request.plan.not_private)}. None of these figures would hold.")
@@ -88,11 +91,18 @@ def verify(*overrides: str) -> dict[str, Any]:
     print(f"Verified: every file is whole, all {records:,} records keep the invariants, and the NMF spends the plan.")
     if tally["residuals"]:
         print(
-            f"Its noise is of the stated size in {tally['residuals']:,} comparisons with public facts, by a test that "
-            f"fails a right release with a chance of at most {FALSE_ALARMS:g}."
+            f"{tally['residuals']:,} comparisons with public facts found nothing wrong with the size of its noise. "
+            f"They would catch an NMF with none, and fail a right one with a chance of at most {FALSE_ALARMS:g}."
         )
     else:
         print("It is too small, or its noise too slight, for public facts to show the size of that noise.")
+    if is_production(settings) and not ledger and any(each.paid is None for each in builds_on(release)):
+        print("It does not record whether the release that it builds on was charged. Name the ledger to check that.")
+    if "unit" not in manifest:
+        print(
+            "Its certificate's figures for one attribute and for a short move may be too low. For the right ones, run "
+            f"`das budget release={release.folder.uri}`."
+        )
     print(summary(release.folder.uri, release.plan, manifest))
     return manifest
 
@@ -138,8 +148,8 @@ def _request(settings: Node, estimating: bool) -> stages.Request:
     source, output = required(settings, "input.path"), required(settings, "output.path")
     plan, ledger = plan_of(settings), ledger_of(settings)
     check_approved(settings, plan)
-    builds_on = earlier_releases(settings, plan, ledger)
-    _check_paid(settings, ledger, builds_on)
+    earlier = earlier_releases(settings, plan, ledger)
+    _check_paid(settings, ledger, earlier)
     method = _method(settings, plan.product, output)
     blocks = setting(settings, "spark.blocks_per_task")
     return stages.Request(
@@ -150,7 +160,7 @@ def _request(settings: Node, estimating: bool) -> stages.Request:
         output=output,
         work=optional(settings, "work.path"),
         given=optional(settings, "given.release"),
-        builds_on=tuple(builds_on),
+        builds_on=tuple(earlier),
         publish=_published_columns(settings),
         ledger=ledger,
         revision=optional(settings, "ledger.revision"),
@@ -168,9 +178,9 @@ def _published_columns(settings: Node) -> tuple[str, ...] | None:
     return () if asked == "none" else tuple(column_key(name.text()) for name in listed(settings, "geography.publish"))
 
 
-def _check_paid(settings: Node, ledger: Ledger | None, builds_on: list[Earlier]) -> None:
+def _check_paid(settings: Node, ledger: Ledger | None, releases: list[Earlier]) -> None:
     """The new release shows what the earlier ones did, so the ledger must hold the cost of them all."""
-    for earlier in builds_on:
+    for earlier in releases:
         if ledger and not earlier.paid:
             fault = (
                 f"given.release shows a release of {earlier.product} that was not charged to {ledger.dataset}. Enter "

@@ -16,10 +16,10 @@ from das.model.plan import Plan
 from das.model.product_yaml import delta_of
 from das.publish.areas import AreaChoice
 from das.spark import Cluster
+from das.store.earlier import with_earlier
 from das.store.files import Folder, folder_at
 from das.store.given import open_given
 from das.store.ledger import Ledger
-from das.store.lineage import lineage_of
 from das.store.outputs import filling
 from das.store.release import check_not_in_a_release
 
@@ -51,9 +51,12 @@ def earlier_releases(settings: Node, plan: Plan, ledger: Ledger | None) -> list[
     uri = optional(settings, "given.release")
     if uri is None:
         return []
-    earlier = lineage_of(open_given(uri, plan.product))
-    history = ledger.history() if ledger else None
-    return [replace(each, paid=history.has_paid(each) if history else None) for each in earlier]
+    earlier = with_earlier(open_given(uri, plan.product))
+    if ledger is None:
+        return [replace(each, paid=None) for each in earlier]
+    history = ledger.history()
+    earlier = [history.identified(each, uri) for each in earlier]
+    return [replace(each, paid=history.has_paid(each)) for each in earlier]
 
 
 def record_read(settings: Node, command: str, source: str) -> None:

@@ -11,6 +11,7 @@ from das.ingest.diagnostics import Diagnostics
 from das.measure.prepare import truth_file
 from das.measure.work import KEY, Binding, read_key
 from das.model.arrays import Histograms, merge_rows
+from das.model.neighbours import guarantee_of
 from das.model.partition import given_schema
 from das.model.plan import FORMAT_VERSION
 from das.model.tree import Geounits, Shard
@@ -49,6 +50,7 @@ def measure_all(cluster: Cluster, binding: Binding, output: Folder) -> dict[str,
         "sampler_version": sampler.VERSION,
         "plan_sha256": counts.plan.digest,
         "private": counts.plan.private,
+        "guarantee": guarantee_of(counts.product),
         "key_id": binding.key_id,
         "ledger": account and {"dataset": account["dataset"], "revision": account["revision"]},
         "files": dict(sorted(files.items())),

@@ -7,7 +7,7 @@ are created together, as one file, and measurement reads nothing that fails thos
 import json
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -65,6 +65,15 @@ def work_folder(uri: str | None, output: str, source: str, ledger: str | None) -
         if name.split("/")[0] not in (KEY, COUNTS, PENDING_SEAL, DIAGNOSTICS, LOCK) and not is_temporary(name):
             raise BadInput(f"{work.uri} holds files that are not from das. Give an empty folder as work.path.")
     return work
+
+
+def has_begun(output: str, work: str | None) -> bool:
+    """Whether a run to this output has made its key."""
+    for uri, name in ((work or normal_uri(output) + ".work", KEY), (output, PLAN)):
+        with suppress(BadInput):  # it is not a folder
+            if folder_at(uri).exists(name):
+                return True
+    return False
 
 
 def _check_bucket(uri: str, others: dict[str, str]) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 
 from das.model.budget import GAUSSIAN, Budget, epsilon_of, variance
 from das.model.figures import digits_up, up
-from das.model.neighbours import Earlier, Loss, loss_of, neighbours_of, totals_by_unit, unit_of
+from das.model.neighbours import Earlier, Loss, fixed_level, loss_of, neighbours_of, totals_by_unit, unit_of
 from das.model.plan import Plan
 from das.model.product import Product
 from das.model.worst_case import SpineShape, attribute_share, move_shares
@@ -39,6 +39,7 @@ def statement(plan: Plan, spine: SpineShape | None = None, earlier: Sequence[Ear
             name: {**_spend(budget, budget.level_shares[level]), "queries": _queries(product, level)}
             for level, name in enumerate(levels)
         },
+        "geolevels_note": "These divide the budget. They are not guarantees: an only child's share goes to its parent.",
         "worst_case": _worst_case_text(plan, spine),
         "by_attribute": {
             attribute.name: _spend(budget, attribute_share(plan, number, spine))
@@ -46,18 +47,18 @@ def statement(plan: Plan, spine: SpineShape | None = None, earlier: Sequence[Ear
         },
         "location_within": {
             levels[level]: _spend(budget, share)
-            for level, share in move_shares(plan, exact_level(product, earlier), spine).items()
+            for level, share in move_shares(plan, invariant_level(product, earlier), spine).items()
         },
         "plan_sha256": plan.digest,
     }
 
 
-def exact_level(product: Product, earlier: Sequence[Earlier]) -> int:
+def invariant_level(product: Product, earlier: Sequence[Earlier]) -> int:
     """The lowest level whose totals are invariants, in this product or in a release whose counts it repeats."""
     levels = product.hierarchy.levels
     if product.partition and earlier and earlier[0].exact_totals in levels:
-        return max(product.exact_level, levels.index(earlier[0].exact_totals))
-    return product.exact_level
+        return max(fixed_level(product), levels.index(earlier[0].exact_totals))
+    return fixed_level(product)
 
 
 def unit_totals(losses: Sequence[Loss], delta: Fraction) -> dict[str, dict[str, Any]]:

@@ -58,11 +58,23 @@ def unit_of(product: Product) -> str:
     return PERSON
 
 
+def fixed_level(product: Product) -> int:
+    """The lowest level whose areas the invariants let no record leave, or -1. A counted unit stays in its block."""
+    if product.units and product.units.counted is not None:
+        return product.hierarchy.lowest
+    return product.exact_level
+
+
 def neighbours_of(product: Product) -> str:
     """In words, the pairs of inputs that the product's guarantee is about."""
     block = product.hierarchy.levels[-1]
-    place = f"but not its {block}" if product.exact_level == product.hierarchy.lowest else f"its {block} included"
+    place = f"but not its {block}" if fixed_level(product) == product.hierarchy.lowest else f"its {block} included"
     return f"two inputs that agree on the invariants and differ in the values of one row of {product.table}, {place}"
+
+
+def guarantee_of(product: Product) -> dict[str, str | list[str]]:
+    """Whom the product protects, against what change, and given what: for a seal and a manifest."""
+    return {"unit": unit_of(product), "neighbours": neighbours_of(product), "invariants": product.invariants()}
 
 
 def loss_of(product: Product) -> Loss:

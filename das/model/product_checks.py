@@ -12,6 +12,7 @@ MAX_CODES = 300_000  # in all, with ranges and combinations of columns written o
 MAX_SELECTED = 3_000_000  # levels that recodes, further columns and rules name, in all
 _MAX_ENTRIES = {"attributes": 32, "recodes": 200, "units": 500, "structural_zeros": 500, "tables": 1000}
 _MAX_COLUMNS = 64  # of the geography
+_MAX_LEVEL_NAME = 200  # it is part of the names of folders
 
 
 def check_size(document: Node) -> None:
@@ -91,10 +92,11 @@ def check_names(product: Product, document: Node) -> None:
     for node, names in (
         (document["geography"]["columns"], hierarchy.columns),
         (document["geography"]["levels"], hierarchy.levels),
-        (document["attributes"], [axis.name for axis in product.schema.axes]),
     ):
         if repeated := _repeated(names):
             node.fail(f"{repeated} is there twice, as capitals make no difference. Rename one.")
+    if any(len(name) > _MAX_LEVEL_NAME for name in hierarchy.levels):
+        document["geography"]["levels"].fail(f"a name has over {_MAX_LEVEL_NAME} characters, the limit. Shorten it.")
     attributes = [(document["attributes"][each.name], each) for each in product.schema.attributes]
     for node, attribute in attributes:
         _check_columns(product, node.get("also"), attribute)

@@ -18,7 +18,7 @@ from das.model.plan import Plan
 from das.model.product import Product
 from das.model.tree import Tree
 
-Path = tuple[int, ...]  # the reach of each geounit from the root to a block
+Reaches = tuple[int, ...]  # the reach of each geounit from the root to a block
 Forks = dict[int, int]  # by tabulation level: the highest geolevel at which the paths to two blocks of one area fork
 
 
@@ -26,11 +26,11 @@ Forks = dict[int, int]  # by tabulation level: the highest geolevel at which the
 class SpineShape:
     """All that the worst cases need to know of a real spine."""
 
-    paths: frozenset[Path]
+    paths: frozenset[Reaches]
     forks: Forks  # a level whose areas each have one block is left out
 
 
-def paths_of(tree: Tree) -> frozenset[Path]:
+def paths_of(tree: Tree) -> frozenset[Reaches]:
     """The distinct paths from the tree's highest level to its lowest."""
     reaches: Ints = tree[0].reach[:, None]
     for geounits in tree[1:]:

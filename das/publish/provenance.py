@@ -1,8 +1,8 @@
 """The note that ends every folder of tables or exports, and says where its figures came from."""
 
 from das.model.accounting import product_headline
+from das.store.earlier import builds_on
 from das.store.files import Folder
-from das.store.lineage import builds_on
 from das.store.marks import NOT_PRIVATE_NOTE
 from das.store.release import Release
 

@@ -10,7 +10,7 @@ from das.model.accounting import statement
 from das.model.worst_case import SpineShape
 from das.release.method import Method
 from das.release.summary import account_text, repair_text
-from das.store.lineage import builds_on
+from das.store.earlier import builds_on
 from das.store.pages import render
 from das.store.release import SEAL, Release, read_document
 
@@ -34,6 +34,7 @@ def certificate(release: Release, method: Method, tally: Counter[str], spine: Sp
         plan=release.plan,
         spend=statement(release.plan, spine, builds_on(release)),
         columns=release.geography_columns(),
+        in_spine=release.withheld_in_spine(),
         method=method,
         account=account_text(release.plan, seal["ledger"]),
         repairs=repair_text(release.plan, tally["repaired"], tally["outside"]),

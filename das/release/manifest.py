@@ -6,11 +6,11 @@ from typing import Any
 
 from das import __version__
 from das.errors import DasError
-from das.model.neighbours import neighbours_of, unit_of
+from das.model.neighbours import guarantee_of
 from das.model.plan import FORMAT_VERSION, Plan
 from das.release.method import Method
+from das.store.earlier import builds_on, noise_id
 from das.store.ledger import Ledger
-from das.store.lineage import builds_on, noise_id
 from das.store.release import MANIFEST, SEAL, Release, read_document
 
 
@@ -35,25 +35,27 @@ def plan_claims(plan: Plan) -> dict[str, Any]:
 
 
 def manifest_of(release: Release, method: Method, tally: Counter[str]) -> dict[str, Any]:
+    """The manifest of a release whose files have been verified."""
+    seal = read_document(release.folder, SEAL)
     return {
         **plan_claims(release.plan),
-        "unit": unit_of(release.product),
-        "neighbours": neighbours_of(release.product),
-        "invariants": release.product.invariants(),
+        **seal.get("guarantee", guarantee_of(release.product)),
         **asdict(method),
         "families": tally["families"],
         "general_solver_families": tally["fallbacks"],
         "repaired_records": tally["repaired"],
         "blocks_outside_bounds": tally["outside"],
-        "ledger": read_document(release.folder, SEAL)["ledger"],
+        "ledger": seal["ledger"],
         "das_version": __version__,
         "files": dict(sorted(release.files.items())),
     }
 
 
 def check_claims(release: Release, tally: Counter[str]) -> dict[str, Any]:
-    manifest = read_document(release.folder, MANIFEST)
-    claims = {**plan_claims(release.plan), "ledger": read_document(release.folder, SEAL)["ledger"]}
+    """Fail unless the manifest says what the sealed plan does. Returns the manifest."""
+    manifest, seal = read_document(release.folder, MANIFEST), read_document(release.folder, SEAL)
+    # The guarantee's words are compared with the seal's, since a later version may put it in other words.
+    claims = {**plan_claims(release.plan), **seal.get("guarantee", {}), "ledger": seal["ledger"]}
     claims |= {"blocks_outside_bounds": tally["outside"]} if release.product.partition else {}
     wrong = [key for key, value in claims.items() if manifest.get(key) != value]
     if wrong:
@@ -86,7 +88,11 @@ def check_fit_to_publish(release: Release, ledger: Ledger | None) -> None:
     if ledger is None and read_document(release.folder, SEAL)["ledger"] is None:
         raise _failure(release, "its noise was not charged to a ledger", "If it has been entered in one, name that.")
     for earlier in builds_on(release):
-        is_paid = ledger.history().has_paid(earlier) if ledger else earlier.paid is not False
+        if ledger:
+            history = ledger.history()
+            is_paid = history.has_paid(history.identified(earlier, release.folder.uri))
+        else:
+            is_paid = earlier.paid is not False  # the first seals do not say, and the caller warns of that
         if not is_paid:
             raise _failure(
                 release,

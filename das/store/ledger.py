@@ -6,9 +6,10 @@ again, so no two runs can both spend the same budget. Nothing here depends on a 
 
 import itertools
 import json
+import posixpath
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from fractions import Fraction
 from typing import Any
@@ -17,8 +18,8 @@ from das.errors import BadInput, LedgerRefusal
 from das.model.budget import Budget
 from das.model.neighbours import Earlier, neighbours_of, unit_of
 from das.model.plan import FORMAT_VERSION, Plan, check_version
+from das.store.earlier import as_records, manifest_digest, noise_id, release_at
 from das.store.files import Folder, digest, folder_at, json_bytes, normal_uri
-from das.store.lineage import as_records
 from das.store.release import check_not_in_a_release
 
 Entry = dict[str, Any]
@@ -80,10 +81,26 @@ class History:
         return next((entry for entry in self.charges if entry["key_id"] == key_id), None)
 
     def has_paid(self, earlier: Earlier) -> bool:
-        """Whether a release's loss is among the charges. One that is known only by its product goes by that."""
-        if earlier.noise_id is None:
-            return any(entry["product"] == earlier.product for entry in self.charges)
-        return self.charge_of(earlier.noise_id) is not None
+        """Whether a release's loss is among the charges. One that has not been `identified` never is."""
+        return earlier.noise_id is not None and self.charge_of(earlier.noise_id) is not None
+
+    def identified(self, earlier: Earlier, later_uri: str) -> Earlier:
+        """Add the id of a release's noise, where the later release recorded only its manifest's digest.
+
+        Unless an entry names that manifest, it is looked for where each charged release was made, and under the same
+        name beside the later one, in case they were moved together.
+        """
+        if earlier.noise_id is not None:
+            return earlier
+        for entry in self.entries:
+            if entry["kind"] == "manifest" and entry["manifest_sha256"] == earlier.manifest_sha256:
+                return replace(earlier, noise_id=entry["key_id"])
+        for entry in self.charges:
+            beside = posixpath.join(posixpath.dirname(normal_uri(later_uri)), posixpath.basename(entry["output"]))
+            for release in filter(None, map(release_at, (entry["output"], beside))):
+                if manifest_digest(release) == earlier.manifest_sha256:
+                    return replace(earlier, noise_id=noise_id(release))
+        return earlier
 
 
 @dataclass(frozen=True)
@@ -148,14 +165,21 @@ class Ledger:
 
         self._append(entry)
 
-    def enter(self, charge: Charge, noise_id: str) -> None:
-        """Add the loss of a release whose noise was drawn without this ledger. Each is entered once."""
+    def enter(self, charge: Charge, key_id: str, manifest_sha256: str | None) -> None:
+        """Add the loss of a release whose noise was drawn without this ledger. Each is entered once.
+
+        If it is paid for already but now lies elsewhere, record its manifest, so that it can be `identified`.
+        """
 
         def entry(history: History) -> Entry | None:
-            if history.charge_of(noise_id):
+            paid = history.charge_of(key_id)
+            if paid is None:
+                self._check_cap(history, charge, remedy="That loss has already happened, so raise the cap")
+                return _charge_entry(charge, key_id) | {"entered": True}
+            is_recorded = any(each.get("manifest_sha256") == manifest_sha256 for each in history.entries)
+            if manifest_sha256 is None or is_recorded or paid["output"] == charge.output:
                 return None
-            self._check_cap(history, charge)
-            return _charge_entry(charge, noise_id) | {"entered": True}
+            return {"kind": "manifest", "key_id": key_id, "manifest_sha256": manifest_sha256, "output": charge.output}
 
         self._append(entry)
 
@@ -168,15 +192,14 @@ class Ledger:
                 f"{earlier[-1]['output']}. Finish that run with its own work folder. To draw new noise and pay again, "
                 "give a new name as ledger.revision."
             )
-        self._check_cap(history, charge)
+        self._check_cap(history, charge, remedy="Spend less, or raise the cap")
 
-    def _check_cap(self, history: History, charge: Charge) -> None:
+    def _check_cap(self, history: History, charge: Charge, remedy: str) -> None:
         cap = self._cap(history)
         if history.spent + charge.budget.rho > cap:
             raise LedgerRefusal(
                 f"This would spend rho = {_shown(charge.budget.rho)}, and {self.dataset} has "
-                f"{_shown(cap - history.spent)} left of its cap of {_shown(cap)}. Spend less, or raise the cap with "
-                "`das ledger`."
+                f"{_shown(cap - history.spent)} left of its cap of {_shown(cap)}. {remedy} with `das ledger`."
             )
 
     def _cap(self, history: History) -> Fraction:
@@ -199,7 +222,7 @@ class Ledger:
         try:
             entry = json.loads(data)
             check_version(entry, f"{self.folder.uri}/{_name(number)}")
-            amount = {"cap": "cap_rho", "charge": "rho", "read": "number"}[entry["kind"]]
+            amount = {"cap": "cap_rho", "charge": "rho", "read": "number", "manifest": "number"}[entry["kind"]]
             if entry["number"] != number or Fraction(entry[amount]) < 0:
                 raise ValueError
             follows = entry["previous"] == previous

@@ -1,14 +1,15 @@
 """What a dataset has spent, and what that comes to for each protected unit: as data, and in words."""
 
 import textwrap
+from collections.abc import Iterable
 from fractions import Fraction
 from typing import Any
 
 from das.model.accounting import unit_totals
 from das.model.figures import digits_up
 from das.model.neighbours import PERSON, Earlier, Loss
+from das.store.earlier import as_records, builds_on, from_records, noise_id, release_at
 from das.store.ledger import Entry, History
-from das.store.lineage import as_records, from_records
 
 # The first entries of format version 1 do not name their unit. These are the presets that they can be for.
 _PRESET_UNITS = {
@@ -20,7 +21,8 @@ _PRESET_UNITS = {
 
 def ledger_statement(dataset: str, history: History, delta: Fraction) -> dict[str, Any]:
     """Exact figures are text. `epsilon` is the largest of the units', or None where there is no guarantee."""
-    cap, spent, unpaid = history.cap or Fraction(0), history.spent, _unpaid(history)
+    given = {entry["number"]: _given_to(entry, history) for entry in history.charges}
+    cap, spent, unpaid = history.cap or Fraction(0), history.spent, _unpaid(history, given.values())
     no_guarantee = [
         *(f"charge {entry['number']} is NOT PRIVATE" for entry in history.charges if not entry["private"]),
         *(f"the loss of a given release of {each.product} is unknown" for each in unpaid if not each.loss),
@@ -38,6 +40,7 @@ def ledger_statement(dataset: str, history: History, delta: Fraction) -> dict[st
         "no_guarantee_because": no_guarantee,
         "units": totals,
         "unpaid": as_records(unpaid),
+        "given_unknown": [number for number, earlier in given.items() if earlier is None],
         "entries": history.entries,
     }
 
@@ -51,10 +54,22 @@ def _unit(entry: Entry) -> str | None:
     return entry.get("unit") or _PRESET_UNITS.get(entry["product"])
 
 
-def _unpaid(history: History) -> list[Earlier]:
+def _given_to(charge: Entry, history: History) -> list[Earlier] | None:
+    """What a charged release builds on. The first entries do not say, so it is None if their release has gone."""
+    if "builds_on" in charge:
+        earlier = from_records(charge["builds_on"])
+    elif charge["output"].lower().endswith(".csv"):  # a special tabulation
+        earlier = []
+    elif (release := release_at(charge["output"])) and noise_id(release) == charge["key_id"]:
+        earlier = builds_on(release)
+    else:
+        return None
+    return [history.identified(each, charge["output"]) for each in earlier]
+
+
+def _unpaid(history: History, given: Iterable[list[Earlier] | None]) -> list[Earlier]:
     """The releases that a charged one builds on, and that no charge is for."""
-    given = (each for entry in history.charges for each in from_records(entry.get("builds_on", [])))
-    distinct = {each.noise_id or each.manifest_sha256: each for each in given}
+    distinct = {each.noise_id or each.manifest_sha256: each for earlier in given for each in earlier or []}
     return [each for each in distinct.values() if not history.has_paid(each)]
 
 
@@ -73,7 +88,12 @@ def ledger_text(found: dict[str, Any]) -> str:
     elif invariants := found["units"][PERSON]["invariants"]:
         notes += [total["text"] for total in found["units"].values()]
         notes.append(f"That is given these invariants: {'; '.join(invariants)}.")
-    entries = [f"{e['number']:>4}  {e['time']}  {e['kind']:<8}{_detail(e)}" for e in found["entries"]]
+        if unknown := ", ".join(map(str, found["given_unknown"])):
+            notes.append(
+                f"It assumes that any release given to charge {unknown} is among the charges. Those entries do not "
+                "say, and their releases are not where they were made."
+            )
+    entries = [f"{e['number']:>4}  {e['time']}  {e['kind']:<10}{_detail(e)}" for e in found["entries"]]
     return "\n".join([*(textwrap.fill(note, 120, subsequent_indent="  ") for note in notes), "", *entries])
 
 
@@ -82,6 +102,8 @@ def _detail(entry: Entry) -> str:
         return f"rho = {_rho(entry['cap_rho'])}"
     if entry["kind"] == "read":
         return f"das {entry['command']} of {entry['input']}"
+    if entry["kind"] == "manifest":
+        return f"of a release that is paid for, at {entry['output']}"
     revision = f", revision {entry['revision']}" if entry["revision"] else ""
     pure = f" (pure epsilon = {entry['epsilon']})" if "epsilon" in entry else ""
     notes = [f"protects one {_unit(entry)}" if _unit(entry) else "its unit was not recorded, so it counts as a unit's"]

@@ -1,7 +1,6 @@
 """Finding the mark that says that a file comes from something with no guarantee of privacy."""
 
 import posixpath
-import re
 
 import pyarrow.parquet as pq
 
@@ -10,8 +9,8 @@ from das.store.files import NOT_PRIVATE_MARK, Folder
 from das.store.lines import unpacked
 
 NOT_PRIVATE_NOTE = "NOT_PRIVATE.txt"  # beside tables and exports; it says why
-_HEAD_BYTES = 1 << 16  # in text, the mark is in every row or in the comments above them
-_IN_TEXT = re.compile(re.escape(NOT_PRIVATE_MARK).encode() + rb"|# NOT PRIVATE: ")
+_PIECE_BYTES = 1 << 16  # the mark is in every row or in the comments above them, so the first piece has it
+_IN_TEXT = (NOT_PRIVATE_MARK.encode(), b"# NOT PRIVATE: ")
 
 
 def has_note(folder: Folder, name: str) -> bool:
@@ -19,10 +18,19 @@ def has_note(folder: Folder, name: str) -> bool:
     return folder.exists(posixpath.join(posixpath.dirname(name), NOT_PRIVATE_NOTE))
 
 
-def is_marked(folder: Folder, name: str) -> bool:
-    """Whether a Parquet or text file holds the mark."""
+def is_marked(folder: Folder, name: str, *, throughout: bool = False) -> bool:
+    """Whether a Parquet or text file holds the mark. `throughout` finds it in rows that were added to other rows."""
     with reading(f"{folder.uri}/{name}"), unpacked(folder, name) as stream:
-        head = stream.read(_HEAD_BYTES)
-        if head.startswith(b"PAR1"):
+        text = stream.read(_PIECE_BYTES)
+        if text.startswith(b"PAR1"):
             return NOT_PRIVATE_MARK.encode() in (pq.read_metadata(stream).metadata or {}).values()
-    return bool(_IN_TEXT.search(head.replace(b"\0", b"")))  # without its zeros, UTF-16 is ASCII
+        while not _has_mark(text):
+            if not (throughout and (more := stream.read(_PIECE_BYTES))):
+                return False
+            text = text[-2 * len(NOT_PRIVATE_MARK) :] + more
+    return True
+
+
+def _has_mark(text: bytes) -> bool:
+    plain = text.replace(b"\0", b"")  # without its zeros, UTF-16 is ASCII
+    return any(mark in plain for mark in _IN_TEXT)

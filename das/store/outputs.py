@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from das.errors import BadInput
 from das.store.files import TEMPORARY, Folder, file_at, folder_at, is_s3
@@ -31,9 +32,16 @@ def filling(folder: Folder, keep: str = "") -> Iterator[Folder]:
 def new_file_at(uri: str) -> tuple[Folder, str]:
     """The folder and name of a file that does not exist."""
     folder, name = file_at(uri)
-    if folder.exists(name) or folder.list(name):
+    if folder.exists(name):
         raise BadInput(f"{folder.uri}/{name} exists, and nothing is ever overwritten. Give a new output.path.")
+    check_not_a_folder(folder, name)
     return folder, name
+
+
+def check_not_a_folder(folder: Folder, name: str) -> None:
+    """Refuse a name for a new file that a folder has."""
+    if folder.list(name) or (not is_s3(folder.uri) and Path(folder.uri, name).is_dir()):
+        raise BadInput(f"{folder.uri}/{name} exists, as a folder, and a file is needed there. Give a new output.path.")
 
 
 def check_writable(folder: Folder) -> None:
@@ -50,6 +58,15 @@ def check_writable(folder: Folder) -> None:
             f"{folder.uri} cannot be written ({error}). Give an output.path that you may write, on a file system "
             "that has room and allows hard links."
         ) from None
+
+
+def check_no_folders_for_files(output: Folder) -> None:
+    """Refuse an empty folder in the output that is named as a file is. No file could take its place."""
+    if is_s3(output.uri):
+        return
+    for path in Path(output.uri).rglob("*.*"):
+        if path.suffix in (".json", ".html", ".parquet") and path.is_dir():
+            raise BadInput(f"{path} is a folder, where a release may need a file. Remove it.")
 
 
 def is_temporary(name: str) -> bool:

@@ -16,7 +16,7 @@ from das.model.product import MAX_RECORDS, Product, too_many_records
 from das.model.spine import check_distinct
 from das.model.tree import widest_family
 from das.store import release as names
-from das.store.files import Digests, Folder, json_bytes, parquet_bytes, parquet_table, parquet_writer
+from das.store.files import NOT_PRIVATE_MARK, Digests, Folder, json_bytes, parquet_bytes, parquet_table, parquet_writer
 
 _PACK_ANSWERS = 14_000_000  # the aim, which keeps a task within a few hundred megabytes
 _PACK_BLOCKS = 5000
@@ -86,8 +86,9 @@ def write_public(
     files = {name: digest for report in reports for name, digest in report.files.items()}
     files |= folder.put(names.PLAN, json_bytes(plan.document()))
     files |= folder.put(names.GEOUNITS, parquet_bytes(_geounits(product, packs), private=plan.private))
-    files |= folder.put(names.LAYOUT, json_bytes(layout))
-    files |= folder.put(names.CODEBOOK, json_bytes(codebook(product)))
+    mark = {} if plan.private else {"use": NOT_PRIVATE_MARK}
+    files |= folder.put(names.LAYOUT, json_bytes(layout | mark))
+    files |= folder.put(names.CODEBOOK, json_bytes(codebook(product) | mark))
     return files | _write_spine(names.Release(folder, plan, files), packs)
 
 

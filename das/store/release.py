@@ -14,6 +14,7 @@ from das.model.arrays import Histograms, Ints, Texts, as_texts, run_starts
 from das.model.partition import given_schema
 from das.model.plan import Plan, check_version, plan_from
 from das.model.product import Product
+from das.model.spine import rule_columns
 from das.model.tree import Geounits, Shard, Tree, assign_shards, grow, shards_at
 from das.store.files import Digests, Folder, digest, folder_at, is_s3, normal_uri, parquet_table, part
 from das.store.mdf import read_mdf
@@ -103,6 +104,10 @@ class Release:
     def geography_columns(self) -> list[str]:
         """The columns of the geography that the release keeps."""
         return pq.read_schema(pa.BufferReader(self.read(geography_file(self.layout()["packs"][0]["number"])))).names
+
+    def withheld_in_spine(self) -> list[str]:
+        """The columns of the geography that the release does not keep, but whose areas its spine follows."""
+        return [name for name in self.layout().get("withheld_columns", []) if name in rule_columns(self.plan.spine)]
 
     def upper_tree(self) -> Tree:
         """Every geounit from the root to the pack level."""

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from functools import partial
 
 from das.errors import BadInput
 from das.ingest.diagnostics import DIAGNOSTICS, Diagnostics
@@ -28,6 +29,7 @@ FORMATS: dict[str, Callable[[Import], list[str]]] = {
 }
 NOTES = "README.txt"
 _WRITTEN = ("persons.parquet", "units.parquet", "geography.parquet", NOTES)
+_EXPORTED = ("ppmf", "mdf", "pl94")  # das writes these too, so a file may be two exports joined
 
 
 def import_records(cluster: Cluster, form: str, paths: dict[str, str], infer_units: bool, output: Folder) -> list[str]:
@@ -70,9 +72,13 @@ def _job(cluster: Cluster, files: dict[str, list[File]], infer_units: bool, outp
     return Import(cluster, list(records.values()), next(iter(geography), None), infer_units, output)
 
 
+def _is_marked(form: str, file: File) -> bool:
+    return is_marked(*file, throughout=form in _EXPORTED)
+
+
 def _convert(form: str, job: Import) -> list[str]:
     """Run the importer, and pass on any mark that the files carry."""
-    if job.output.private and not any(is_marked(*file) for file in job.files):
+    if job.output.private and not any(job.map("Looking for marks", partial(_is_marked, form), job.files)):
         return FORMATS[form](job)
     notes = FORMATS[form](replace(job, output=replace(job.output, private=False)))
     job.output.folder.put(NOT_PRIVATE, MADE_FROM_MARKED.encode())

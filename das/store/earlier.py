@@ -1,18 +1,34 @@
 """The earlier releases whose counts a release shows, and whose loss is therefore part of what it reveals."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict, replace
 from typing import Any
 
-from das.model.accounting import exact_level
+from das.errors import DasError
+from das.model.accounting import invariant_level
 from das.model.neighbours import Earlier, loss_of
 from das.store.files import digest
-from das.store.release import MANIFEST, SEAL, Release, read_document
+from das.store.release import MANIFEST, SEAL, Release, open_sealed, read_document
 
 
 def noise_id(release: Release) -> str:
     """What a ledger knows a release's noise by: its run key's id or, if it was imported, its seal's digest."""
     return read_document(release.folder, SEAL)["key_id"] or digest(release.folder.read_twice(SEAL))["sha256"]
+
+
+def manifest_digest(release: Release) -> str | None:
+    """What a later release knows this one by. There is none until it is finished."""
+    if not release.folder.exists(MANIFEST):
+        return None
+    return digest(release.folder.read_twice(MANIFEST))["sha256"]
+
+
+def release_at(uri: str) -> Release | None:
+    """The release or sealed measurements at a place where there may be none now."""
+    with suppress(DasError, OSError):
+        return open_sealed(uri)
+    return None
 
 
 def builds_on(release: Release) -> list[Earlier]:
@@ -23,13 +39,13 @@ def builds_on(release: Release) -> list[Earlier]:
     return [Earlier(rule.product, release.plan.given)] if rule and release.plan.given else []
 
 
-def lineage_of(given: Release) -> list[Earlier]:
+def with_earlier(given: Release) -> list[Earlier]:
     """What a release builds on if it is given this one."""
     product, earlier = given.product, builds_on(given)
-    loss, exact = loss_of(product), exact_level(product, earlier)
+    loss, exact = loss_of(product), invariant_level(product, earlier)
     own = Earlier(
         product=product.name,
-        manifest_sha256=digest(given.folder.read_twice(MANIFEST))["sha256"],
+        manifest_sha256=manifest_digest(given),
         noise_id=noise_id(given),
         rho=str(loss.rho),
         unit=loss.unit,
