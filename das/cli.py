@@ -1,19 +1,19 @@
 """`das COMMAND key=value ...`: arguments to one function call, and errors to an exit status."""
 
 import os
-import signal
 import sys
 from collections.abc import Sequence
 
 from das import __version__
 from das.commands import COMMANDS, KEYS
 from das.errors import BadInput, DasError, suggest
+from das.interruption import interrupt_only_once
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """The exit status."""
-    if arguments is None:  # being told to end is then like Ctrl-C, and confidential scratch files are deleted
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if arguments is None:  # the process is ours, and however it is told to end, confidential scratch files must go
+        interrupt_only_once()
     name, *overrides = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
     try:
         if name in ("--help", "-h", "help"):
@@ -38,7 +38,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"das: {error}. Finished work is kept: remove the cause, then repeat the same command.", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        print("das: interrupted. Finished work is kept: repeat the same command to go on.", file=sys.stderr)
+        print("das: interrupted. Any noise that was drawn is kept: repeat the same command to go on.", file=sys.stderr)
         return 1
     return 0
 

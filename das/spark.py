@@ -7,9 +7,10 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -19,6 +20,7 @@ from threadpoolctl import threadpool_limits
 
 from das import progress
 from das.errors import BadInput, DasError
+from das.interruption import interruption_deferred
 
 if TYPE_CHECKING:
     from pyspark import RDD, SparkContext
@@ -48,7 +50,7 @@ class Cluster:
         from pyspark import SparkContext
 
         if SparkContext._active_spark_context is None:
-            with progress.stage("Starting Spark"):
+            with progress.stage("Starting Spark"), interruption_deferred():
                 self._start()
         return SparkContext.getOrCreate()
 
@@ -98,12 +100,9 @@ class Cluster:
             stages = [info for job in jobs for info in map(tracker.getStageInfo, job.stageIds) if info]
             return sum(s.numCompletedTasks / s.numTasks for s in stages) / len(stages) if stages else None
 
-        with progress.stage(title, fraction_done):
+        with progress.stage(title, fraction_done), self._cancelled_if_interrupted():
             try:
                 results = work.collect()
-            except KeyboardInterrupt:
-                self._stop_tasks()
-                raise
             except Py4JJavaError as error:
                 raise DasError(
                     f"{title} failed: {_cause(str(error))}. Finished work is kept: remove the cause, then repeat the "
@@ -114,8 +113,31 @@ class Cluster:
                     raise result
         return [result for result in results if not isinstance(result, DasError)]
 
+    @contextmanager
+    def _cancelled_if_interrupted(self) -> Iterator[None]:
+        """On Ctrl-C, cancel the block's job, and wait for its tasks before the interruption is raised.
+
+        Otherwise a task could write true counts after they are cleared. Another thread does the cancelling, since
+        this one is in the middle of a call to the JVM.
+        """
+        has_ended = threading.Event()
+
+        def watch() -> None:
+            while not has_ended.wait(0.1):
+                if is_interrupted.is_set():
+                    self._stop_tasks()
+
+        with interruption_deferred() as is_interrupted:
+            watcher = threading.Thread(target=watch, daemon=True)
+            watcher.start()
+            try:
+                yield
+            finally:
+                has_ended.set()
+                watcher.join()
+
     def _stop_tasks(self) -> None:
-        """Cancel what is running and wait for it to end, or a task could write true counts after they are cleared."""
+        """Cancel what is running, and wait for it to end."""
         from py4j.protocol import Py4JError
 
         deadline = time.monotonic() + _STOPPING_SECONDS

@@ -100,8 +100,8 @@ MUTANTS = [
     Mutant("counting", "the spine shows who is inhabited", "measure/prepare.py",
            "counted.units.any(1) | (product.units is None)", "counted.truth.sum(axis=1) > 0"),
     Mutant("counting", "true counts outlive a refusal", "measure/work.py",
-           "if not work.exists(KEY):\n            destroy", "if False:\n            destroy"),
-    Mutant("counting", "a column of counts is published", "measure/leaks.py", "_AGREEMENT = 0.9", "_AGREEMENT = 1"),
+           "destroy(work, keep_diagnostics=True)", "pass"),
+    Mutant("counting", "a column of counts is published", "measure/leaks.py", "_AGREEMENT = 0.75", "_AGREEMENT = 1"),
     Mutant("verifying", "the size of the noise is not tested", "release/verify.py", "noise_faults(samples))", "[])"),
     Mutant("verifying", "exact totals are not checked", "release/verify.py", "areas[first][wrong]", "areas[:0]"),
     Mutant("verifying", "the bounds are not checked", "release/verify.py", "geoids[outside]", "geoids[:0]"),
@@ -118,16 +118,22 @@ MUTANTS = [
 # fmt: on
 
 
-def is_caught(mutant):
-    """Run the area's tests on a copy that has the fault, and print the first that fails."""
+def run_tests(names, changes):
+    """Run these files of tests on a copy of the code, in which `changes` gives some files other text."""
     with tempfile.TemporaryDirectory() as folder:
         copy = shutil.copytree(ROOT, Path(folder) / "code", ignore=shutil.ignore_patterns(".*", "out", "dist"))
-        (copy / "das" / mutant.file).write_text(mutant.planted())
+        for file, text in changes.items():
+            (copy / "das" / file).write_text(text)
         command = [sys.executable, "-m", "pytest", "--exitfirst", "--quiet", "--tb=no", f"--basetemp={folder}/tests"]
-        command += [f"tests/test_{name}.py" for name in TESTS[mutant.area]]
-        tests = subprocess.run(
+        command += [f"tests/test_{name}.py" for name in names]
+        return subprocess.run(
             command, cwd=copy, env=os.environ | {"PYTHONPATH": str(copy)}, capture_output=True, text=True, check=False
         )
+
+
+def is_caught(mutant):
+    """Whether the area's tests fail with the fault. Prints the first that does."""
+    tests = run_tests(TESTS[mutant.area], {mutant.file: mutant.planted()})
     failures = [line.split(" - ")[0] for line in tests.stdout.splitlines() if line.startswith(("FAILED", "ERROR"))]
     caught = tests.returncode == TESTS_FAILED
     print(f"{'caught' if caught else 'MISSED'}  {mutant.area}: {mutant.name}", *failures[:1], sep="  ", flush=True)
@@ -139,7 +145,10 @@ def main(words):
     for mutant in chosen:  # so that one which no longer fits the code is found at once
         mutant.planted()
     with ThreadPoolExecutor(max_workers=2) as pool:
+        control = pool.submit(run_tests, sorted({name for each in chosen for name in TESTS[each.area]}), {})
         caught = sum(pool.map(is_caught, chosen))
+    if control.result().returncode != 0:
+        return f"The tests fail with no fault planted, so these results mean nothing:\n{control.result().stdout}"
     print(f"The tests caught {caught} of {len(chosen)} faults.")
     return 0 if caught == len(chosen) else 1
 

@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import boto3
 import pyarrow.parquet as pq
 import pytest
-from helpers import das, read
+from helpers import das, read, write_input
 from tiny import GEOMETRIC, PERSONS, PRODUCT, tables, write_product
 
 from das.ingest import count
@@ -184,3 +184,22 @@ def test_a_given_release_of_other_records_is_refused(tiny, capsys, exact_totals,
     persons.to_csv(tiny.source / "persons.csv", index=False)
     assert tiny.das("run", given_release=tiny.folder / "first") == 2 and tiny.is_untouched()
     assert "count different things" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("name", ["_late/b.parquet", ".b.parquet", "_temporary/0/b.parquet", "latest.parquet"])
+def test_a_hidden_part_or_a_second_name_for_one_is_refused(tiny, capsys, name):
+    (tiny.source / "persons.csv").unlink()
+    parts = write_input(tiny.source / "persons.parquet", {"a": tables()["persons"]})
+    for marker in ("_SUCCESS", ".a.parquet.crc", "._a.parquet"):
+        (parts / marker).touch()
+    assert tiny.das("check") == 0
+    (parts / name).parent.mkdir(parents=True, exist_ok=True)
+    (parts / name).symlink_to(parts / "a.parquet")
+    assert tiny.das("run") == 2 and name in capsys.readouterr().err and tiny.is_untouched()
+
+
+@pytest.mark.parametrize(("above", "status"), [("north,a,0,1", 2), ("Census,2020,,", 0), ("Area,Town,Years,Sex 2", 0)])
+def test_a_record_above_the_header_is_not_taken_for_a_title(tiny, capsys, above, status):
+    path = tiny.source / "persons.csv"
+    path.write_text(f"{above}\n{path.read_text()}")
+    assert tiny.das("check") == status and ("above its header" in capsys.readouterr().err) == bool(status)

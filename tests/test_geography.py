@@ -38,6 +38,8 @@ def test_nothing_of_a_withheld_column_is_in_the_release(tiny, nothing):
     [
         [10, 20, 30, 40, 50],
         ["10.0", " 20", "030", "40,0", ""],
+        ["1.000000e+01", "2E1", "3.0e+01", "4e1", "5e+1"],
+        [10, 20, 31, 40, 50],
         [30, 30, 70, 70, 50],  # the regions' totals
         [2, 4, 6, 8, 10],  # the women
         [6, 13, 20, 26, 33],  # all but the youngest
@@ -70,7 +72,7 @@ def test_an_invariant_or_other_numbers_are_not_taken_for_counts(tiny, numbers):
         ("pl94_persons", "homes", 5, None),
         ("pl94_persons", "occupied homes", 15, "seems to count some of each area's units"),
         ("pl94_units", "homes", 15, None),
-        ("pl94_units", "homes", 2, None),
+        ("pl94_units", "homes", 12, None),
         ("pl94_units", "occupied homes", 2, "repeats confidential counts"),
         ("pl94_units", "persons", 15, "seems to count persons"),
     ],

@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import time
 from unittest.mock import Mock
 
 import pyspark
@@ -57,17 +58,23 @@ def test_a_special_tabulation_that_has_its_key_is_finished_first(tiny, monkeypat
     assert len(tiny.charges()) == 1 and not tiny.work.exists()
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_while_sparks_tasks_are_writing_counts(nation, tmp_path, number):
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP])
+def test_again_and_again_while_sparks_tasks_are_writing_counts(nation, tmp_path, number):
+    """As a terminal does, this signals the JVM too. It ignores the one signal, and ends at the other."""
     keys = f"input.path={nation}", f"output.path={tmp_path}/out", "spark.blocks_per_task=5"
+    errors = tmp_path / "errors.txt"
     process = subprocess.Popen(
         [BIN / "das", "check", *keys],
-        stderr=subprocess.PIPE,
+        stderr=errors.open("w"),
         start_new_session=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),
     )
     wait_for(lambda: list(tmp_path.glob("out.work/counts/*/truth/*")))
-    process.send_signal(number)
+    for _ in range(2000):
+        if process.poll() is None:
+            os.killpg(process.pid, number)
+            time.sleep(0.02)
     killed_with_its_children(process)
-    assert process.returncode == 1
-    assert not [path for path in tmp_path.rglob("*") if path.is_file()]
+    said = errors.read_text()
+    assert process.returncode == 1 and "interrupted" in said and "Traceback" not in said
+    assert [path for path in tmp_path.rglob("*") if path.is_file()] == [errors]

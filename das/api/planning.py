@@ -78,7 +78,9 @@ def ledger(*overrides: str) -> dict[str, Any]:
         book.set_cap(cap.positive())
     if uri := optional(settings, "ledger.enter"):
         release = open_sealed(uri)
+        was_paid = book.history().charge_of(noise_id(release)) is not None
         book.enter(charge_for(release.plan, uri, None, builds_on(release)), noise_id(release), manifest_digest(release))
+        say(f"{uri} was already paid for." if was_paid else f"The loss of {uri} is entered.")
     history = book.history()
     if not history.entries:
         raise BadInput(f"{book.uri} has no dataset {book.dataset}. Check both names, or add ledger.cap_rho=R to begin.")

@@ -46,6 +46,8 @@ def check(*overrides: str) -> None:
     request = _request(settings_of("check", overrides), estimating=True)
     columns, in_spine, spine = stages.check(request)
     product = request.plan.product
+    if not request.plan.private:
+        print(f"NOT PRIVATE: {'; '.join(request.plan.not_private)}. None of the figures below would hold.")
     print(
         f"Nothing would be refused, and no noise was drawn. A run of {product.name} spends {product_headline(product)}."
     )
@@ -55,8 +57,6 @@ def check(*overrides: str) -> None:
     if in_spine:
         print(f"The spine is published too, and shows which blocks share an area of {', '.join(in_spine)}.")
     print(*guarantee_notes(statement(request.plan, spine, request.builds_on)), sep="\n")
-    if not request.plan.private:
-        print(f"NOT PRIVATE: {'; '.join(request.plan.not_private)}. None of these figures would hold.")
 
 
 def measure(*overrides: str) -> dict[str, Any]:
@@ -82,12 +82,12 @@ def verify(*overrides: str) -> dict[str, Any]:
     tally = verify_release(cluster_of(settings), release)
     manifest = check_claims(release, tally)
     records = tally["records"]
+    if is_production(settings):
+        check_fit_to_publish(release, ledger)
     if approved:
         check_plan(release, approved)
     if ledger:
         check_charged(release, ledger)
-    if is_production(settings):
-        check_fit_to_publish(release, ledger)
     print(f"Verified: every file is whole, all {records:,} records keep the invariants, and the NMF spends the plan.")
     if tally["residuals"]:
         print(
@@ -96,6 +96,10 @@ def verify(*overrides: str) -> dict[str, Any]:
         )
     else:
         print("It is too small, or its noise too slight, for public facts to show the size of that noise.")
+    if approved:
+        print("It is of the approved plan.")
+    if ledger:
+        print(f"Its charge is in {ledger.uri}, under {ledger.dataset}.")
     if is_production(settings) and not ledger and any(each.paid is None for each in builds_on(release)):
         print("It does not record whether the release that it builds on was charged. Name the ledger to check that.")
     if "unit" not in manifest:
@@ -182,9 +186,10 @@ def _check_paid(settings: Node, ledger: Ledger | None, releases: list[Earlier]) 
     """The new release shows what the earlier ones did, so the ledger must hold the cost of them all."""
     for earlier in releases:
         if ledger and not earlier.paid:
+            uri = optional(settings, "given.release") if earlier is releases[0] else "RELEASE"
             fault = (
                 f"given.release shows a release of {earlier.product} that was not charged to {ledger.dataset}. Enter "
-                f"its loss with `das ledger ledger.path={ledger.uri} dataset.id={ledger.dataset} ledger.enter=RELEASE`."
+                f"its loss with `das ledger ledger.path={ledger.uri} dataset.id={ledger.dataset} ledger.enter={uri}`."
             )
             if is_production(settings):
                 raise LedgerRefusal(fault)

@@ -21,7 +21,7 @@ from das.model.schema import Query
 from das.spark import Cluster
 from das.store.release import Release
 
-_AGREEMENT = 0.9  # of the areas where either is not zero: a count from an earlier edit of the file still shows most
+_AGREEMENT = 0.75  # of the areas where either is not zero: a count from an earlier edit of the file still shows most
 _LEAST_RECORDS = 5  # that must agree, since a few small numbers agree by chance
 _ODDS = 16  # against agreeing with one of a product's many cells by chance
 _LARGEST_TABLE = 10_000  # in answers
@@ -31,6 +31,7 @@ _LARGEST_TABLE_ACROSS_TASKS = 500
 _LEAST_CORRELATION = 0.3  # with the units, for a column to seem to count something in them
 _PERSONS_PER_UNIT = 10  # few blocks have more
 _NUMBER = r"^(\d{1,3}([, .']\d{3})+|\d{1,10})([.,]0+)?$"
+_SCIENTIFIC = r"^\d(\.\d+)?[eE]\+?0?\d$"
 _POPULATION = re.compile(r"(\w*_|TOT|TOTAL)?(POP(ULATION)?|PERSONS|VAP)_?\d*|P\d{7}|P\d_\d{3}N")
 _OCCUPANCY = re.compile(r"(\w*_)?(OCC(UPIED)?|VAC(ANT)?|HOUSEHOLDS)_?\d*|H00[13]000[23]|H1_00[23]N")
 
@@ -92,12 +93,13 @@ def check_columns(cluster: Cluster, truth: Truth, columns: Sequence[str], *, are
             name
             for name in columns
             if any(name in each.repeating for each in found)
-            or _repeats_across_tasks([each.largest[name] for each in found], exact_totals)
+            or _repeats_across_tasks(truth.product, [each.largest[name] for each in found], exact_totals)
         ]
     if repeating:
+        others = f" (as with {', '.join(repeating[1:])})" if repeating[1:] else ""
         raise BadInput(
-            f"The geography's column {', '.join(repeating)} repeats confidential counts, and would be published "
-            "without noise. Remove it from the geography, or name the others with geography.publish=COLUMN,..."
+            f"The geography's column {repeating[0]} repeats confidential counts{others}, and would be published "
+            "without noise. Remove it, or choose what to keep with geography.publish=COLUMN,... or =none."
         )
     following = [name for name in columns if any(name in each.following for each in found)]
     if following and not are_named:
@@ -113,6 +115,9 @@ def _examine(truth: Truth, columns: Sequence[str], numbers: list[int]) -> _Found
         counts = sparse.vstack([pack.counts for pack in packs], format="csr")
         units = np.concatenate([pack.units for pack in packs])
         values = {name: _numbers(as_arrow(geography[name])) for name in columns}
+        for own in values.values():
+            if _is_invariant(own, _invariants(units, None)):
+                own[:] = np.nan  # or it would match the blocks where some confidential count is the same
         repeating = set()
         for area, is_exact in _groupings(product, geography):
             areas = int(area.max()) + 1
@@ -122,7 +127,7 @@ def _examine(truth: Truth, columns: Sequence[str], numbers: list[int]) -> _Found
             suspects = {name: own for name, own in suspects.items() if _is_suspect(own, totals, invariants)}
             if suspects:
                 answers = _answers(product, merge_rows(counts, area, areas), _LARGEST_TABLE)
-                repeating |= {name for name, own in suspects.items() if _repeats(own, answers)}
+                repeating |= {name for name, own in suspects.items() if _repeats(own, answers, is_exact=is_exact)}
         return _Found(
             repeating=repeating,
             following={name for name, own in values.items() if _follows_units(product, own, units)},
@@ -139,7 +144,7 @@ def _largest_areas(product: Product, values: Floats, counts: Histograms, units: 
     return _Areas(largest, sum_by(units[blocks], area, len(largest)), answers)
 
 
-def _repeats_across_tasks(parts: list[_Areas], exact_totals: Ints) -> bool:
+def _repeats_across_tasks(product: Product, parts: list[_Areas], exact_totals: Ints) -> bool:
     """Whether a column's largest values are counts of their areas, each of which may span many tasks."""
     values, area = np.unique(np.concatenate([part.values for part in parts]), return_inverse=True)
     largest = np.arange(len(values))[-_LARGEST_AREAS:]
@@ -148,14 +153,16 @@ def _repeats_across_tasks(parts: list[_Areas], exact_totals: Ints) -> bool:
     units = sum_by(np.concatenate([part.units for part in parts]), area, len(values))[largest]
     answers = merge_rows(sparse.vstack([part.answers for part in parts], format="csr"), area, len(values))[largest]
     totals = answers[:, [0]].toarray().ravel()
-    return _is_suspect(values[largest], totals, _invariants(units, None)) and _repeats(values[largest], answers)
+    if not _is_suspect(values[largest], totals, _invariants(units, None)):
+        return False
+    return _repeats(values[largest], answers, is_exact=product.exact_level == product.hierarchy.lowest)
 
 
 def _follows_units(product: Product, values: Floats, units: Ints) -> bool:
     """Whether a column rises and falls with the blocks' units, as their residents or their occupied number would."""
     filled = ~np.isnan(values)
     values, units = values[filled], units[filled]
-    if product.units is None or any(np.array_equal(values, invariant) for invariant in _invariants(units, None)):
+    if product.units is None or not filled.any():
         return False
     sizes = units.sum(axis=1)
     if product.table == "persons":
@@ -173,6 +180,8 @@ def _numbers(texts: pa.Array) -> Floats:
     coded = texts.dictionary_encode()
     digits = pc.replace_substring_regex(coded.dictionary, r"[.,]0{1,2}$|[.,]0{4,}$|\D", "")
     numbers = pc.if_else(pc.match_substring_regex(coded.dictionary, _NUMBER), digits, None).cast(pa.float64())
+    is_scientific = pc.match_substring_regex(coded.dictionary, _SCIENTIFIC)
+    numbers = pc.coalesce(numbers, pc.if_else(is_scientific, coded.dictionary, None).cast(pa.float64()))
     return numbers.to_numpy(zero_copy_only=False)[coded.indices.to_numpy()]
 
 
@@ -183,12 +192,16 @@ def _groupings(product: Product, geography: pa.Table) -> Iterator[tuple[Ints, bo
         product.hierarchy.geocodes(geoids, level).dictionary_encode().indices.to_numpy()
         for level in range(len(product.hierarchy.levels))
     ]
-    for level, area in enumerate(by_level):
-        yield area, level <= product.exact_level
+
+    def is_exact(area: Ints) -> bool:
+        return product.exact_level >= 0 and _are_unions(area, by_level[product.exact_level])
+
+    for area in by_level:
+        yield area, is_exact(area)
     for name in geography.column_names[1:]:
         area = as_arrow(geography[name]).dictionary_encode().indices.to_numpy()
         if area.max() > 0:  # or it is the root again
-            yield area, product.exact_level >= 0 and _are_unions(area, by_level[product.exact_level])
+            yield area, is_exact(area)
 
 
 def _are_unions(area: Ints, smaller: Ints) -> bool:
@@ -209,10 +222,14 @@ def _invariants(units: Ints, exact_totals: Ints | None) -> list[Ints]:
     return found if exact_totals is None else [*found, exact_totals]
 
 
+def _is_invariant(values: Floats, invariants: list[Ints]) -> bool:
+    filled = ~np.isnan(values)
+    return any(np.array_equal(values[filled], invariant[filled]) for invariant in invariants)
+
+
 def _is_suspect(values: Floats, totals: Ints, invariants: list[Ints]) -> bool:
     """Whether the numbers are small enough to be counts, and are not just an invariant."""
-    filled = ~np.isnan(values)
-    if any(np.array_equal(values[filled], invariant[filled]) for invariant in invariants):
+    if _is_invariant(values, invariants):
         return False
     counted = values > 0
     return bool(counted.any() and np.mean(values[counted] <= totals[counted]) >= _AGREEMENT)
@@ -231,8 +248,8 @@ def _answers(product: Product, counts: Histograms, largest_table: int) -> Histog
     return sparse.hstack(pieces, format="csr")
 
 
-def _repeats(values: Floats, answers: Histograms) -> bool:
-    """Whether the numbers agree with one of the answers in nearly every area where they are given."""
+def _repeats(values: Floats, answers: Histograms, *, is_exact: bool) -> bool:
+    """Whether the numbers agree with one of the answers in most areas where they are given. Exact totals aside."""
     if len(np.unique(values[~np.isnan(values)])) == 1:
         # One number will agree with some cell by chance, and a small one with a total.
         if np.nanmax(values) < 2 * _LEAST_RECORDS:
@@ -246,6 +263,6 @@ def _repeats(values: Floats, answers: Histograms) -> bool:
     # A cell that has nothing to do with a number n equals it about once in 4 (n + 1) times.
     log_odds = np.bincount(answers.indices[agrees], np.log(4 * (1.0 + answers.data[agrees])), width)
     is_beyond_chance = log_odds >= np.log(_ODDS * max(len(np.unique(answers.indices)), 1))
-    is_beyond_chance[0] = True  # the total is not one of many
+    is_beyond_chance[0] = not is_exact  # the total is not one of many
     is_close = (areas_agreeing >= _AGREEMENT * areas_not_zero) & (records_agreeing >= _LEAST_RECORDS)
     return bool((is_close & is_beyond_chance).any())

@@ -13,6 +13,7 @@ from typing import Any
 
 from das.errors import BadInput, DasError, LedgerRefusal
 from das.ingest.diagnostics import DIAGNOSTICS
+from das.interruption import interruption_deferred
 from das.model.plan import FORMAT_VERSION, check_version, plan_from
 from das.noise import sampler
 from das.noise.mechanism import address_fingerprint
@@ -97,8 +98,9 @@ def counting(work: Folder) -> Iterator[None]:
     try:
         yield
     finally:
-        if not work.exists(KEY):
-            destroy(work, keep_diagnostics=True)
+        with interruption_deferred():
+            if not work.exists(KEY):
+                destroy(work, keep_diagnostics=True)
 
 
 def bind(counts: Release, output: str, listing: str, account: Account | None, seed: int | None) -> Binding:

@@ -93,7 +93,7 @@ def _earlier_text(earlier: Earlier) -> str:
         text += f". That one cost rho = {digits_up(earlier.loss.rho)} for one {earlier.unit}"
     text += ". Its loss is on top of this release's own figures."
     if earlier.paid is False:
-        text += " When this release was measured, its ledger had NOT PAID for that one."
+        text += " The ledger had NOT PAID for that one when this statement was first made."
     return text
 
 

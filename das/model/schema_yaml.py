@@ -3,6 +3,7 @@
 import itertools
 import math
 import re
+from collections import Counter
 from dataclasses import replace
 
 from das.model.document import Node
@@ -25,8 +26,11 @@ def parse_schema(attributes: Node, recodes: Node) -> Schema:
             "Drop an attribute, or merge its levels into bins."
         )
     columns = [column.upper() for a in parsed for column in (*a.columns, *(name for name, _ in a.also))]
-    if len(set(columns)) < len(columns):
-        attributes.fail("two attributes use one column. Keep the finer one, and make the other a recode of it.")
+    if repeated := [column for column, uses in Counter(columns).items() if uses > 1]:
+        attributes.fail(
+            f"two attributes use one column, {repeated[0]}. Rename it if it is an `also` column. Otherwise keep the "
+            "finer attribute, and make the other a recode of it."
+        )
     axes = [_whole_axis(i, attribute) for i, attribute in enumerate(parsed)]
     base = Schema(parsed, tuple(axes))
     for name, node in recodes.items():

@@ -84,7 +84,8 @@ def check_plan(release: Release, approved: str) -> None:
 def check_fit_to_publish(release: Release, ledger: Ledger | None) -> None:
     """Fail unless the release is private, and all that it shows was paid for: by the ledger, or else its seal."""
     if not release.plan.private:
-        raise _failure(release, f"it is NOT PRIVATE, as {'; '.join(release.plan.not_private)}", "Remove the cause.")
+        fault = f"it is NOT PRIVATE, as {'; '.join(release.plan.not_private)}"
+        raise _failure(release, fault, "Make a new release with profile=production.")
     if ledger is None and read_document(release.folder, SEAL)["ledger"] is None:
         raise _failure(release, "its noise was not charged to a ledger", "If it has been entered in one, name that.")
     for earlier in builds_on(release):

@@ -8,11 +8,12 @@ from dataclasses import dataclass
 from typing import IO, Any
 
 from das.errors import BadInput
+from das.store.data_files import data_files
 from das.store.files import Folder, ReadOnlyFolder, file_at, folder_at
 
 File = tuple[Folder, str]
 _NOT_DATA = re.compile(
-    r"(^|/)([._]|readme|notice|not_private)|packinglist|\.(md|pdf|html?|xml|json|sas|sps|do|cbk)$", re.IGNORECASE
+    r"(^|/)[._]?(readme|notice|not_private)|packinglist|\.(md|pdf|html?|xml|json|sas|sps|do|cbk)$", re.IGNORECASE
 )
 
 
@@ -66,7 +67,11 @@ def files_at(uri: str) -> tuple[Folder, list[str]]:
     if folder.exists(name):
         return folder, [name]
     folder = folder_at(uri)
-    return folder, [name for name in folder.list() if not _NOT_DATA.search(name)]
+    return folder, _data_in(folder)
+
+
+def _data_in(folder: Folder) -> list[str]:
+    return data_files(folder.uri, (name for name in folder.list() if not _NOT_DATA.search(name)))
 
 
 def unzipped(folder: Folder, names: list[str]) -> list[File]:
@@ -79,4 +84,4 @@ def _unzipped(folder: Folder, name: str) -> Iterator[File]:
         yield folder, name
         return
     archive = ZipFolder(f"{folder.uri}/{name}", folder, name)
-    yield from ((archive, member) for member in archive.list() if not _NOT_DATA.search(member))
+    yield from ((archive, member) for member in _data_in(archive))

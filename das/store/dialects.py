@@ -91,8 +91,19 @@ def find_header(folder: Folder, name: str, expected: Sequence[str]) -> tuple[tup
     if not candidates:
         raise BadInput(f"{folder.uri}/{name} is empty. It needs a header row with the columns {', '.join(expected)}.")
     *_, number, delimiter, header = max(candidates, key=lambda candidate: candidate[:3])
+    titles = csv.reader(lines[:-number], delimiter=delimiter, skipinitialspace=True)
+    if any(_is_record(cells, header, expected) for cells in titles):
+        raise BadInput(f"{folder.uri}/{name} seems to have records above its header. Move the header to the top.")
     start = len(mark) + len("".join(lines[: 1 - number]).encode(encoding))
     return tuple(header), Dialect(encoding, delimiter, start, len(header))
+
+
+def _is_record(cells: list[str], header: list[str], expected: Sequence[str]) -> bool:
+    """Whether a row fills every column that is read, with a number in one. A title or a row of labels does not."""
+    if len(cells) != len(header) or cells[0].startswith("#"):
+        return False
+    read = [cell.strip() for cell, name in zip(cells, header) if column_key(name) in expected]
+    return all(read) and any(cell.isdigit() for cell in read)
 
 
 def _encoding(head: bytes, rest: IO[bytes] | gzip.GzipFile) -> tuple[bytes, str]:

@@ -251,7 +251,9 @@ class LocalFolder(Folder):
     def delete(self, name: str = "") -> None:
         path = Path(self.uri, name)
         if path.is_dir() and not path.is_symlink():
-            shutil.rmtree(path)
+            shutil.rmtree(path, ignore_errors=True)  # a task that was stopped may be deleting its own files too
+            if path.exists():
+                shutil.rmtree(path)
         else:
             with suppress(FileNotFoundError):
                 path.unlink()

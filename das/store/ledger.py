@@ -189,8 +189,8 @@ class Ledger:
             what = charge.product + (f", revision {charge.revision}," if charge.revision else "")
             raise LedgerRefusal(
                 f"The ledger has already charged {what} to {self.dataset}, on {earlier[-1]['time']}, for "
-                f"{earlier[-1]['output']}. Finish that run with its own work folder. To draw new noise and pay again, "
-                "give a new name as ledger.revision."
+                f"{earlier[-1]['output']}. If that run is unfinished, finish it with its own work folder. To draw new "
+                "noise and pay again, give a new name as ledger.revision."
             )
         self._check_cap(history, charge, remedy="Spend less, or raise the cap")
 

@@ -78,7 +78,7 @@ def ledger_text(found: dict[str, Any]) -> str:
     cap, spent, left = (_rho(found[f"{key}_rho"]) for key in ("cap", "spent", "remaining"))
     notes = [f"{found['dataset']}: the charges sum to rho = {spent} of a cap of {cap}; {left} is left."]
     for each in from_records(found["unpaid"]):
-        cost = f", at rho = {_rho(each.rho)}, which any total below includes" if each.rho else ""
+        cost = f". It cost rho = {_rho(each.rho)}, which is in the totals below" if each.rho else ""
         notes.append(
             f"NOT PAID: a charged release shows the counts of a given release of {each.product} (manifest "
             f"{each.manifest_sha256}){cost}. Enter it with ledger.enter=RELEASE."
@@ -87,7 +87,9 @@ def ledger_text(found: dict[str, Any]) -> str:
         notes.append(f"This dataset has no guarantee: {'; '.join(found['no_guarantee_because'])}.")
     elif invariants := found["units"][PERSON]["invariants"]:
         notes += [total["text"] for total in found["units"].values()]
-        notes.append(f"That is given these invariants: {'; '.join(invariants)}.")
+        if len(found["units"]) > 1:
+            notes.append("The cap is on the plain sum of the charges, so one person's total can pass it.")
+        notes.append(f"The totals are given these invariants: {'; '.join(invariants)}.")
         if unknown := ", ".join(map(str, found["given_unknown"])):
             notes.append(
                 f"It assumes that any release given to charge {unknown} is among the charges. Those entries do not "

@@ -1,6 +1,5 @@
 """Tables that people hand in, as CSV or Parquet, read as batches of text with upper-case column names."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -11,6 +10,7 @@ import pyarrow.parquet as pq
 
 from das.errors import BadInput
 from das.model.arrays import consecutive_batches, run_starts
+from das.store.data_files import data_files
 from das.store.dialects import Dialect, column_key, csv_batches, find_header, reading
 from das.store.files import Folder
 from das.store.lines import Span, spans_of
@@ -130,7 +130,8 @@ def table_files(folder: Folder, name: str) -> tuple[str, ...]:
     """The file `name`, or else the parts in the folder `name`, without hidden files and those of a writer's own."""
     if folder.exists(name):
         return (name,)
-    return tuple(file for file in folder.list(name) if not re.search(r"/[._]", file[len(name) :]))
+    parts = data_files(f"{folder.uri}/{name}", (file.removeprefix(f"{name}/") for file in folder.list(name)))
+    return tuple(f"{name}/{part}" for part in parts)
 
 
 def find_table(folder: Folder, name: str, expected: Sequence[str]) -> Table:

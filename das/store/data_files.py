@@ -1,0 +1,27 @@
+"""Which of a folder's files hold records, so that none is left out or counted twice in silence."""
+
+import os
+import re
+from collections.abc import Iterable
+
+from das.errors import BadInput
+
+_HIDDEN = re.compile(r"(^|/)[._]")  # by the convention of Spark and of file managers
+_DATA = re.compile(r"\.(parquet|csv|txt|dat|pl|gz|zip)$", re.IGNORECASE)
+_LEFT_BY_TOOLS = re.compile(r"(^|/)(\._|__MACOSX/|\.ipynb_checkpoints/)")
+
+
+def data_files(uri: str, names: Iterable[str]) -> list[str]:
+    """These names below `uri`, without hidden ones such as _SUCCESS. Refuses hidden data, and a file with two names."""
+    found: dict[str, str] = {}
+    for name in names:
+        if not _HIDDEN.search(name):
+            first = found.setdefault(os.path.realpath(f"{uri}/{name}"), name)
+            if first != name:
+                raise BadInput(f"{uri}/{name} and {first} are one file, and would count twice. Remove the link.")
+        elif _DATA.search(name) and not _LEFT_BY_TOOLS.search(name):
+            raise BadInput(
+                f"{uri}/{name} seems to hold data, but a name that begins with _ or . hides it. Rename it to have it "
+                "read, or move it out. Under _temporary, it means that the program that wrote it did not finish."
+            )
+    return list(found.values())
