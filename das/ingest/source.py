@@ -13,6 +13,7 @@ from das.errors import BadInput, suggest
 from das.model.arrays import Ints, as_arrow, consecutive_batches
 from das.model.hierarchy import Hierarchy
 from das.model.product import Product
+from das.store.data_files import NOT_PRIVATE_PART
 from das.store.dialects import column_key, reading
 from das.store.files import Folder, digest, folder_at
 from das.store.geography import area_columns, geography_batches, place_columns
@@ -20,7 +21,7 @@ from das.store.marks import is_marked
 from das.store.tables import COUNT, Table, find_table, table_files, table_names
 
 INCOMPLETE = "_INCOMPLETE"  # while an import is writing the folder
-NOT_PRIVATE = "units.parquet/_not_private.txt"  # says why; it is inside the table so that it travels with it
+NOT_PRIVATE = f"units.parquet/{NOT_PRIVATE_PART}"  # says why; it is inside the table so that it travels with it
 MADE_FROM_MARKED = "it was made from files that are marked as not private"
 
 
