@@ -17,7 +17,7 @@ TESTS_FAILED = 1  # pytest's exit status; the others mean that it could not run 
 
 # The files of tests that should notice a fault in each area, the quickest first.
 TESTS = {
-    "noise": ["sampler", "paid_noise", "noise_size", "frozen"],
+    "noise": ["independent_noise", "sampler", "paid_noise", "noise_size", "frozen"],
     "budget": ["budget", "worst_case", "statements"],
     "ledger": ["statements", "paid_noise", "ledger"],
     "counting": ["every_record", "geography", "marks", "bad_input"],

@@ -87,6 +87,10 @@ def test_a_product_is_drawn_once_unless_a_revision_is_named(source, account, tmp
     assert api.ledger(*account)["remaining_rho"] == "0"
 
 
+def test_a_revision_is_drawn_once_however_much_budget_is_left(tiny):
+    assert [tiny.das("measure", output=tiny.folder / name, ledger_revision=2) for name in "ab"] == [0, 3]
+
+
 def test_pure_epsilon_composes_and_reads_are_free(source, account, tmp_path):
     keys = *account, f"input.path={source}"
     assert das("check", *keys, budget_rho=1, output=tmp_path / "a") == 0

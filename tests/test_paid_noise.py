@@ -75,6 +75,26 @@ def test_every_file_is_read_back_before_the_key_is_destroyed(tiny, monkeypatch, 
     assert values(tiny.out, "nmf") == drawn[0] and len(tiny.charges()) == 1
 
 
+def test_a_run_stopped_between_its_key_and_its_charge_pays_when_it_resumes(tiny, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(run, "pay", Mock(side_effect=KeyboardInterrupt))
+        assert tiny.das("run") == 1
+    assert (tiny.work / "key.json").exists() and not tiny.charges()
+    assert tiny.das("run") == 0 and len(tiny.charges()) == 1
+
+
+def test_a_paid_key_outlasts_a_damaged_ledger(tiny, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(run, "measure_all", Mock(side_effect=KeyboardInterrupt))
+        assert tiny.das("run") == 1
+    entry = tiny.folder / "ledger/census/00000001.json"
+    whole = entry.read_bytes()
+    cut(entry)
+    assert tiny.das("run") == 3 and (tiny.work / "key.json").exists()
+    entry.write_bytes(whole)
+    assert tiny.das("run") == 0 and len(tiny.charges()) == 1
+
+
 def test_a_stray_file_is_not_sealed_in(stopped, capsys):
     (stopped.out / "nmf/notes.txt").write_text("mine")
     assert stopped.das("run") == 1 and (stopped.work / "key.json").exists()

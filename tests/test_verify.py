@@ -3,6 +3,7 @@
 import hashlib
 import json
 import shutil
+from dataclasses import replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -10,8 +11,12 @@ import pyarrow.parquet as pq
 import pytest
 from helpers import das
 
+from das.model.budget import Budget
+
 NMF = "nmf/geolevel=block/part-00000.parquet"
 MDF = "mdf/geolevel=block/part-00000.parquet"
+STATES = "mdf/geolevel=state/part-00000.parquet"
+SEAL = "nmf/_seal.json"
 MICRODATA = "microdata/part-00000.parquet"
 
 
@@ -32,17 +37,34 @@ def edit_json(path, change):
     path.write_text(json.dumps(document))
 
 
+def vouch(release, listing, name):
+    """Give a file its present digest in the seal or the manifest, if it is listed there."""
+    data = (release / name).read_bytes()
+    entry = {name: {"sha256": hashlib.sha256(data).hexdigest(), "bytes": len(data)}}
+    edit_json(release / listing, lambda document: name in document["files"] and document["files"].update(entry))
+
+
 def forge(release, name, change):
     """Change a table, and make the seal and the manifest vouch for it."""
     pq.write_table(change(pq.ParquetFile(release / name).read()), release / name)
-    for listing, file in (("nmf/_seal.json", name), ("manifest.json", name), ("manifest.json", "nmf/_seal.json")):
-        data = (release / file).read_bytes()
-        entry = {file: {"sha256": hashlib.sha256(data).hexdigest(), "bytes": len(data)}}
-        edit_json(release / listing, lambda d, f=file, e=entry: f in d["files"] and d["files"].update(e))
+    vouch(release, SEAL, name)
+    vouch(release, "manifest.json", name)
+    vouch(release, "manifest.json", SEAL)
+
+
+def forge_the_seal(release):
+    edit_json(release / SEAL, lambda seal: seal["files"][NMF].update(sha256="0" * 64))
+    vouch(release, "manifest.json", SEAL)
 
 
 def with_column(table, name, values):
     return table.set_column(table.column_names.index(name), name, values)
+
+
+def a_child_in_a_nursing_facility(table):
+    rows = table.to_pandas()
+    rows.loc[0, ["hhgq", "votingage"]] = 3, 0
+    return pa.Table.from_pandas(rows, table.schema)
 
 
 DAMAGE = {
@@ -62,6 +84,13 @@ DAMAGE = {
     "scales that are not the plan's": lambda r: forge(
         r, NMF, lambda t: with_column(t, "scale", pa.repeat("1", len(t)))
     ),
+    "is not its invariant": lambda r: forge(r, STATES, lambda t: with_column(t, "count", pc.add(t["count"], 1))),
+    "breaks the bounds": lambda r: forge(r, MDF, a_child_in_a_nursing_facility),
+    "structural zero": lambda r: forge(r, MDF, a_child_in_a_nursing_facility),
+    "is not as it was sealed": forge_the_seal,
+    "a variance that does not follow": lambda r: forge(
+        r, NMF, lambda t: with_column(t, "variance", pc.multiply(t["variance"], 2))
+    ),
     "repeats a row": lambda r: forge(r, NMF, lambda t: pa.concat_tables([t, t.slice(0, 1)])),
 }
 
@@ -72,6 +101,26 @@ def test_damage_is_found(copy, capsys, fault):
     DAMAGE[fault](copy)
     assert das("verify", release=copy) == 1
     assert fault in capsys.readouterr().err
+
+
+def test_a_plan_whose_scales_overspend_gives_no_release(tiny, monkeypatch, capsys):
+    """The scales are then the plan's own, so only adding them up can tell."""
+    real = Budget.noise
+
+    def halved(*arguments):
+        noise = real(*arguments)
+        return noise and replace(noise, scale=noise.scale / 2)
+
+    monkeypatch.setattr(Budget, "noise", halved)
+    assert tiny.das("run") == 1 and not (tiny.out / "manifest.json").exists()
+    assert "spend rho from 2 to 2, and the plan says 1" in capsys.readouterr().err
+
+
+def test_a_charge_for_another_plan_does_not_pay_for_a_release(tiny, capsys):
+    assert tiny.das("run") == 0 and das("verify", *tiny.account, release=tiny.out) == 0
+    edit_json(max(tiny.folder.glob("ledger/census/*.json")), lambda charge: charge.update(plan_sha256="0" * 64))
+    assert das("verify", *tiny.account, release=tiny.out) == 1
+    assert "holds no charge" in capsys.readouterr().err
 
 
 def test_a_later_format_is_refused_by_name(copy, capsys):
