@@ -6,7 +6,7 @@ OLDEST_SPARK := 3.5.6
 # The libraries are installed uncompiled, so without bytecode every process would compile them again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup demo test test-faults test-oldest-spark mutants lint pins accuracy bench bench-large bench-nation
+.PHONY: setup demo test test-long test-faults test-oldest-spark mutants lint pins accuracy bench bench-large bench-nation
 
 setup: $(READY)
 	@$(BIN)/python -m das.spark
@@ -26,7 +26,10 @@ demo: setup
 	$(BIN)/das evaluate input.path=$(DEMO)/input input.public=true release=$(DEMO)/release output.path=$(DEMO)/report
 
 test: setup
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not long"
+
+test-long: setup
+	$(BIN)/pytest -m long
 
 test-faults: setup
 	$(BIN)/pytest --numprocesses 2 --every-fault tests/test_storage_faults.py

@@ -10,6 +10,7 @@ from pathlib import Path
 import boto3
 import pytest
 from tiny import Tiny
+from without_spark import map_here, regroup_here
 
 from das import api
 from das.spark import Cluster
@@ -78,15 +79,8 @@ def release(nation, tmp_path_factory):
 @pytest.fixture
 def no_spark(monkeypatch):
     """Tasks run in this process, where they take no time to start and a test's patches reach them."""
-
-    def regroup(cluster, title, emit, items, gather, keys):
-        groups = {}
-        for key, piece in (pair for item in items for pair in emit(item)):
-            groups.setdefault(key, []).append(piece)
-        return [gather(key, pieces) for key, pieces in groups.items()]
-
-    monkeypatch.setattr(Cluster, "map", lambda _, title, task, items, on_driver=False: list(map(task, items)))
-    monkeypatch.setattr(Cluster, "regroup", regroup)
+    monkeypatch.setattr(Cluster, "map", map_here)
+    monkeypatch.setattr(Cluster, "regroup", regroup_here)
 
 
 @pytest.fixture

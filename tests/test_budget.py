@@ -12,7 +12,7 @@ from das import api
 from das.config import presets
 from das.errors import BadInput
 from das.model.arrays import histograms, merge_rows
-from das.model.budget import epsilon_of
+from das.model.budget import GAUSSIAN, GEOMETRIC, Budget, epsilon_of
 from das.model.document import read_yaml
 from das.model.product_yaml import parse_product
 from das.model.tree import grow
@@ -69,6 +69,21 @@ def test_epsilon_is_the_least_that_meets_delta(rho):
 
     epsilon = epsilon_of(Fraction(rho), Fraction(1, 10**10))
     assert delta_at(epsilon + 1e-6) <= 1e-10 < delta_at(epsilon - 1e-5)
+
+
+@pytest.mark.parametrize("shares", [("1/2", "2/3"), ("1/2", "1/3"), ("3/2", "-1/2")])
+def test_a_budget_is_never_made_from_shares_that_do_not_divide_it(shares):
+    """Whatever made them: a product's own check does not see a plan that is read from a release."""
+    wrong, halves = tuple(map(Fraction, shares)), (Fraction(1, 2), Fraction(1, 2))
+    for levels, queries in ((wrong, (halves, halves)), (halves, (halves, wrong))):
+        with pytest.raises(BadInput, match="sum to exactly 1"):
+            Budget(GAUSSIAN, total=Fraction(1), delta=Fraction(1, 10**10), level_shares=levels, query_shares=queries)
+
+
+def test_a_pure_epsilon_costs_half_its_square_in_rho():
+    whole = (Fraction(1),)
+    budget = Budget(GEOMETRIC, total=Fraction(3), delta=Fraction(0), level_shares=whole, query_shares=(whole,))
+    assert budget.rho == Fraction(9, 2)
 
 
 @pytest.mark.parametrize("mechanism", ["discrete_gaussian", "geometric"])

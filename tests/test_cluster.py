@@ -35,6 +35,7 @@ def test_an_executor_is_killed(cluster, nation, tmp_path):
     trial.finish_and_check()
 
 
+@pytest.mark.long
 def test_stragglers_are_speculated(cluster, nation, tmp_path):
     trial, events = Trial(nation, tmp_path), tmp_path / "events"
     events.mkdir()

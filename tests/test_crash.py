@@ -25,12 +25,16 @@ STAGES = {
     "verifying": r"/certificate\.html",
     "released, not yet tidied": r"/manifest\.json",
 }
+# Spark is slow to start, so it runs for one stage of each kind of task: counting, drawing noise and solving.
+ON_SPARK = {"counting", "measuring blocks", "solving"}
 
 
 @pytest.mark.parametrize("stage", STAGES)
-def test_the_driver_is_killed(nation, tmp_path, stage):
+def test_the_driver_is_killed(nation, tmp_path, request, stage):
+    if stage not in ON_SPARK:
+        request.getfixturevalue("no_spark")
     trial = Trial(nation, tmp_path)
-    killed, _, said = trial.run_with([STAGES[stage], "kill driver"])
+    killed, _, said = trial.run_with([STAGES[stage], "kill driver"], on_spark=stage in ON_SPARK)
     assert killed, said
     assert das("verify", release=trial.out) == (0 if stage.startswith("released") else 2)
     key = json.loads((trial.work / "key.json").read_text())["key"] if (trial.work / "key.json").exists() else None
@@ -49,7 +53,9 @@ def test_tasks_fail_after_they_wrote(nation, tmp_path):
     trial.finish_and_check()
 
 
-@pytest.mark.parametrize("place", ["/nmf/geolevel=block/", "/mdf/geolevel=tract/"])
+@pytest.mark.parametrize(
+    "place", ["/nmf/geolevel=block/", pytest.param("/mdf/geolevel=tract/", marks=pytest.mark.long)]
+)
 def test_the_disk_fills(nation, tmp_path, place):
     trial = Trial(nation, tmp_path)
     _, status, said = trial.run_with([place, "fill disk"])

@@ -99,6 +99,7 @@ def test_households_agree_with_the_units_release_and_one_ledger_adds_up_all_four
     assert float(Fraction(spent)) == pytest.approx(15.2939, abs=5e-5)
 
 
+@pytest.mark.usefixtures("no_spark")
 def test_without_noise_the_output_is_the_input(state, tmp_path):
     all_four(state, tmp_path, "budget.rho=1e7")
     for product, table in (("dhc_persons", "persons"), ("dhc_households", "units")):
@@ -106,6 +107,7 @@ def test_without_noise_the_output_is_the_input(state, tmp_path):
         assert in_order(found, DETAILS[table]).equals(in_order(truth, DETAILS[table]))
 
 
+@pytest.mark.usefixtures("no_spark")
 def test_measured_answers_follow_from_the_given_release_and_count_every_true_record(state, four, tmp_path):
     keys = "product=dhc_persons", f"given.release={four}/pl94_persons", "budget.rho=1e7"
     tables = {name: read(state, f"{name}.parquet") for name in ("persons", "units", "geography")}
@@ -218,6 +220,7 @@ def test_both_products_are_tabulated_and_evaluated(state, four, tmp_path):
     assert das("query", release=four / "dhc_persons", geolevel="state", output=tmp_path / "q.csv") == 2
 
 
+@pytest.mark.usefixtures("no_spark")
 def test_the_2010_demonstration_preset_runs(state, tmp_path):
     tables = {name: read(state, f"{name}.parquet") for name in ("persons", "units")}
     blocks = sorted(set(geoid(tables["persons"])))[:3]

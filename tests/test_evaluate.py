@@ -134,6 +134,7 @@ def test_block_by_block_without_noise_is_the_input(tmp_path, product, table):
     assert in_order(read(tmp_path, "b/microdata"), list(rows)).equals(in_order(rows, list(rows)))
 
 
+@pytest.mark.usefixtures("no_spark")
 def test_a_sweep_finds_what_is_known(nation, tmp_path):
     keys = f"input.path={nation}", f"output.path={tmp_path}", "sweep.rho=0.1,10", "sweep.geolevel=county"
     keys += "sweep.estimators=topdown,block_by_block,swap", "sweep.table=cenrace", "sweep.repeats=1", "sweep.steps=1"

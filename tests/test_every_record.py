@@ -20,12 +20,13 @@ BODY = bytes(range(256)) * 40
 @pytest.fixture
 def flaky_server(monkeypatch):
     """A server of one object on loopback, which hangs up early on as many downloads as `cuts` says."""
-    state = {"cuts": 0, "version": '"1"'}
+    state = {"cuts": 0, "version": '"1"', "states_length": True}
 
     class Handler(BaseHTTPRequestHandler):
         def do_HEAD(self, length=None):
             self.send_response(200 if self.headers.get("If-Match", state["version"]) == state["version"] else 412)
-            self.send_header("Content-Length", str(length or len(BODY)))
+            if self.command == "HEAD" or state["states_length"]:
+                self.send_header("Content-Length", str(length or len(BODY)))
             self.send_header("ETag", state["version"])
             self.end_headers()
 
@@ -47,7 +48,10 @@ def flaky_server(monkeypatch):
         server.shutdown()
 
 
-def test_a_download_that_ends_early_is_tried_again_and_never_taken_for_the_file(flaky_server):
+@pytest.mark.parametrize("states_length", [True, False])
+def test_a_download_that_ends_early_is_tried_again_and_never_taken_for_the_file(flaky_server, states_length):
+    """Where a proxy leaves the length out of its reply, boto3 has nothing to check the body against."""
+    flaky_server["states_length"] = states_length
     folder = folder_at("s3://bucket")
     for how, expected in ((folder.read, BODY), (folder.digest, digest(BODY)), (lambda n: folder.open(n).read(), BODY)):
         flaky_server["cuts"] = 3

@@ -13,6 +13,7 @@ def impossible_blocks(persons, units):
 
 
 @pytest.mark.parametrize("estimator", ["topdown", "gls", "bayes"])
+@pytest.mark.usefixtures("no_spark")
 def test_no_block_is_impossible(nation, release, tmp_path, estimator):
     keys = f"input.path={nation}", "product=pl94_units", f"estimator={estimator}", "spark.blocks_per_task=200"
     manifest = api.run(*keys, f"output.path={tmp_path}/with", f"given.release={release}", "spine=optimized")

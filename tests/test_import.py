@@ -33,7 +33,9 @@ def raw_blocks(raw):
     return cells.rename(index=blocks).sort_index()
 
 
-@pytest.mark.parametrize("raw", ["providence_2018/raw", "rhode_island_2010/raw/ri2010.pl.zip"])
+@pytest.mark.parametrize(
+    "raw", ["providence_2018/raw", pytest.param("rhode_island_2010/raw/ri2010.pl.zip", marks=pytest.mark.long)]
+)
 def test_summary_files_come_back_cell_for_cell(real_data, tmp_path, raw):
     assert imported("pl94", real_data / raw, tmp_path / "in") == 0
     assert "Filled in" in (tmp_path / "in/README.txt").read_text()

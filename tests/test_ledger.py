@@ -71,6 +71,7 @@ def test_of_eight_processes_racing_for_a_budget_that_fits_one_exactly_one_wins(r
     assert kinds(account) == ["cap", "charge"]
 
 
+@pytest.mark.usefixtures("no_spark")
 def test_a_product_is_drawn_once_unless_a_revision_is_named(source, account, tmp_path, capsys):
     def measure(name, *more):
         return das("measure", *account, "budget.rho=2/5", *more, input=source, output=tmp_path / name)
@@ -91,6 +92,7 @@ def test_a_revision_is_drawn_once_however_much_budget_is_left(tiny):
     assert [tiny.das("measure", output=tiny.folder / name, ledger_revision=2) for name in "ab"] == [0, 3]
 
 
+@pytest.mark.usefixtures("no_spark")
 def test_pure_epsilon_composes_and_reads_are_free(source, account, tmp_path):
     keys = *account, f"input.path={source}"
     assert das("check", *keys, budget_rho=1, output=tmp_path / "a") == 0
@@ -117,6 +119,7 @@ def test_a_run_that_loses_the_race_leaves_no_key_and_no_noise(source, account, t
 
 
 @pytest.mark.parametrize("damage", ["delete", "edit", "cut"])
+@pytest.mark.usefixtures("no_spark")
 def test_a_damaged_ledger_allows_nothing(source, account, tmp_path, capsys, damage):
     for cap in (5, 9):
         api.ledger(*account, f"ledger.cap_rho={cap}")
@@ -128,6 +131,7 @@ def test_a_damaged_ledger_allows_nothing(source, account, tmp_path, capsys, dama
     assert "00000001.json" in capsys.readouterr().err
 
 
+@pytest.mark.usefixtures("no_spark")
 def test_a_run_without_a_ledger_says_so_and_cannot_pass_for_a_charged_one(source, account, tmp_path, capsys):
     assert das("run", input=source, output=tmp_path / "out") == 0
     assert "unaccounted" in capsys.readouterr().out
@@ -139,6 +143,7 @@ def test_a_run_without_a_ledger_says_so_and_cannot_pass_for_a_charged_one(source
     assert das("run", account[0], "dataset.id=misspelt", input=source, output=tmp_path / "other") == 3
 
 
+@pytest.mark.usefixtures("no_spark")
 def test_production_runs_only_what_was_approved(source, account, tmp_path, capsys):
     assert das("budget", "budget.rho=0.5", output=tmp_path / "review") == 0
     digest = hashlib.sha256((tmp_path / "review/plan.json").read_bytes()).hexdigest()

@@ -88,6 +88,7 @@ def random_census(rng):
 
 
 @pytest.mark.parametrize("seed", range(24))
+@pytest.mark.usefixtures("no_spark")
 def test_any_small_census_under_heavy_noise_ends_in_a_release_that_verifies(tmp_path, seed):
     product, tables, exact, spine = random_census(np.random.default_rng(seed))
     (tmp_path / "product.yaml").write_text(yaml.safe_dump(product, sort_keys=False))

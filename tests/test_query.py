@@ -152,6 +152,7 @@ def test_a_familys_objective_is_each_childs_subtree_gls(census):
 
 
 @pytest.mark.parametrize("estimator", ["gls", "bayes"])
+@pytest.mark.usefixtures("no_spark")
 def test_every_estimator_makes_a_release_of_it(census, tmp_path, estimator):
     assert das("estimate", release=census.release, output=tmp_path / "out", estimator=estimator) == 0
     assert das("verify", release=tmp_path / "out") == 0

@@ -44,6 +44,7 @@ def test_without_noise_the_output_is_the_input(nation, tmp_path, product, table,
     assert found.equals(in_order(read(nation, f"{table}.parquet"), columns))
 
 
+@pytest.mark.long
 def test_spark_submit_on_one_core_with_small_tasks_gives_the_same_values(nation, release, tmp_path):
     job = [ROOT / "jobs/run.py", f"input.path={nation}", "output.path=out", "noise.test_seed=1"]
     done = subprocess.run(
@@ -74,11 +75,15 @@ def test_estimation_needs_neither_the_input_nor_the_work_folder(tmp_path):
     assert values(tmp_path / "c", "mdf") == values(tmp_path / "a", "mdf")
 
 
+@pytest.mark.usefixtures("no_spark")
 def test_the_shape_of_the_measurements_does_not_depend_on_the_persons(tmp_path):
     shapes = []
-    for name, change in (("a", {}), ("b", {"CENRACE": "63", "CENHISP": "2"})):
-        tables = village()
-        source = write_input(tmp_path / f"in-{name}", tables | {"persons": tables["persons"].assign(**change)})
+    tables = village()
+    persons = tables["persons"]
+    others = persons.assign(CENRACE="63", CENHISP="2", TABBLK=persons.TABBLK.replace("1001", "1000"))
+    assert set(geoid(others)) != set(geoid(persons))  # a block is emptied, and a vacant one is filled
+    for name, rows in (("a", persons), ("b", others)):
+        source = write_input(tmp_path / f"in-{name}", tables | {"persons": rows})
         assert das("measure", input=source, output=tmp_path / name, budget_mechanism="geometric", budget_epsilon=2) == 0
         rows = read(tmp_path / name, "nmf")
         assert set(rows.mechanism) == {"geometric"}

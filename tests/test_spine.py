@@ -35,6 +35,7 @@ def test_the_bureaus_rule_follows_divisions_or_places_in_short_runs(state, sizes
     assert spine.block_group.value_counts(sort=False).tolist() == sizes
 
 
+@pytest.mark.usefixtures("no_spark")
 def test_a_split_spine_is_repeatable_and_keeps_whole_states_exact(nation, tmp_path):
     keys = {"input": nation, "spine": "optimized", "noise_test_seed": 2, "estimator": "bayes"}
     assert das("run", output=tmp_path / "a", **keys) == 0

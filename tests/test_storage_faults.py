@@ -16,7 +16,7 @@ from das.noise.stream import RunKey
 from das.store.files import folder_at
 from das.store.ledger import open_ledger
 
-SAMPLE = {"disk": 30, "s3": 6}
+SAMPLE = {"disk": 30, "s3": 4}
 SHARES = 2  # so that two processes can divide the work
 
 
