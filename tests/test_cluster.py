@@ -41,6 +41,7 @@ def test_stragglers_are_speculated(cluster, nation, tmp_path):
     events.mkdir()
     conf = ["spark.speculation=true", "spark.speculation.quantile=0.2", "spark.speculation.multiplier=1"]
     conf += ["spark.eventLog.enabled=true", f"spark.eventLog.dir={events}", "spark.eventLog.compress=false"]
+    conf += ["spark.eventLog.rolling.enabled=false"]  # one file, whichever Spark this is
     submit_with_faults(cluster, trial, [["/nmf/geolevel=block/", "stall"], ["/mdf/geolevel=block/", "stall"]], conf)
-    assert sum(path.read_text().count('"Speculative":true') for path in events.rglob("events_*")) >= 2
+    assert sum(path.read_text().count('"Speculative":true') for path in events.glob("app-*")) >= 2
     trial.finish_and_check()
