@@ -17,7 +17,7 @@ from das.store.files import folder_at
 from das.store.ledger import open_ledger
 
 SAMPLE = {"disk": 30, "s3": 4}
-SHARES = 2  # so that two processes can divide the work
+SHARES = 2  # so that each of two processes takes half of the faults in each place
 
 
 class Trial:
@@ -38,9 +38,9 @@ class Trial:
         return manifest | {"files": files}, len(self.ledger.history().charges)
 
 
-@pytest.mark.parametrize("share", range(SHARES))
 @pytest.mark.parametrize("place", SAMPLE)
-def test_each_read_and_write_is_broken_in_turn(request, tmp_path, monkeypatch, no_spark, place, share):
+@pytest.mark.parametrize("share", range(SHARES))
+def test_each_read_and_write_is_broken_in_turn(request, tmp_path, monkeypatch, no_spark, record_property, place, share):
     monkeypatch.setattr(RunKey, "fresh", lambda: RunKey(bytes(range(32))))
     product, numbers = write_product(tmp_path / "tiny.yaml"), itertools.count()
     if place == "s3":
@@ -59,6 +59,7 @@ def test_each_read_and_write_is_broken_in_turn(request, tmp_path, monkeypatch, n
     assert (status, expected[1]) == (0, 1) and len(faults) > 300
     if not request.config.getoption("--every-fault"):
         faults = random.Random(0).sample(faults, SAMPLE[place])
+    record_property("faults_tried", len(faults[share::SHARES]))
     for number, how in faults[share::SHARES]:
         trial, status = broken_run(injector := Injector(number, how))
         what = f"operation {number}, {injector.seen[number]}, {how}"
