@@ -30,7 +30,6 @@ CASES = {
 
 
 @pytest.mark.parametrize("message", CASES)
-@pytest.mark.usefixtures("no_spark")
 def test_a_bad_table_is_refused(tmp_path, capfd, message):
     source = write_input(tmp_path / "in", CASES[message](village()))
     assert das("run", input=source, output=tmp_path / "out") == 2

@@ -73,7 +73,7 @@ def test_epsilon_is_the_least_that_meets_delta(rho):
 
 @pytest.mark.parametrize("shares", [("1/2", "2/3"), ("1/2", "1/3"), ("3/2", "-1/2")])
 def test_a_budget_is_never_made_from_shares_that_do_not_divide_it(shares):
-    """Whatever made them: a product's own check does not see a plan that is read from a release."""
+    """Made directly, since a product's YAML is refused by its own check before this one is reached."""
     wrong, halves = tuple(map(Fraction, shares)), (Fraction(1, 2), Fraction(1, 2))
     for levels, queries in ((wrong, (halves, halves)), (halves, (halves, wrong))):
         with pytest.raises(BadInput, match="sum to exactly 1"):

@@ -39,7 +39,7 @@ class Trial:
 
 
 @pytest.mark.parametrize("place", SAMPLE)
-@pytest.mark.parametrize("share", range(SHARES))
+@pytest.mark.parametrize("share", range(SHARES))  # varies slowest, or one process would get all of S3
 def test_each_read_and_write_is_broken_in_turn(request, tmp_path, monkeypatch, no_spark, record_property, place, share):
     monkeypatch.setattr(RunKey, "fresh", lambda: RunKey(bytes(range(32))))
     product, numbers = write_product(tmp_path / "tiny.yaml"), itertools.count()
