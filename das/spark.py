@@ -188,10 +188,12 @@ class Cluster:
         try:
             with log.open("wb") as stream:
                 gateway = SparkContext._gateway or launch_gateway(conf, {"stdout": stream, "stderr": stream})
-            SparkContext(conf=conf, gateway=gateway)
+            context = SparkContext(conf=conf, gateway=gateway)
         except Exception as error:
             cause = " ".join((log.read_text()[-400:] + str(error)[:400]).split())
             raise BadInput(f"Spark did not start: {cause}. Check spark.master and spark.driver_memory.") from None
+        # We use no accumulators, yet their server prints a traceback if the JVM ends first, as when a terminal closes.
+        context._accumulatorServer.handle_error = lambda *_: None  # type: ignore[method-assign]
 
 
 def check_java() -> None:

@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import sys
 import time
 from unittest.mock import Mock
 
@@ -78,3 +79,18 @@ def test_again_and_again_while_sparks_tasks_are_writing_counts(nation, tmp_path,
     said = errors.read_text()
     assert process.returncode == 1 and "interrupted" in said and "Traceback" not in said
     assert [path for path in tmp_path.rglob("*") if path.is_file()] == [errors]
+
+
+def test_the_jvms_end_prints_no_traceback():
+    """A closed terminal ends the JVM too, at some moment of the driver's clean-up."""
+    program = """
+import time
+from das.spark import Cluster
+Cluster().map("Working", abs, [1, 2])
+jvm = Cluster().context._gateway.proc
+jvm.kill()
+jvm.wait()
+time.sleep(1)  # for PySpark's threads to notice
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0 and "Traceback" not in done.stderr, done.stderr
