@@ -1,6 +1,7 @@
 """Starting Spark quietly, and running a function over shards. Local mode and a cluster take the same path."""
 
 import atexit
+import logging
 import os
 import re
 import shutil
@@ -192,8 +193,13 @@ class Cluster:
         except Exception as error:
             cause = " ".join((log.read_text()[-400:] + str(error)[:400]).split())
             raise BadInput(f"Spark did not start: {cause}. Check spark.master and spark.driver_memory.") from None
-        # We use no accumulators, yet their server prints a traceback if the JVM ends first, as when a terminal closes.
-        context._accumulatorServer.handle_error = lambda *_: None  # type: ignore[method-assign]
+        _silence_the_jvms_end(context)
+
+
+def _silence_the_jvms_end(context: "SparkContext") -> None:
+    """Print no tracebacks if the JVM ends first, as when a terminal closes. A call that fails still raises."""
+    context._accumulatorServer.handle_error = lambda *_: None  # type: ignore[method-assign]  # we use no accumulators
+    logging.getLogger().addFilter(lambda record: Path(record.pathname).parent.name != "py4j")
 
 
 def check_java() -> None:
