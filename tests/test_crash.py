@@ -9,6 +9,7 @@ from crashes import Trial
 from helpers import das, read, snapshot, values, village, write_input
 
 from das import run
+from das.store.files import TEMPORARY
 from das.store.lock import locked
 from das.store.release import staging_of
 
@@ -116,6 +117,16 @@ def test_a_run_that_stopped_between_destroying_its_key_and_sealing_is_finished(b
     (begun.work / "key.json").unlink()
     assert das("run", *begun.keys) == 0
     assert values(begun.out, "nmf") == drawn and not begun.work.exists()
+
+
+@pytest.mark.parametrize("place", ["out", "out.staging", "out.staging/tmp", "out.work"])
+def test_what_a_killed_write_left_is_cleared_away(begun, place):
+    left = begun.folder / place / f"{TEMPORARY}0123.tmp"
+    left.parent.mkdir(parents=True, exist_ok=True)
+    left.write_text("half a file")
+    assert das("run", *begun.keys) == 0
+    assert not left.exists()
+    assert [path.name for path in begun.folder.glob("out*")] == ["out"]
 
 
 def test_a_second_run_on_one_output_stops(begun, capsys):

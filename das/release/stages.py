@@ -23,6 +23,7 @@ from das.release.summaries import Summary, has_summary, read_summaries, write_su
 from das.spark import Cluster
 from das.store.files import Digests, Folder, digest, json_bytes
 from das.store.microdata import records_of
+from das.store.outputs import delete_temporaries
 from das.store.release import CERTIFICATE, SEAL, microdata_file
 
 _ATTEMPT = "estimate.json"
@@ -65,8 +66,10 @@ def discard_estimates(job: Job) -> None:
 
 
 def clear_staging(staging: Folder) -> None:
+    """Delete the work of estimation, and whatever a killed write left. The caller's lock stays."""
     for name in (_ATTEMPT, "done", "up", "draft", "tmp"):
         staging.delete(name)
+    delete_temporaries(staging)
 
 
 def _summarise(job: Job, shard: Shard) -> None:
