@@ -16,8 +16,8 @@ BUSY = gp.GurobiError(gp.GRB.Error.NO_LICENSE, "Request denied: use limit (2) ex
 @pytest.fixture
 def waits(monkeypatch):
     gurobi.close_environment()
-    monkeypatch.setattr(gurobi.time, "sleep", sleep := Mock())
-    yield sleep
+    monkeypatch.setattr(gurobi, "time", clock := Mock())  # not time.sleep itself, which Spark's threads call too
+    yield clock.sleep
     gurobi.close_environment()
 
 
