@@ -9,7 +9,6 @@ unexport PYTHONDONTWRITEBYTECODE
 .PHONY: setup demo test test-long test-faults test-oldest-spark mutants lint pins accuracy bench bench-large bench-nation
 
 setup: $(READY)
-	@$(BIN)/python -m das.spark
 
 $(READY): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(None if (3, 11) <= sys.version_info < (3, 14) else "das needs Python 3.11 to 3.13. Install one, then run: make PYTHON=python3.11 $(MAKECMDGOALS)")'

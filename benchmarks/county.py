@@ -7,9 +7,9 @@ import numpy as np
 
 from benchmarks.common import quietly, report
 from benchmarks.watch import watch
-from das.ingest.synth import write_tracts
-from das.ingest.synth.areas import plan_nation
-from das.spark import Cluster
+from das.engine.local import Local
+from das.synth import write_tracts
+from das.synth.areas import plan_nation
 
 
 def main() -> None:
@@ -19,7 +19,7 @@ def main() -> None:
     rows = []
     with tempfile.TemporaryDirectory() as scratch:
         with quietly():
-            write_tracts(Cluster(), f"{scratch}/in", replace(county, position=np.arange(len(county.number))), 1)
+            write_tracts(Local(), f"{scratch}/in", replace(county, position=np.arange(len(county.number))), 1)
         watch("measure", f"input.path={scratch}/in", f"output.path={scratch}/nmf")
         for estimator in ("topdown", "gls", "bayes"):
             run = watch(

@@ -10,7 +10,7 @@ import pandas as pd
 
 from benchmarks.common import RESULTS, counted, quietly, real_input, report
 from das import api
-from das.analysis.report import plots
+from das.confidential.studies.report import plots
 
 DRAWS = 10
 _CELLS = {"total": lambda c: 0 * c, "cenrace": lambda c: c % 63, "hispanic*cenrace": lambda c: c % 126}

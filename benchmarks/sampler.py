@@ -7,9 +7,9 @@ import numpy as np
 import opendp.prelude as dp
 
 from benchmarks.common import report
+from das.confidential.noise.sampler import draw
+from das.confidential.noise.stream import RunKey
 from das.model.budget import GAUSSIAN, GEOMETRIC, Noise
-from das.noise.sampler import draw
-from das.noise.stream import RunKey
 
 OURS, THEIRS = (25_000, 2016), 100_000
 

@@ -22,14 +22,15 @@ from scipy import sparse
 
 from benchmarks.common import quietly, real_input, report
 from das import api
-from das.estimate import family, level
-from das.estimate.general import Programme, clarabel_arguments, programme
-from das.estimate.gurobi import incidence
-from das.estimate.problem import Constraints, Objective
-from das.estimate.rounding import Network, cheapest_flow, rounding_network
+from das.engine import choice
+from das.engine.tasks import IN_PROCESS
 from das.model.arrays import Floats, Ints
-from das.release import stages
-from das.spark import Cluster
+from das.public.estimate import family, level
+from das.public.estimate.general import Programme, clarabel_arguments, programme
+from das.public.estimate.gurobi import incidence
+from das.public.estimate.problem import Constraints, Objective
+from das.public.estimate.rounding import Network, cheapest_flow, rounding_network
+from das.public.release import stages
 
 ACCURACY = 0.01  # records
 TOLERANCES = (1e-3, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8, 1e-9, 1e-10)
@@ -47,7 +48,7 @@ class Family:
 def families_of(release: str, estimator: str) -> dict[str, list[Family]]:
     """The problem for the cells of every family that a run solves, by the children's level."""
     found: dict[str, list[Family]] = defaultdict(list)
-    solve_level, run_map = stages.solve_level, Cluster.map
+    solve_level = stages.solve_level
 
     def recording(product: Any, parents: Any, children: Any, *rest: Any) -> Any:
         def solve_family(solver: Any, objective: Objective, constraints: Any, nesting: Ints, totals: Any) -> Any:
@@ -66,9 +67,7 @@ def families_of(release: str, estimator: str) -> dict[str, list[Family]]:
     with (
         tempfile.TemporaryDirectory() as scratch,
         mock.patch.object(stages, "solve_level", recording),
-        mock.patch.object(
-            Cluster, "map", lambda self, title, task, items, *_, **__: run_map(self, title, task, items, True)
-        ),
+        mock.patch.object(choice, "_default", return_value=IN_PROCESS),  # where the recording reaches the tasks
         quietly(),
     ):
         api.estimate(f"release={release}", f"output.path={scratch}/out", f"estimator={estimator}")

@@ -23,6 +23,8 @@ plan: {digest: null}
 schedule: {path: null, delivery: null}
 lock: {seconds: 120}
 noise: {test_seed: null}
+engine: null
+local: {workers: null}
 spark: {master: "local[*]", driver_memory: 3g, blocks_per_task: null}
 
 query: null

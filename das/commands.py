@@ -90,11 +90,13 @@ KEYS = {
     "scale": "1 is the size of the 2020 United States (default: 0.01)",
     "seed": "the same seed gives the same files (default: 1)",
     "states": "how many states (default: from 3 to 51, by scale)",
+    "engine": "spark, or local for this machine's cores with no Java (default: spark, if there is Java)",
+    "local.workers": "the processes that engine=local uses (default: one for each core)",
     "spark.master": "ignored under spark-submit (default: local[*])",
     "spark.driver_memory": "the JVM's heap in local mode (default: 3g)",
     "spark.blocks_per_task": "the size of a unit of work; it changes no value (default: from the product, up to 5000)",
 }
-_SPARK = ("spark.master", "spark.driver_memory")
+_SPARK = ("engine", "local.workers", "spark.master", "spark.driver_memory")
 _BUDGET = ("budget.mechanism", "budget.rho", "budget.epsilon", "budget.delta")
 _PLAN = ("product", "spine", "spine.follow", "given.release", *_BUDGET)
 _LEDGER = ("ledger.path", "dataset.id")

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection, Sequence
-from pathlib import Path
 from typing import Any
 
 from hydra import compose, initialize_config_dir
@@ -12,30 +11,24 @@ from hydra.errors import HydraException
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from das.confidential.ingest.source import why_not_private
+from das.confidential.measure.work import has_begun
 from das.errors import BadInput, suggest
-from das.ingest.source import why_not_private
-from das.measure.work import has_begun
+from das.files.dialects import column_key
 from das.model.budget import GAUSSIAN, MECHANISMS
-from das.model.document import MAX_BYTES, Node, read_yaml
+from das.model.document import Node
 from das.model.plan import Plan
 from das.model.product import Product
 from das.model.product_checks import check_names, check_size
 from das.model.product_yaml import parse_product
 from das.model.spine import SpineRule
-from das.store.dialects import column_key
-from das.store.files import read_file
 from das.store.given import open_given
 from das.store.ledger import Ledger, open_ledger
+from das.store.products import CONF, presets, product_document
 from das.store.release import MANIFEST
 
-_PACKAGE = Path(__file__).parent
-CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
 _GROUPS = ("spine", "profile")
 _LISTS = ("spine.follow", "release")
-
-
-def presets(group: str) -> list[str]:
-    return sorted(path.stem for path in (CONF / group).glob("*.yaml"))
 
 
 def load_settings(command: str, keys: Collection[str], overrides: Sequence[str]) -> Node:
@@ -146,24 +139,6 @@ def check_approved(settings: Node, plan: Plan) -> None:
             "plan.digest is not the digest of this plan, so it is not the one that was approved. Give the product, "
             "spine and budget keys that `das budget` was given, or have this plan approved."
         )
-
-
-def product_document(name: str, depth: int = 0) -> dict[str, Any]:
-    """A preset or a user's file. Its sections replace, whole, those of any product that it `extends`."""
-    if name in presets("product"):
-        data = (CONF / "product" / f"{name}.yaml").read_bytes()
-    elif name.endswith((".yaml", ".yml")) or "/" in name:
-        data = read_file(name, "product", MAX_BYTES)
-    else:
-        raise BadInput(f"product: there is no preset {name}. {suggest(name, presets('product'))} Or name a .yaml file.")
-    document = read_yaml(data, name)
-    base = Node(document.pop("extends", None), "extends", name)
-    if not base:
-        return document
-    if depth > 8:
-        base.fail("products extend each other in a circle. Break it.")
-    beside = base.text() not in presets("product") and "/" not in base.text() and "/" in name
-    return product_document(f"{name.rpartition('/')[0]}/{base.value}" if beside else base.value, depth + 1) | document
 
 
 def plan_of(settings: Node) -> Plan:

@@ -1,52 +1,50 @@
-"""Progress by stage, on standard error. Messages hold public figures only."""
+"""How a command tells what it is doing. Nothing is shown unless the caller gives a `Listener`.
 
-import sys
-import threading
-import time
+Titles and notices hold public figures only.
+"""
+
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 
-_silent = ContextVar("silent", default=False)
+FractionDone = Callable[[], float | None]  # None while it is unknown
+
+
+class Listener:
+    """Is told of stages and notices. This one ignores them all, and the command line's prints them."""
+
+    def notice(self, message: str) -> None:
+        """Take something that the user should know, and that does not stop the command."""
+
+    def stage(self, title: str, fraction_done: FractionDone) -> AbstractContextManager[None]:
+        """Give a context that is entered when a stage begins, and left when it ends."""
+        return nullcontext()
+
+
+_NO_ONE = Listener()
+_listener = ContextVar("listener", default=_NO_ONE)
 
 
 @contextmanager
-def silenced() -> Iterator[None]:
-    """For a stage that is made of whole runs."""
-    token = _silent.set(True)
+def reported_to(listener: Listener) -> Iterator[None]:
+    """Send the block's stages and notices to this listener."""
+    token = _listener.set(listener)
     try:
         yield
     finally:
-        _silent.reset(token)
+        _listener.reset(token)
+
+
+def silenced() -> AbstractContextManager[None]:
+    """Report nothing from the block. This is for a stage that is made of whole runs."""
+    return reported_to(_NO_ONE)
 
 
 def say(message: str) -> None:
-    if not _silent.get():
-        print(message, file=sys.stderr, flush=True)
+    """Give the listener a notice."""
+    _listener.get().notice(message)
 
 
-@contextmanager
-def stage(title: str, fraction_done: Callable[[], float | None] = lambda: None) -> Iterator[None]:
-    if _silent.get():
-        yield
-        return
-    started, ended, live = time.monotonic(), threading.Event(), sys.stderr.isatty()
-
-    def show(note: str, end: str) -> None:
-        print(f"  {title:<44}{time.monotonic() - started:7.1f} s  {note:<8}", end=end, file=sys.stderr, flush=True)
-
-    def watch() -> None:
-        while not ended.wait(1 if live else 60):
-            done = fraction_done()
-            show("..." if done is None else f"{done:.0%}", "\r" if live else "\n")
-
-    watcher = threading.Thread(target=watch, daemon=True)
-    watcher.start()
-    outcome = "stopped"
-    try:
-        yield
-        outcome = ""
-    finally:
-        ended.set()
-        watcher.join()
-        show(outcome, "\n")
+def stage(title: str, fraction_done: FractionDone = lambda: None) -> AbstractContextManager[None]:
+    """Tell the listener when the block begins and ends."""
+    return _listener.get().stage(title, fraction_done)

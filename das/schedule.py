@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from das.errors import BadInput
+from das.files.places import folder_at, normal_uri, read_file
 from das.model.document import MAX_BYTES, Node, read_yaml
-from das.store.files import folder_at, normal_uri, read_file
 
 COMPLETE = "_COMPLETE"
 _FIXED = ("input.path", "output.path", "work.path", "given.release", "ledger.path", "dataset.id", "profile")

@@ -1,4 +1,4 @@
-"""Within a test process, all that need Spark share the one local session that the first of them starts."""
+"""Fixtures for all the tests. Unless a test names an engine, its tasks run in the test's own process."""
 
 import os
 import secrets
@@ -10,10 +10,10 @@ from pathlib import Path
 import boto3
 import pytest
 from tiny import Tiny
-from without_spark import map_here, regroup_here
 
 from das import api
-from das.spark import Cluster
+from das.engine import choice
+from das.engine.tasks import IN_PROCESS
 
 REAL_DATA = Path(__file__).parents[2] / "shared" / "data"
 
@@ -31,6 +31,14 @@ os.environ |= {
     "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
     "no_proxy": "127.0.0.1",
 }
+
+
+@pytest.fixture(scope="session", autouse=True)
+def tasks_in_this_process():
+    """There they take no time to start, and a test's patches reach them."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(choice, "_default", lambda *_: IN_PROCESS)
+        yield
 
 
 @pytest.fixture(scope="session")
@@ -77,14 +85,7 @@ def release(nation, tmp_path_factory):
 
 
 @pytest.fixture
-def no_spark(monkeypatch):
-    """Tasks run in this process, where they take no time to start and a test's patches reach them."""
-    monkeypatch.setattr(Cluster, "map", map_here)
-    monkeypatch.setattr(Cluster, "regroup", regroup_here)
-
-
-@pytest.fixture
-def tiny(tmp_path, no_spark):
+def tiny(tmp_path):
     return Tiny(tmp_path)
 
 

@@ -4,7 +4,6 @@ import json
 import os
 import signal
 import subprocess
-import sys
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -47,11 +46,11 @@ class Trial:
         self.rules = rules
         return {"FAULTS": json.dumps({"marks": str(self.marks), "rules": rules}), "PYTHONPATH": f"{ROOT}/tests/faults"}
 
-    def run_with(self, *rules, on_spark=True):
+    def run_with(self, *rules, engine="local"):
         """Whether the driver was killed, its exit status, and what it said."""
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, "start_new_session": True}
-        program = [BIN / "das"] if on_spark else [sys.executable, ROOT / "tests/without_spark.py"]
-        process = subprocess.Popen([*program, "run", *self.keys], env=os.environ | self.environment(*rules), **options)
+        command = [BIN / "das", "run", *self.keys, f"engine={engine}"]
+        process = subprocess.Popen(command, env=os.environ | self.environment(*rules), **options)
         killed, said = killed_with_its_children(process)
         return killed, process.returncode, said
 

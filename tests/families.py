@@ -7,9 +7,9 @@ import numpy as np
 import piqp
 from scipy import optimize
 
-from das.estimate.measurements import Measurements, own_objective
-from das.estimate.problem import Constraints, Objective
 from das.model.bounds import Areas, no_areas
+from das.public.estimate.measurements import Measurements, own_objective
+from das.public.estimate.problem import Constraints, Objective
 
 NONE = np.zeros(0, np.int64)
 

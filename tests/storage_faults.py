@@ -11,8 +11,8 @@ import boto3
 from botocore.awsrequest import AWSResponse
 from urllib3 import HTTPResponse
 
-from das.store import s3
-from das.store.files import LocalFolder
+from das.files import s3
+from das.files.disk import LocalFolder
 
 FAIL, CUT, DAMAGE = "fails", "is cut short", "is damaged"
 ROT = "is damaged once it is in place"

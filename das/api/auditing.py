@@ -3,21 +3,24 @@
 from contextlib import ExitStack
 from typing import Any
 
-from das.analysis.reconstruction import Attack, reconstruct
-from das.analysis.subjects import open_subject, open_subjects
-from das.analysis.swap import can_swap, swap
-from das.analysis.views import origin_axes
 from das.api import settings as keys
+from das.confidential.measure.counting import counted
+from das.confidential.studies.output import study_output
+from das.confidential.studies.reconstruction import Attack, reconstruct
+from das.confidential.studies.subjects import open_subject, open_subjects
+from das.confidential.studies.swap import can_swap, swap
+from das.confidential.studies.views import origin_axes
 from das.config import optional, required, setting
 from das.errors import BadInput, DasError
-from das.measure.truth import counted_truth
+from das.files.digests import json_bytes
+from das.files.folder import Folder
+from das.files.pages import render
+from das.files.places import folder_at
 from das.model.document import Node
 from das.model.figures import digits_up
 from das.model.plan import FORMAT_VERSION
 from das.model.product import Product
 from das.model.schema import Query
-from das.store.files import Folder, folder_at, json_bytes
-from das.store.pages import render
 
 _TESTS = ("reconstruction", "example", "privacy_loss")
 _SWAPPED = "swapped"
@@ -25,8 +28,8 @@ _SWAPPED = "swapped"
 
 def audit(*overrides: str) -> dict[str, Any]:
     """Returns each test's figures. Raises if the real noise is found to leak more than it claims."""
-    from das.analysis.example import worked_example  # both are slow to import
-    from das.analysis.privacy_loss import audit_noise
+    from das.confidential.studies.example import worked_example  # both are slow to import
+    from das.confidential.studies.privacy_loss import audit_noise
 
     settings = keys.settings_of("audit", overrides)
     has_data = bool(optional(settings, "input.path") or settings.get("release"))
@@ -37,7 +40,11 @@ def audit(*overrides: str) -> dict[str, Any]:
     found: dict[str, Any] = {"format_version": FORMAT_VERSION, "confidential": "reconstruction" in tests}
     with ExitStack() as stack:
         has_output = found["confidential"] or optional(settings, "output.path")
-        output = stack.enter_context(keys.private_output(settings)) if has_output else None
+        output = (
+            stack.enter_context(study_output(required(settings, "output.path"), writes=["audit.json", "report.html"]))
+            if has_output
+            else None
+        )
         if output and found["confidential"]:
             found["reconstruction"] = _reconstruction(settings, output)
         if "example" in tests:
@@ -76,7 +83,7 @@ def _reconstruction(settings: Node, output: Folder) -> dict[str, Any]:
     source = required(settings, "input.path")
     subjects = open_subjects(keys.releases_of(settings))
     plan = subjects[0].plan
-    cluster = keys.cluster_of(settings)
+    engine = keys.engine_of(settings)
     seed = settings["seed"].whole()
     if any(subject.plan.product.schema != plan.product.schema for subject in subjects):
         raise BadInput("release lists different products. Audit each by itself.")
@@ -84,12 +91,12 @@ def _reconstruction(settings: Node, output: Folder) -> dict[str, Any]:
     rate = keys.share_of(settings, "swap.rate")
     coverage = keys.share_of(settings, "audit.coverage")
     keys.record_read(settings, "audit", source)
-    with counted_truth(cluster, plan, source, output) as truth:
+    with counted(engine, plan, source, output) as truth:
         if can_swap(plan.product) and not any(subject.method == "swap" for subject in subjects):
-            scratch = f"{output.uri}/{truth.counted.prefix}{_SWAPPED}"
-            swap(cluster, truth, plan, source, folder_at(scratch, private=True), rate, seed)
+            scratch = f"{truth.subfolder.uri}/{_SWAPPED}"
+            swap(engine, truth, plan, source, folder_at(scratch, confidential=True), rate, seed)
             subjects.insert(0, open_subject(scratch))
-        found = reconstruct(cluster, Attack(truth, subjects, known, secret, coverage, seed))
+        found = reconstruct(engine, Attack(truth, subjects, known, secret, coverage, seed))
     print(f"Attacked {', '.join(found['sources'])}. The figures are confidential, so they are only in the report.")
     return found
 

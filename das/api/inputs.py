@@ -3,21 +3,21 @@
 from dataclasses import replace
 from fractions import Fraction
 
-from das.api.settings import cluster_of, listed, record_read, settings_of
+from das.api.settings import engine_of, listed, record_read, settings_of
+from das.confidential.ingest.formats import FORMATS, import_records
 from das.config import load_settings, optional, plan_of, required, setting
 from das.errors import BadInput
-from das.ingest.formats import FORMATS, import_records
-from das.ingest.synth import write_nation
+from das.files.outputs import new_output
+from das.files.places import folder_at, is_within, normal_uri
 from das.model.document import Node
 from das.model.plan import IMPORTED, Plan
 from das.model.spine import SpineRule
-from das.publish.formats import nmf_import
-from das.publish.formats.nmf_layout import STATE_TOTALS
-from das.publish.formats.nmf_source import BureauRun, largest_spend, open_run, state_totals
-from das.release.summary import summary
-from das.store.files import folder_at, is_within, normal_uri
-from das.store.outputs import empty_folder_at, filling
+from das.public.publish.formats import nmf_import
+from das.public.publish.formats.nmf_layout import STATE_TOTALS
+from das.public.publish.formats.nmf_source import BureauRun, largest_spend, open_run, state_totals
+from das.public.release.summary import summary
 from das.store.release import SEAL, check_not_in_a_release, read_document
+from das.synth import write_nation
 
 _APPLIES_TO = {
     "source.units": ("ppmf", "mdf", "cef"),
@@ -35,7 +35,7 @@ def synth(*overrides: str) -> dict[str, int]:
     if scale > 2:
         settings["scale"].fail(f"{scale} is over the limit of 2, twice the United States. Give a smaller one.")
     states = settings["states"].whole(1, 51) if settings.get("states") else None
-    sizes = write_nation(cluster_of(settings), uri, float(scale), settings["seed"].whole(), states)
+    sizes = write_nation(engine_of(settings), uri, float(scale), settings["seed"].whole(), states)
     print(f"Wrote a made-up input to {uri}: " + ", ".join(f"{count:,} {name}" for name, count in sizes.items()) + ".")
     return sizes
 
@@ -55,9 +55,9 @@ def import_(*overrides: str) -> list[str]:
         return _import_measurements(settings, open_run(source), uri)
     keys = "source.path", "source.units", "source.geography"
     paths = {key: path for key in keys if (path := optional(settings, key))}
-    output = folder_at(uri, private=True)
+    output = folder_at(uri, confidential=True)
     record_read(settings, "import", source)
-    notes = import_records(cluster_of(settings), form, paths, setting(settings, "source.infer_units").flag(), output)
+    notes = import_records(engine_of(settings), form, paths, setting(settings, "source.infer_units").flag(), output)
     print(f"Wrote persons, units and geography to {output.uri}.", *notes, sep="\n")
     return notes
 
@@ -66,15 +66,15 @@ def _import_measurements(settings: Node, run: BureauRun, uri: str) -> list[str]:
     states = sorted({state.text().zfill(2) for state in listed(settings, "source.states")}) or run.states
     if absent := set(states) - set(run.states):
         raise BadInput(f"source.states: the files have no state {min(absent)}. Choose from {', '.join(run.states)}.")
-    output, plan, totals = empty_folder_at(uri), _imported_plan(run, states), {}
+    output, plan, totals = folder_at(uri), _imported_plan(run, states), {}
     if plan.product.table == "persons":
         if not (path := optional(settings, "source.totals") or run.note(STATE_TOTALS)):
             raise BadInput(
                 "The Bureau's files lack state totals. Give source.totals, a CSV with columns STATE and POP."
             )
         totals = state_totals(path, states)
-    with filling(output):
-        nmf_import.import_nmf(cluster_of(settings), nmf_import.Import(run, plan, totals, output), states)
+    with new_output(output, writes=["public", "nmf"]):
+        nmf_import.import_nmf(engine_of(settings), nmf_import.Import(run, plan, totals, output), states)
     notes = [] if totals else ["The files do not count group-quarters facilities, so the microdata will have none."]
     print(summary(output.uri, plan, read_document(output, SEAL)), *notes, sep="\n")
     return notes

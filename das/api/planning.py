@@ -6,10 +6,14 @@ from typing import Any
 import numpy as np
 import yaml
 
-from das.api.settings import cluster_of, earlier_releases, listed, settings_of, wants_json
-from das.config import optional, plan_of, presets, product_document, required, setting
+from das.api.settings import earlier_releases, engine_of, listed, settings_of, wants_json
+from das.config import optional, plan_of, required, setting
 from das.errors import BadInput
+from das.files.outputs import new_file_at, new_output
+from das.files.pages import render
+from das.files.places import folder_at
 from das.model.accounting import statement, statement_text
+from das.model.agreement import agreement_of
 from das.model.arrays import Floats
 from das.model.document import Node
 from das.model.neighbours import Earlier
@@ -17,13 +21,12 @@ from das.model.plan import Plan
 from das.model.product import Product
 from das.model.product_yaml import delta_of
 from das.progress import say
-from das.publish import strategy as choosing
-from das.release.spine_shape import spine_shape
+from das.public.planning import strategy as choosing
+from das.public.release.spine_shape import spine_shape
 from das.store.earlier import builds_on, manifest_digest, noise_id
 from das.store.ledger import charge_for, open_ledger
 from das.store.ledger_statement import ledger_statement, ledger_text
-from das.store.outputs import empty_folder_at, new_file_at
-from das.store.pages import render
+from das.store.products import presets, product_document
 from das.store.release import open_sealed
 
 
@@ -36,7 +39,7 @@ def budget(*overrides: str) -> dict[str, Any]:
             raise BadInput(f"A release has its own plan, so {min(others)} does not apply. Leave out one of the two.")
         release = open_sealed(uri)
         plan = release.plan
-        found = statement(plan, spine_shape(cluster_of(settings), release), builds_on(release))
+        found = statement(plan, spine_shape(engine_of(settings), release), builds_on(release))
     else:
         plan = plan_of(settings)
         found = statement(plan, None, earlier_releases(settings, plan, None) or _still_to_be_given(plan.product))
@@ -48,9 +51,10 @@ def budget(*overrides: str) -> dict[str, Any]:
 
 def _still_to_be_given(product: Product) -> list[Earlier]:
     """What is known of the release that a product cannot do without, before one is named."""
-    if product.partition is None:
+    agreement = agreement_of(product)
+    name = agreement.earlier_product
+    if name is None or not agreement.repeats_counts:
         return []
-    name = product.partition.product
     exact_totals = product_document(name).get("exact_totals") if name in presets("product") else None
     return [Earlier(name, exact_totals=exact_totals)]
 
@@ -60,11 +64,12 @@ def _write_for_review(plan: Plan, found: dict[str, Any], uri: str) -> None:
     if (form := uri.rpartition(".")[2]) in forms:
         folder, name = new_file_at(uri)
         files = {name: forms[form]}
+        folder.write(name, forms[form])
     else:
-        folder = empty_folder_at(uri)
         files = {f"plan.{form}": data for form, data in forms.items()}
-    for name, data in files.items():
-        folder.write(name, data)
+        with new_output(folder_at(uri), writes=list(files)) as folder:
+            for name, data in files.items():
+                folder.write(name, data)
     say(f"Wrote {' and '.join(files)} in {folder.uri}. Once approved, run it with plan.digest={plan.digest}")
 
 
@@ -99,7 +104,7 @@ def strategy(*overrides: str) -> dict[str, Any]:
     if release and _frame(release.product) != _frame(product):
         raise BadInput(f"release has other geolevels or invariants than {product.name}. Add product=, or give another.")
     shape = choosing.shape_of(release) if release else choosing.regular_shape(product, _areas(settings, product))
-    found = choosing.compare_plans(cluster_of(settings), plan, workload, shape, release)
+    found = choosing.compare_plans(engine_of(settings), plan, workload, shape, release)
     print(json.dumps(found, indent=1) if as_json else choosing.comparison(found, shape, release is not None))
     if target:
         folder, name = target

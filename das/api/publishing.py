@@ -3,20 +3,22 @@
 from das.api.settings import areas_of, listed, releases_of, settings_of
 from das.config import optional, required
 from das.errors import BadInput
+from das.files.folder import Folder
+from das.files.outputs import new_file_at, new_output
+from das.files.places import folder_at
+from das.files.report_csv import write_csv
 from das.model.document import Node
 from das.progress import say
-from das.publish.areas import assign
-from das.publish.formats.nmf_export import export_nmf
-from das.publish.formats.records import export_records
-from das.publish.formats.summary_files import export_summary_files
-from das.publish.provenance import warnings, write_provenance
-from das.publish.query import answer_rows
-from das.publish.questions import LEAST_DENOMINATOR, ask
-from das.publish.tabulate import choose_tables, write_tables
-from das.store.files import Folder
-from das.store.outputs import empty_folder_at, filling, new_file_at
+from das.public.publish.areas import assign
+from das.public.publish.formats.nmf_export import export_nmf
+from das.public.publish.formats.nmf_layout import RUNS, STATE_TOTALS
+from das.public.publish.formats.records import export_records, records_file
+from das.public.publish.formats.summary_files import export_summary_files
+from das.public.publish.provenance import PROVENANCE, warnings, write_provenance
+from das.public.publish.query import answer_rows
+from das.public.publish.questions import LEAST_DENOMINATOR, ask
+from das.public.publish.tabulate import choose_tables, table_folders, write_tables
 from das.store.release import MANIFEST, Release, check_not_in_a_release, open_release, open_sealed
-from das.store.report_csv import write_csv
 
 
 def query(*overrides: str) -> int:
@@ -45,7 +47,7 @@ def tabulate(*overrides: str) -> list[str]:
     releases, output = _releases_and_output(settings)
     names = [name.text() for name in listed(settings, "query")]
     wanted = choose_tables(releases, names)
-    with filling(output):
+    with new_output(output, writes=[*table_folders(releases, areas_of(settings)), "labels.*", *PROVENANCE]):
         written = write_tables(output, wanted, areas_of(settings))
         write_provenance(output, releases)
     levels = ", ".join(dict.fromkeys(name.partition("/")[0] for name in written))
@@ -59,7 +61,7 @@ def export(*overrides: str) -> list[str]:
     settings = settings_of("export", overrides)
     form = Node(required(settings, "format"), "format").choice("mdf_text", "ppmf", "pl94", "bureau_nmf")
     releases, output = _releases_and_output(settings)
-    with filling(output):
+    with new_output(output, writes=[*_exported_names(form, releases), *PROVENANCE]):
         if form == "bureau_nmf":
             for release in releases:
                 export_nmf(release, output)
@@ -73,10 +75,18 @@ def export(*overrides: str) -> list[str]:
     return written
 
 
+def _exported_names(form: str, releases: list[Release]) -> list[str]:
+    if form == "bureau_nmf":
+        return [*RUNS.values(), STATE_TOTALS]
+    if form == "pl94":
+        return ["??geo2020.pl", "??0000[123]2020.pl"]
+    return [records_file(form, release) for release in releases]
+
+
 def _releases_and_output(settings: Node) -> tuple[list[Release], Folder]:
     releases = list(map(open_release, releases_of(settings)))
     uri = required(settings, "output.path")
     if len({release.product.name for release in releases}) < len(releases):
         raise BadInput("release lists two releases of one product. Give each its own output.path.")
     check_not_in_a_release(uri)
-    return releases, empty_folder_at(uri)
+    return releases, folder_at(uri)

@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from das import run as stages
-from das.api.settings import cluster_of, earlier_releases, listed, lock_seconds_of, seed_of, settings_of
+from das.api.settings import earlier_releases, engine_of, listed, lock_seconds_of, seed_of, settings_of
+from das.confidential.measure import run as stages
+from das.confidential.measure.request import Request
 from das.config import (
     approved_digest,
     check_approved,
@@ -16,20 +17,20 @@ from das.config import (
     setting,
 )
 from das.errors import LedgerRefusal
-from das.estimate.basis import basis_for
+from das.files.dialects import column_key
 from das.model.accounting import guarantee_notes, product_headline, statement
 from das.model.document import Node
 from das.model.neighbours import Earlier
 from das.model.product import Product
 from das.progress import say
-from das.release import finish
-from das.release.manifest import check_charged, check_claims, check_fit_to_publish, check_plan
-from das.release.method import ESTIMATORS, Method, choose_method
-from das.release.noise_size import FALSE_ALARMS
-from das.release.summary import summary
-from das.release.verify import verify as verify_release
+from das.public.estimate.basis import basis_for
+from das.public.release import finish
+from das.public.release.manifest import check_charged, check_claims, check_fit_to_publish, check_plan
+from das.public.release.method import ESTIMATORS, Method, choose_method
+from das.public.release.noise_size import FALSE_ALARMS
+from das.public.release.summary import summary
+from das.public.release.verify import verify as verify_release
 from das.schedule import COMPLETE, choose_delivery, read_schedule
-from das.store.dialects import column_key
 from das.store.earlier import builds_on
 from das.store.ledger import Ledger
 from das.store.release import MANIFEST, open_release, open_sealed, read_document, release_folder
@@ -44,7 +45,8 @@ def run(*overrides: str) -> dict[str, Any]:
 def check(*overrides: str) -> None:
     """Raise whatever `run` would raise before it draws noise."""
     request = _request(settings_of("check", overrides), estimating=True)
-    columns, in_spine, spine = stages.check(request)
+    preview = stages.check(request)
+    columns, in_spine, spine = preview.columns, preview.withheld_in_spine, preview.spine
     product = request.plan.product
     if not request.plan.private:
         print(f"NOT PRIVATE: {'; '.join(request.plan.not_private)}. None of the figures below would hold.")
@@ -70,7 +72,7 @@ def estimate(*overrides: str) -> dict[str, Any]:
     settings = settings_of("estimate", overrides)
     source, target = required(settings, "release"), optional(settings, "output.path")
     method = _method(settings, open_sealed(source).product, target or source)
-    done = finish.estimate(cluster_of(settings), source, target, method, lock_seconds_of(settings))
+    done = finish.estimate(engine_of(settings), source, target, method, lock_seconds_of(settings))
     return _reported(target or source, *done)
 
 
@@ -79,7 +81,7 @@ def verify(*overrides: str) -> dict[str, Any]:
     settings = settings_of("verify", overrides)
     release = open_release(required(settings, "release"))
     ledger, approved = named_ledger(settings), approved_digest(settings)
-    tally = verify_release(cluster_of(settings), release)
+    tally = verify_release(engine_of(settings), release)
     manifest = check_claims(release, tally)
     records = tally["records"]
     if is_production(settings):
@@ -115,7 +117,7 @@ def scheduled(*overrides: str) -> list[dict[str, Any]]:
     """Make, in order, each of a schedule's releases that the newest complete delivery lacks. Returns the manifests."""
     settings = settings_of("scheduled", overrides)
     schedule = read_schedule(required(settings, "schedule.path"))
-    spark = [override for override in overrides if override.startswith("spark.")]
+    spark = [override for override in overrides if override.startswith(("spark.", "engine=", "local."))]
     # A mistake in a later run must show before an earlier one has spent its budget.
     for each in schedule.runs:
         trial = settings_of("run", (*each.overrides, "profile=production"))
@@ -148,7 +150,7 @@ def _asked_method(settings: Node, product: Product, used: dict[str, Any]) -> Met
     )
 
 
-def _request(settings: Node, estimating: bool) -> stages.Request:
+def _request(settings: Node, estimating: bool) -> Request:
     source, output = required(settings, "input.path"), required(settings, "output.path")
     plan, ledger = plan_of(settings), ledger_of(settings)
     check_approved(settings, plan)
@@ -156,10 +158,10 @@ def _request(settings: Node, estimating: bool) -> stages.Request:
     _check_paid(settings, ledger, earlier)
     method = _method(settings, plan.product, output)
     blocks = setting(settings, "spark.blocks_per_task")
-    return stages.Request(
+    return Request(
         plan=plan,
         method=method if estimating else None,
-        cluster=cluster_of(settings),
+        engine=engine_of(settings),
         input=source,
         output=output,
         work=optional(settings, "work.path"),

@@ -1,37 +1,37 @@
 """The keys that several commands share, as objects."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from fractions import Fraction
 
 from das.commands import COMMANDS
 from das.config import ledger_of, load_settings, optional, required, setting
+from das.engine.choice import ENGINES, EngineChoice, choose_engine
+from das.engine.tasks import Engine
 from das.errors import BadInput
-from das.ingest.diagnostics import DIAGNOSTICS
 from das.model.budget import GAUSSIAN, GEOMETRIC, Budget
 from das.model.document import Node
 from das.model.neighbours import Earlier
 from das.model.plan import Plan
 from das.model.product_yaml import delta_of
-from das.publish.areas import AreaChoice
-from das.spark import Cluster
+from das.public.publish.areas import AreaChoice
 from das.store.earlier import with_earlier
-from das.store.files import Folder, folder_at
 from das.store.given import open_given
 from das.store.ledger import Ledger
-from das.store.outputs import filling
-from das.store.release import check_not_in_a_release
-
-_UNFINISHED = "_UNFINISHED"
 
 
 def settings_of(command: str, overrides: tuple[str, ...]) -> Node:
     return load_settings(command, COMMANDS[command].keys, overrides)
 
 
-def cluster_of(settings: Node) -> Cluster:
-    return Cluster(required(settings, "spark.master"), required(settings, "spark.driver_memory"))
+def engine_of(settings: Node) -> Engine:
+    name, workers = settings.get("engine"), setting(settings, "local.workers")
+    choice = EngineChoice(
+        name=name.choice(*ENGINES) if name else None,
+        spark_master=required(settings, "spark.master"),
+        spark_driver_memory=required(settings, "spark.driver_memory"),
+        local_workers=workers.whole(1, 1024) if workers else None,
+    )
+    return choose_engine(choice)
 
 
 def areas_of(settings: Node) -> AreaChoice:
@@ -96,20 +96,3 @@ def budget_of(settings: Node, default_epsilon: str | None = None) -> Budget:
         raise BadInput("Give either budget.rho, for discrete Gaussian noise, or budget.epsilon, for geometric noise.")
     whole = (Fraction(1),)
     return Budget(mechanism, (rho or epsilon).positive(), delta_of(delta), whole, (whole,))
-
-
-@contextmanager
-def private_output(settings: Node) -> Iterator[Folder]:
-    """An empty folder for what is derived from the truth. After a failure, only diagnostics are left in it."""
-    output = folder_at(required(settings, "output.path"), private=True)
-    check_not_in_a_release(output.uri)
-    # A command that was killed leaves its marker, and perhaps true counts, which must not stay.
-    found = {name.split("/")[0] for name in output.list()}
-    if found - {DIAGNOSTICS} and _UNFINISHED not in found:
-        raise BadInput(f"{output.uri} is not empty, and nothing is ever overwritten. Give a new output.path.")
-    for name in found - {_UNFINISHED}:
-        output.delete(name)
-    output.write(_UNFINISHED, b"")
-    with filling(output, keep=DIAGNOSTICS):
-        yield output
-    output.delete(_UNFINISHED)

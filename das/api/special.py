@@ -4,15 +4,15 @@ import csv
 import io
 from typing import Any
 
-from das.analysis.special import Special, special_tabulation
 from das.api import settings as keys
+from das.confidential.measure.special import Special, special_tabulation
 from das.config import ledger_of, optional, plan_of, required, setting
 from das.errors import BadInput
+from das.files.places import file_at
 from das.model.accounting import headline
 from das.model.budget import margin_of_error
 from das.model.document import Node
 from das.model.neighbours import unit_of
-from das.store.files import file_at
 
 
 def special_tab(*overrides: str) -> dict[str, Any]:
@@ -46,7 +46,7 @@ def special_tab(*overrides: str) -> dict[str, Any]:
         test_seed=keys.seed_of(settings),
         lock_seconds=keys.lock_seconds_of(settings),
     )
-    if special_tabulation(keys.cluster_of(settings), job):
+    if special_tabulation(keys.engine_of(settings), job):
         print("This table is already here. No record was read, no noise was drawn and nothing was changed.")
     found: dict[str, Any] = {"margin_of_error": margin_of_error(job.noise)}
     print(f"{job.charge.output}: each count is within {found['margin_of_error']:,} of the truth 90% of the time.")

@@ -6,31 +6,28 @@ from typing import Any
 
 import pyarrow as pa
 
-from das.analysis import block_by_block
-from das.analysis import sweep as sweeping
-from das.analysis.views import views_of
 from das.api.comparing import BASELINES
-from das.api.settings import (
-    cluster_of,
-    listed,
-    private_output,
-    settings_of,
-    share_of,
-)
+from das.api.settings import engine_of, listed, settings_of, share_of
+from das.confidential.studies import block_by_block
+from das.confidential.studies import sweep as sweeping
+from das.confidential.studies.output import study_output
+from das.confidential.studies.views import views_of
 from das.config import optional, plan_of, required, setting
 from das.errors import BadInput
-from das.model.census import AREA_LEVELS
+from das.files.digests import json_bytes
+from das.files.folder import Folder
+from das.files.pages import render
+from das.files.places import is_s3
+from das.files.report_csv import write_csv
 from das.model.document import Node
 from das.model.plan import FORMAT_VERSION, Plan
-from das.release.method import ESTIMATORS, choose_method
-from das.store.files import Folder, is_s3, json_bytes
-from das.store.pages import render
-from das.store.report_csv import write_csv
+from das.model.us.census import AREA_LEVELS
+from das.public.release.method import ESTIMATORS, choose_method
 
 
 def sweep(*overrides: str) -> dict[str, Any]:
     """Write the privacy-accuracy frontier. Returns its curves, and each one's smallest budget for the target."""
-    from das.analysis.plots import frontier_plot
+    from das.confidential.studies.plots import frontier_plot
 
     settings = settings_of("sweep", overrides)
     if not setting(settings, "input.public").flag():
@@ -43,7 +40,9 @@ def sweep(*overrides: str) -> dict[str, Any]:
             "A sweep makes and deletes many releases. Give an output.path on a disk that all executors share."
         )
     unit = "epsilon" if listed(settings, "sweep.epsilon") else "rho"
-    with private_output(settings) as output:
+    with study_output(
+        required(settings, "output.path"), writes=["sweep.csv", "sweep.json", "report.html", sweeping.SCRATCH]
+    ) as output:
         job = _sweep(settings, unit, output)
         trials, smallest = sweeping.sweep(job)
         curves, (areas, table, metric) = sweeping.curves(job, trials), job.criterion
@@ -83,7 +82,7 @@ def _sweep(settings: Node, unit: str, output: Folder) -> sweeping.Sweep:
         level = areas.choice(*levels, *AREA_LEVELS) if areas else levels[-1]
     target = setting(settings, "sweep.target")
     return sweeping.Sweep(
-        cluster=cluster_of(settings),
+        engine=engine_of(settings),
         source=required(settings, "input.path"),
         given=optional(settings, "given.release"),
         output=output,

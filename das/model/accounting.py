@@ -7,6 +7,7 @@ from dataclasses import asdict
 from fractions import Fraction
 from typing import Any
 
+from das.model.agreement import agreement_of
 from das.model.budget import GAUSSIAN, Budget, epsilon_of, variance
 from das.model.figures import digits_up, up
 from das.model.neighbours import Earlier, Loss, fixed_level, loss_of, neighbours_of, totals_by_unit, unit_of
@@ -56,7 +57,7 @@ def statement(plan: Plan, spine: SpineShape | None = None, earlier: Sequence[Ear
 def invariant_level(product: Product, earlier: Sequence[Earlier]) -> int:
     """The lowest level whose totals are invariants, in this product or in a release whose counts it repeats."""
     levels = product.hierarchy.levels
-    if product.partition and earlier and earlier[0].exact_totals in levels:
+    if agreement_of(product).repeats_counts and earlier and earlier[0].exact_totals in levels:
         return max(fixed_level(product), levels.index(earlier[0].exact_totals))
     return fixed_level(product)
 

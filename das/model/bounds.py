@@ -48,8 +48,8 @@ def no_areas(types: int) -> Areas:
     return Areas(none, no_rows, no_rows, none)
 
 
-def block_bounds(product: Product, units: Ints, residents: Ints | None = None) -> Bounds:
-    """Bounds from each block's units by kind, and from an earlier release's count of its residents."""
+def block_bounds(product: Product, units: Ints) -> Bounds:
+    """Give the bounds that each block's units set, from their numbers by kind."""
     types = product.types.size
     lower: Ints = np.zeros((len(units), types), np.int64)
     upper: Ints = np.full((len(units), types), UNBOUNDED)
@@ -57,10 +57,6 @@ def block_bounds(product: Product, units: Ints, residents: Ints | None = None) -
         holds = np.eye(types, dtype=np.int64)[list(product.units.holds)]
         lower = (units * product.units.least) @ holds
         upper = np.minimum((units * product.units.most) @ holds, UNBOUNDED)
-    if product.given and residents is not None:
-        occupied = product.given.occupied
-        lower[:, occupied] = np.maximum(lower[:, occupied], residents > 0)
-        upper[:, occupied] = np.minimum(upper[:, occupied], residents)
     return Bounds(lower, upper, no_areas(types))
 
 

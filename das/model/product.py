@@ -32,8 +32,8 @@ class Units:
 
 
 @dataclass(frozen=True)
-class Occupancy:
-    """Agreement with an earlier release: a block has occupied units if it has residents, and no more than those."""
+class OccupancyRule:
+    """A product's `given` section that names residents. `das.model.agreement.Occupancy` carries it out."""
 
     product: str
     residents: tuple[tuple[str, tuple[str, ...]], ...]  # a selection of the earlier product's cells
@@ -41,8 +41,8 @@ class Occupancy:
 
 
 @dataclass(frozen=True)
-class Partition:
-    """Agreement with an earlier release: in every block, these counts are exactly that release's."""
+class PartitionRule:
+    """A product's `given` section that has `agrees_on`. `das.model.agreement.Partition` carries it out."""
 
     product: str
     query: Query  # its axes are also the earlier product's, by name
@@ -62,9 +62,8 @@ class Product:
     zeros: tuple[Selection, ...]
     exact_level: int  # totals are invariants at this level and above; -1 for none
     totals_first: tuple[int, ...]  # the levels whose totals are fixed in a pass of their own
-    nesting: tuple[Query, ...]  # ever finer partitions of `held`, whose sums rounding also keeps close
-    given: Occupancy | None
-    partition: Partition | None
+    nesting: tuple[Query, ...]  # ever finer partitions of the agreement's `held`, whose sums rounding also keeps close
+    given: OccupancyRule | PartitionRule | None  # the engine asks `agreement_of` the product, and not this
     tables: tuple[Query, ...]  # what is tabulated and evaluated unless the user says otherwise
 
     def answers(self, query: Query) -> Ints:
@@ -72,16 +71,6 @@ class Product:
 
     def possible_cells(self) -> Bools:
         return _possible_cells(self.schema, self.zeros)
-
-    @property
-    def held(self) -> Query:
-        """The partition of the cells whose sums the solver keeps within bounds. It can keep only one."""
-        return self.partition.query if self.partition else self.types
-
-    @property
-    def held_level(self) -> int:
-        """The exact level, as far as the solver need know: a given partition already fixes every total."""
-        return -1 if self.partition else self.exact_level
 
     def invariants(self) -> list[str]:
         """In words, what is used and published without noise."""
@@ -93,8 +82,8 @@ class Product:
             found.append(
                 f"the number of units of each kind in each {levels[-1]} ({'; '.join(self.units.kinds.labels)})"
             )
-        if self.partition:
-            found.append(f"those of the {self.partition.product} release, whose counts this one repeats")
+        if isinstance(self.given, PartitionRule):
+            found.append(f"those of the {self.given.product} release, whose counts this one repeats")
         return found
 
 

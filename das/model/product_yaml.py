@@ -11,7 +11,7 @@ import numpy as np
 from das.model.budget import GAUSSIAN, MECHANISMS, Budget
 from das.model.document import Node
 from das.model.hierarchy import Hierarchy
-from das.model.product import Occupancy, Partition, Product, Units
+from das.model.product import OccupancyRule, PartitionRule, Product, Units
 from das.model.schema import Axis, Query, Schema
 from das.model.schema_yaml import (
     attribute_from_rows,
@@ -58,13 +58,12 @@ def parse_product(document: dict[str, Any], source: str) -> Product:
         exact_level=hierarchy.level(exact.choice(*hierarchy.levels)) if exact else -1,
         totals_first=tuple(hierarchy.level(n.choice(*hierarchy.levels)) for n in estimation.get("totals_first").each()),
         nesting=_nesting(estimation.get("rounding"), schema, partition.query.axes if partition else types),
-        given=None if partition else _given(node.get("given"), types),
-        partition=partition,
+        given=partition or _occupancy(node.get("given"), types),
         tables=_tables(node.get("tables"), schema),
     )
     if np.bincount(product.answers(product.types)[product.possible_cells()], minlength=product.types.size).min() == 0:
         node["structural_zeros"].fail("they leave no cell for a whole bounded type. Drop that level instead.")
-    if product.given and product.exact_level != hierarchy.lowest:
+    if isinstance(product.given, OccupancyRule) and product.exact_level != hierarchy.lowest:
         node["given"].fail(f"occupancy needs each {hierarchy.levels[-1]}'s total to be exact. Set exact_totals to it.")
     if partition and product.exact_level not in (-1, hierarchy.lowest):
         exact.fail("the earlier release fixes every total. Remove this key.")
@@ -174,7 +173,7 @@ def _one_type(node: Node, types: tuple[Axis, ...]) -> int:
     return found[0]
 
 
-def _partition(node: Node, schema: Schema) -> Partition | None:
+def _partition(node: Node, schema: Schema) -> PartitionRule | None:
     if not node.get("agrees_on"):
         return None
     names = node.only("product", "agrees_on")["agrees_on"]
@@ -183,12 +182,12 @@ def _partition(node: Node, schema: Schema) -> Partition | None:
         query = schema.query(text)
     if query.size > MAX_PARTS:
         names.fail(f"these have {query.size:,} combinations, and the limit is {MAX_PARTS:,}. Agree on fewer.")
-    return Partition(node["product"].text(), query)
+    return PartitionRule(node["product"].text(), query)
 
 
-def _given(node: Node, types: tuple[Axis, ...]) -> Occupancy | None:
+def _occupancy(node: Node, types: tuple[Axis, ...]) -> OccupancyRule | None:
     if not node:
         return None
     node.only("product", "residents", "occupied")
     residents = tuple((name, words.texts()) for name, words in node["residents"].items())
-    return Occupancy(node["product"].text(), residents, _one_type(node["occupied"], types))
+    return OccupancyRule(node["product"].text(), residents, _one_type(node["occupied"], types))

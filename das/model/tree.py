@@ -10,7 +10,7 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 import pyarrow as pa
 
-from das.model.arrays import Ints, Texts, as_texts, consecutive_batches, run_starts, sum_by
+from das.model.arrays import Histograms, Ints, Texts, as_texts, consecutive_batches, merge_rows, run_starts, sum_by
 from das.model.product import Product
 
 
@@ -97,6 +97,11 @@ def _settle(parents: Geounits, children: Geounits, exact_level: int) -> tuple[Ge
         _, first = children.area_groups()
         totals = sum_by(children.totals[first], children.parents[first], len(parents))
     return replace(parents, reach=reach, totals=totals), replace(children, reach=children.reach * ~only)
+
+
+def add_up(parents: Geounits, children: Geounits, counts: Histograms) -> Histograms:
+    """Give each parent the sum of its children's histograms."""
+    return merge_rows(counts, children.parents, len(parents))
 
 
 def widest_family(tree: Tree) -> int:

@@ -1,1 +1,1 @@
-"""File layouts and the folders that hold them, on a local disk or S3."""
+"""The layouts of a release and of the ledger."""

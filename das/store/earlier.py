@@ -6,9 +6,10 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from das.errors import DasError
+from das.files.digests import digest
 from das.model.accounting import invariant_level
+from das.model.agreement import agreement_of
 from das.model.neighbours import Earlier, loss_of
-from das.store.files import digest
 from das.store.release import MANIFEST, SEAL, Release, open_sealed, read_document
 
 
@@ -33,10 +34,13 @@ def release_at(uri: str) -> Release | None:
 
 def builds_on(release: Release) -> list[Earlier]:
     """The release that this one was given, then the one that that was given, and so on."""
-    seal, rule = read_document(release.folder, SEAL), release.product.given or release.product.partition
+    seal = read_document(release.folder, SEAL)
     if "builds_on" in seal:
         return from_records(seal["builds_on"])
-    return [Earlier(rule.product, release.plan.given)] if rule and release.plan.given else []
+    earlier_product = agreement_of(release.product).earlier_product
+    if earlier_product and release.plan.given:  # the first seals say no more than the plan does
+        return [Earlier(earlier_product, release.plan.given)]
+    return []
 
 
 def with_earlier(given: Release) -> list[Earlier]:

@@ -7,11 +7,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from das.errors import BadInput
-from das.model.census import AREA_WIDTHS, is_census
+from das.files.dialects import UnreadableRow, column_key
+from das.files.tables import Table
 from das.model.codes import read_geoids, tidy
 from das.model.hierarchy import Hierarchy
-from das.store.dialects import UnreadableRow, column_key
-from das.store.tables import Table
+from das.model.us.census import AREA_WIDTHS, is_census
 
 
 def place_columns(hierarchy: Hierarchy, table: Table) -> list[str]:

@@ -15,11 +15,13 @@ from fractions import Fraction
 from typing import Any
 
 from das.errors import BadInput, LedgerRefusal
+from das.files.digests import digest, json_bytes
+from das.files.folder import Folder
+from das.files.places import folder_at, normal_uri
 from das.model.budget import Budget
 from das.model.neighbours import Earlier, neighbours_of, unit_of
 from das.model.plan import FORMAT_VERSION, Plan, check_version
 from das.store.earlier import as_records, manifest_digest, noise_id, release_at
-from das.store.files import Folder, digest, folder_at, json_bytes, normal_uri
 from das.store.release import check_not_in_a_release
 
 Entry = dict[str, Any]

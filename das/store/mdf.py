@@ -5,9 +5,10 @@ from collections.abc import Iterable
 import numpy as np
 import pyarrow as pa
 
+from das.files.digests import Data
+from das.files.parquet import parquet_bytes, parquet_table
 from das.model.arrays import Histograms, Texts, as_arrow, entry_rows, histograms, positions
 from das.model.schema import Schema
-from das.store.files import Data, parquet_bytes, parquet_table
 
 
 def mdf_bytes(schema: Schema, geocodes: Texts, counts: Histograms, *, private: bool) -> pa.Buffer:

@@ -7,10 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from das.files.digests import Data
+from das.files.parquet import parquet_writer
 from das.model.arrays import Histograms, Ints, Texts, as_arrow, entry_rows, positions
 from das.model.product import Product
 from das.model.schema import Attribute
-from das.store.files import Data, parquet_writer
 
 _BATCH_VALUES = 1 << 24  # rows times columns in memory at once
 

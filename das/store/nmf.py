@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from das.files.parquet import parquet_bytes
 from das.model.arrays import Ints, Texts, as_arrow
 from das.model.budget import Noise, variance
-from das.store.files import parquet_bytes
 
 # Against dictionary encoding, deltas write half as fast again, for a seventh more space.
 WRITE_OPTIONS: dict[str, Any] = {

@@ -2,21 +2,26 @@
 
 import json
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from scipy import sparse
 
 from das.errors import BadInput, DasError
+from das.files.checked import CheckedFiles
+from das.files.digests import digest
+from das.files.folder import Folder
+from das.files.parquet import parquet_table, part
+from das.files.places import folder_at, is_s3, normal_uri
+from das.model.agreement import RESIDENTS, agreement_of, nothing_given
 from das.model.arrays import Histograms, Ints, Texts, as_texts, run_starts
-from das.model.partition import given_schema
 from das.model.plan import Plan, check_version, plan_from
 from das.model.product import Product
 from das.model.spine import rule_columns
 from das.model.tree import Geounits, Shard, Tree, assign_shards, grow, shards_at
-from das.store.files import Digests, Folder, digest, folder_at, is_s3, normal_uri, parquet_table, part
 from das.store.mdf import read_mdf
 
 MANIFEST = "manifest.json"
@@ -60,50 +65,35 @@ def release_folder(uri: str) -> Folder:
 
 @dataclass(frozen=True)
 class Pack:
-    """A pack's geounits, down to its blocks, with the blocks' invariants."""
+    """A pack's geounits, down to its blocks, with what is public about each block."""
 
     tree: Tree
     units: Ints  # by block, then kind
-    residents: Ints | None  # from the given release
-    given: Histograms | None  # or its counts on the product's partition
+    given: Histograms  # see `das.model.agreement`
 
 
 @dataclass(frozen=True)
-class Release:
-    """Files whose digests are known, so that a changed file is never used. The work folder's copy is one too."""
+class PublicFiles(CheckedFiles):
+    """What `public/` holds: the plan, the spine, the geography and the invariants. None of it has noise or needs it."""
 
-    folder: Folder
     plan: Plan
-    files: Digests
-    prefix: str = ""
-    remembered: dict[str, bytes] | None = None  # the files read so far, for a task that needs some of them twice
 
     @property
     def product(self) -> Product:
+        """The plan's product."""
         return self.plan.product
 
-    def read(self, name: str) -> bytes:
-        if self.remembered and name in self.remembered:
-            return self.remembered[name]
-        try:
-            data = self.folder.read(self.prefix + name)
-        except FileNotFoundError:
-            raise DasError(f"{self.folder.uri}/{self.prefix}{name} is missing. Restore it from a copy.") from None
-        if digest(data) != self.files.get(name):
-            raise DasError(f"{self.folder.uri}/{self.prefix}{name} has been altered. Restore it from a copy.")
-        if self.remembered is not None:
-            self.remembered[name] = data
-        return data
-
-    def with_files(self, more: Digests) -> "Release":
-        return replace(self, files=self.files | more)
-
     def layout(self) -> dict[str, Any]:
+        """How the blocks are divided into packs."""
         return json.loads(self.read(LAYOUT))
+
+    def pack_numbers(self) -> list[int]:
+        """The numbers of the packs that have blocks on the spine."""
+        return [pack["number"] for pack in self.layout()["packs"]]
 
     def geography_columns(self) -> list[str]:
         """The columns of the geography that the release keeps."""
-        return pq.read_schema(pa.BufferReader(self.read(geography_file(self.layout()["packs"][0]["number"])))).names
+        return pq.read_schema(pa.BufferReader(self.read(geography_file(self.pack_numbers()[0])))).names
 
     def withheld_in_spine(self) -> list[str]:
         """The columns of the geography that the release does not keep, but whose areas its spine follows."""
@@ -116,26 +106,36 @@ class Release:
         return assign_shards(tree, rows["pack"].to_numpy(), self.layout()["children_per_shard"])
 
     def shards(self) -> list[list[Shard]]:
-        """By level, from the root to the packs."""
+        """The shards of each level, from the root to the packs."""
         tree = self.upper_tree()
         return [shards_at(tree, level) for level in range(len(tree))]
 
     def pack(self, shard: Shard) -> Pack:
+        """Read the levels below a pack's own, and its blocks' invariants."""
         blocks = parquet_table(self.read(invariants_file(shard.number)))
-        units = units_in(blocks)
-        residents = blocks["residents"].to_numpy() if "residents" in blocks.column_names else None
         # Only the upper tree knows which of the pack's top geounits are only children.
-        tree, given = (shard.geounits, *pack_tree(self.product, blocks)[1:]), None
-        if given_file(shard.number) in self.files:
-            given = read_mdf(given_schema(self.product), [self.read(given_file(shard.number))], tree[-1].geocodes)
-        return Pack(tree, units, residents, given)
+        tree = (shard.geounits, *pack_tree(self.product, blocks)[1:])
+        return Pack(tree, units_in(blocks), self._given(shard.number, blocks, tree[-1].geocodes))
+
+    def _given(self, pack: int, blocks: pa.Table, geoids: Texts) -> Histograms:
+        if schema := agreement_of(self.product).given_schema:
+            return read_mdf(schema, [self.read(given_file(pack))], geoids)
+        if RESIDENTS in blocks.column_names:
+            return sparse.csr_array(blocks[RESIDENTS].to_numpy()[:, None])
+        return nothing_given(len(blocks))
+
+
+@dataclass(frozen=True)
+class Release(PublicFiles):
+    """A release, or the sealed measurements that will become one. All of it may be published."""
 
     def histograms(self, level: int, shards: Ints | tuple[int, ...], geocodes: Texts) -> Histograms:
-        """The MDF of some geounits, from the files that these shards wrote."""
+        """Read the MDF of some geounits, from the files that these shards wrote."""
         names = [level_file("mdf", self.product, level, shard) for shard in np.unique(shards).tolist()]
         return read_mdf(self.product.schema, map(self.read, names), geocodes)
 
     def own_histograms(self, shard: Shard) -> Histograms:
+        """Read the MDF of a shard's geounits, which the shards above it wrote."""
         return self.histograms(shard.level, shard.parent_shards or (0,), shard.geounits.geocodes)
 
 
@@ -173,7 +173,7 @@ def _vouched_for(folder: Folder, name: str) -> Release:
     plan = folder.read(PLAN) if folder.exists(PLAN) else b""
     if not isinstance(files, dict) or digest(plan) != files.get(PLAN):
         raise DasError(f"{folder.uri}/{PLAN} is missing, or does not match {name}. Restore both from a copy.")
-    return Release(folder, plan_from(json.loads(plan), f"{folder.uri}/{PLAN}"), files)
+    return Release(folder, files, plan_from(json.loads(plan), f"{folder.uri}/{PLAN}"))
 
 
 def open_sealed(uri: str) -> Release:

@@ -48,6 +48,6 @@ def watched(move, marks, rules):
 
 if "FAULTS" in os.environ:
     faults = json.loads(os.environ["FAULTS"])
-    if os.path.basename(sys.orig_argv[1]) in ("das", "without_spark.py"):
+    if os.path.basename(sys.orig_argv[1]) == "das":
         Path(faults["marks"], "driver").write_text(str(os.getpid()))
     os.link, os.replace = (watched(move, Path(faults["marks"]), faults["rules"]) for move in (os.link, os.replace))

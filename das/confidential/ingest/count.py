@@ -1,0 +1,104 @@
+"""The one pass over the confidential records. Tasks count their own files, and the engine regroups them by pack."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from das.confidential.ingest.decode import Tally, decode
+from das.confidential.ingest.diagnostics import Diagnostics, Faults
+from das.confidential.ingest.source import Packing, Source, blocks_by_area, pack_areas, record_columns
+from das.engine.tasks import Engine
+from das.errors import BadInput
+from das.files.marks import is_marked
+from das.files.tables import Table
+from das.model.arrays import as_arrow, positions, run_starts
+from das.model.hierarchy import Hierarchy
+from das.model.plan import Plan
+from das.store.geography import geography_batches, place_columns
+
+Report = TypeVar("Report")
+_UNREADABLE = -1  # in place of a pack, for the faults of rows that have none
+
+
+def plan_packs(engine: Engine, hierarchy: Hierarchy, geography: Table, blocks_per_pack: int) -> Packing:
+    splits, size = geography.splits(), sum(map(geography.folder.size, geography.files))
+    blocks: Counter[str] = Counter()
+    for found in engine.map("Reading the geography", partial(_count_blocks, hierarchy), splits, size=size):
+        blocks.update(found)
+    if not blocks:
+        raise BadInput(f"{geography.uri} has no rows. List every {hierarchy.levels[-1]} in it.")
+    return pack_areas(hierarchy, blocks, blocks_per_pack)
+
+
+def _count_blocks(hierarchy: Hierarchy, split: Table) -> Counter[str]:
+    batches = geography_batches(hierarchy, split, [])
+    return sum((blocks_by_area(hierarchy, as_arrow(batch["GEOID"])) for batch in batches), Counter())
+
+
+def count_into_packs(
+    engine: Engine,
+    plan: Plan,
+    source: Source,
+    areas: list[str],
+    packing: Packing,
+    diagnostics: Diagnostics,
+    take: Callable[[int, pa.Table, list[Tally]], Report | Faults],
+) -> list[Report]:
+    """Call `take(pack, geography rows, tallies)` on the executors, once for each pack.
+
+    The geography rows have the further columns `areas`. Refuses if any pack has faults.
+    """
+    tables = {"geography": source.geography, **source.tables}
+    splits = [(name, split) for name, table in tables.items() for split in table.splits()]
+    emit = partial(_read, plan, areas, packing)
+    gather = partial(_gather, packing, diagnostics, take)
+    results = engine.regroup("Counting and checking the records", emit, splits, gather, len(packing.sizes))
+    if faults := {fault for result in results if isinstance(result, set) for fault in result}:
+        raise diagnostics.refusal(faults)
+    return [result for result in results if not isinstance(result, set)]
+
+
+def _read(
+    plan: Plan, areas: list[str], packing: Packing, split: tuple[str, Table]
+) -> Iterator[tuple[int, pa.Table | Tally | Faults]]:
+    (name, table), product, hierarchy = split, plan.product, plan.product.hierarchy
+    if name == "geography":
+        for rows in geography_batches(hierarchy, table, areas):
+            tracts = hierarchy.geocodes(as_arrow(rows["GEOID"]), hierarchy.pack_level)
+            packs = packing.packs[positions(tracts, packing.areas)]
+            order = np.argsort(packs, kind="stable")
+            yield from ((int(packs[at[0]]), rows.take(at)) for at in np.split(order, run_starts(packs[order]))[1:])
+        return
+    places = place_columns(hierarchy, table)
+    for file in table.files:
+        if plan.private and is_marked(table.folder, file):
+            raise BadInput(
+                f"{table.folder.uri}/{file} is marked as not private, and its table's first file is not. Remove it."
+            )
+    for batch in filter(len, table.coded_batches(record_columns(product, name, table))):
+        tallies, faults = decode(product, name, places, packing, batch)
+        yield from [(_UNREADABLE, faults)] if faults else []
+        yield from tallies
+
+
+def _gather(
+    packing: Packing,
+    diagnostics: Diagnostics,
+    take: Callable[[int, pa.Table, list[Tally]], Report | Faults],
+    pack: int,
+    pieces: Iterable[pa.Table | Tally | Faults],
+) -> Report | set[str]:
+    """The pack's report or, if there are faults, their messages, which hold no data."""
+    pieces = list(pieces)
+    if pack == _UNREADABLE:
+        return diagnostics.record("rows", *(piece for piece in pieces if isinstance(piece, dict)))
+    geography = [piece for piece in pieces if isinstance(piece, pa.Table)]
+    # Noise is addressed by a block's rank in the geography, so a pack must be just as large as was planned.
+    if sum(map(len, geography)) != packing.sizes[pack]:
+        raise BadInput("The geography changed while it was being read. Run this again once it is complete.")
+    result = take(pack, pa.concat_tables(geography), [piece for piece in pieces if isinstance(piece, Tally)])
+    return diagnostics.record(f"pack-{pack:05d}", result) if isinstance(result, dict) else result

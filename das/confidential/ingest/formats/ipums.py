@@ -1,0 +1,55 @@
+"""The IPUMS extract of the 1940 census: household and person records in one file, joined on SERIAL."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from das.confidential.ingest.formats.fields import keys, recoded
+from das.confidential.ingest.formats.fixed_width import Layout, Piece, columns_of, owners, pieces_of, records, uri_of
+from das.confidential.ingest.formats.job import Import, Keyed, Output, distinct, write_part
+from das.errors import BadInput
+
+_PLACE = {"STATEFIP": (54, 55), "COUNTY": (56, 59), "ENUMDIST": (125, 128)}
+_PERSON = {"SEX": (73, 73), "AGE": (74, 76), "RACE": (85, 85), "HISPAN": (89, 89), "CITIZEN": (118, 118)}
+LAYOUTS = {
+    "household": Layout("H", 159, {"SERIAL": (8, 15), **_PLACE, "GQ": (94, 94), "GQTYPE": (95, 95)}),
+    "person": Layout("P", 273, {"SERIAL": (8, 15), **_PERSON}),
+}
+
+
+def import_ipums(job: Import) -> list[str]:
+    districts = job.join("Placing the persons", _read, pieces_of(job.files), partial(_write, job.output))
+    if not job.output.has("persons"):
+        raise BadInput("source.path holds no person records. Name the extract's .dat or .dat.gz file.")
+    listed = distinct(pa.concat_tables(districts)).sort_by([(name, "ascending") for name in _PLACE])
+    write_part(job.output, "geography", 0, [listed])
+    return ["The geography lists the enumeration districts that have a unit. Run it with product=ipums1940."]
+
+
+def _read(piece: Piece) -> Iterator[Keyed]:
+    where = uri_of(piece[0])
+    for kind, record in records(piece, LAYOUTS):
+        key = keys(where, "SERIAL", record.pop("SERIAL"))
+        codes = {
+            name: values
+            if name in _PLACE
+            else recoded(where, f"the 1940 {name}", values, int, "" if name in ("SEX", "CITIZEN") else None)
+            for name, values in record.items()
+        }
+        yield kind, pa.table({"KEY": key, **codes})
+
+
+def _write(output: Output, bucket: int, sides: dict[str, pa.Table]) -> pa.Table:
+    if "person" in sides:
+        homes = columns_of(owners(sides["person"], sides.get("household"), "SERIAL", "person", "household"))
+        persons = {name: homes[name] for name in (*_PLACE, "GQTYPE")} | {
+            name: sides["person"][name] for name in _PERSON
+        }
+        write_part(output, "persons", bucket, [pa.table(persons | {"SERIAL": homes["KEY"]})])
+    units = columns_of(sides["household"])
+    status = pc.if_else(pc.equal(units["GQTYPE"], "0"), pc.if_else(pc.equal(units["GQ"], "0"), "2", "1"), "0")
+    places = {name: units[name] for name in _PLACE}
+    write_part(output, "units", bucket, [pa.table(places | {"GQTYPE": units["GQTYPE"], "HH_STATUS": status})])
+    return distinct(pa.table(places))

@@ -1,0 +1,95 @@
+"""What every importer is given, and the ways in which they all run tasks and write tables."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from das.engine.tasks import Engine
+from das.files.archives import File
+from das.files.folder import Folder
+from das.files.parquet import parquet_writer, part
+from das.model.arrays import as_arrow, run_starts
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+Keyed = tuple[str, pa.Table]  # the side of a join, and rows with a column KEY of digits
+_BUCKET = 1 << 27  # bytes of source for each task of a join
+
+
+@dataclass(frozen=True)
+class Output:
+    """The input folder that an import writes."""
+
+    folder: Folder
+    private: bool = True  # whether a release of it can have a guarantee; if not, every file says so
+
+    def has(self, table: str) -> bool:
+        """Whether any part of the table has been written."""
+        return bool(self.folder.list(f"{table}.parquet"))
+
+
+@dataclass(frozen=True)
+class Import:
+    """One import: its files, and where their records go."""
+
+    engine: Engine
+    files: list[File]
+    geography: File | None
+    infer_units: bool
+    output: Output
+
+    @property
+    def size(self) -> int:
+        return sum(folder.size(name) for folder, name in self.files)
+
+    def map(self, title: str, task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        return self.engine.map(title, task, items, size=self.size)
+
+    def join(
+        self,
+        title: str,
+        emit: Callable[[Item], Iterable[Keyed]],
+        items: Sequence[Item],
+        gather: Callable[[int, dict[str, pa.Table]], Result],
+    ) -> list[Result]:
+        """`gather` of each bucket's rows by side. All rows with one key are in one bucket."""
+        buckets = 1 + self.size // _BUCKET
+        scatter = partial(_scattered, emit, buckets)
+        return self.engine.regroup(title, scatter, items, partial(_gathered, gather), buckets)
+
+
+def write_part(output: Output, table: str, number: int, batches: Iterable[pa.Table]) -> None:
+    """Write one part of a table, unless it has no rows."""
+    batches = filter(len, batches)
+    if (first := next(batches, None)) is not None:
+        with (
+            output.folder.writing(f"{table}.parquet/{part(number)}") as stream,
+            parquet_writer(stream, first.schema, private=output.private) as writer,
+        ):
+            for batch in itertools.chain([first], batches):
+                writer.write_table(batch)
+
+
+def distinct(rows: pa.Table) -> pa.Table:
+    return rows.group_by(rows.column_names, use_threads=False).aggregate([])
+
+
+def _scattered(emit: Callable[[Item], Iterable[Keyed]], buckets: int, item: Item) -> Iterator[tuple[int, Keyed]]:
+    for side, rows in emit(item):
+        bucket = pc.utf8_slice_codeunits(as_arrow(rows["KEY"]), -9).cast(pa.int64()).to_numpy() % 1_000_003 % buckets
+        order = np.argsort(bucket, kind="stable")
+        for at in np.split(order, run_starts(bucket[order]))[1:]:
+            yield int(bucket[at[0]]), (side, rows.take(at))
+
+
+def _gathered(gather: Callable[[int, dict[str, pa.Table]], Result], bucket: int, pieces: Iterable[Keyed]) -> Result:
+    sides: dict[str, list[pa.Table]] = {}
+    for side, rows in pieces:
+        sides.setdefault(side, []).append(rows)
+    return gather(bucket, {side: pa.concat_tables(tables).sort_by("KEY") for side, tables in sides.items()})

@@ -1,0 +1,80 @@
+"""The only functions through which confidential counts become publishable."""
+
+import hashlib
+from collections.abc import Iterator
+from fractions import Fraction
+from functools import lru_cache
+
+import numpy as np
+
+from das.confidential.noise.sampler import draw, draw_at
+from das.confidential.noise.stream import LANES, RunKey
+from das.model.agreement import agreement_of, nothing_given
+from das.model.arrays import Histograms, Ints, entry_rows
+from das.model.budget import GAUSSIAN, Noise
+from das.model.product import Product
+from das.model.tree import Geounits
+from das.store.nmf import NoisyAnswers
+
+
+def measure(
+    key: RunKey, product: Product, geounits: Geounits, truth: Histograms, given: Histograms | None = None
+) -> Iterator[NoisyAnswers]:
+    """Answer every query of the plan for these geounits, with noise on every answer, zero or not.
+
+    Precondition: under this key, a geounit is only ever given one histogram. The work folder ensures that.
+    Guarantee: each geounit spends `reach` levels' shares of the budget (see `das.model.budget`). Which rows and
+    answers come out, and their order, depend only on the product, the spine and the public counts in `given`.
+    """
+    agreement = agreement_of(product)
+    if given is None:
+        given = nothing_given(len(geounits))
+    for reach in np.unique(geounits.reach[geounits.reach > 0]).tolist():
+        rows = np.flatnonzero(geounits.reach == reach)
+        counts, own_given, ordinals = truth[rows], given[rows], geounits.ordinals[rows]
+        owners, records = entry_rows(counts), counts.data.astype(np.int32)
+        for number, query in enumerate(product.queries):
+            noise = product.budget.noise(geounits.level, reach, number)
+            if noise is None:
+                continue
+            # Where each non-zero cell counts, if every geounit's answers lay end to end.
+            places = owners * query.size + product.answers(query)[counts.indices]
+            measured = agreement.measured_answers(query, own_given)
+            if measured is None:
+                values = draw(key, noise, geounits.level, number, ordinals, query.size)
+                np.add.at(values.reshape(-1), places, records)
+            else:
+                answers, starts = measured
+                values = draw_at(key, noise, geounits.level, number, np.repeat(ordinals, np.diff(starts)), answers)
+                measured_places = np.repeat(np.arange(len(rows)) * query.size, np.diff(starts)) + answers
+                at = np.searchsorted(measured_places, places)
+                is_measured = np.append(measured_places, -1)[at] == places
+                np.add.at(values, at[is_measured], records[is_measured])
+            yield NoisyAnswers(geounits.geocodes[rows], query.name, noise, values, measured)
+
+
+@lru_cache(maxsize=4)
+def address_fingerprint(product: Product) -> str:
+    """A digest of how this code numbers the product's answers, and of the noise that it gives some addresses.
+
+    It tells when a program or a library has changed either, even if no version number says so.
+    """
+    sha, key, noise = hashlib.sha256(), RunKey.for_testing(0), Noise(GAUSSIAN, Fraction(100))
+    ordinals, answers = np.array([0, 1, 2**40]), np.array([0, 9, 2**20])
+    for number, query in enumerate(product.queries):
+        level = number % len(product.hierarchy.levels)
+        drawn = (
+            draw(key, noise, level, number, ordinals, 2 * LANES),
+            draw_at(key, noise, level, number, ordinals, answers),
+        )
+        for numbers in (product.answers(query), *drawn):
+            sha.update(numbers.astype("<i4").tobytes())
+    return sha.hexdigest()
+
+
+def measure_table(key: RunKey, noise: Noise, counts: Ints) -> Ints:
+    """Add noise to a special tabulation, by area and cell.
+
+    Precondition: no record counts twice, and the key meets only this table.
+    """
+    return counts + draw(key, noise, 0, 0, np.arange(len(counts)), counts.shape[1])

@@ -1,0 +1,88 @@
+"""The files that a user points at: one file, a folder of them, or the members of zip archives."""
+
+import io
+import re
+import zipfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import IO, Any
+
+from das.errors import BadInput
+from das.files.data_files import data_files
+from das.files.folder import Folder, ReadOnlyFolder
+from das.files.places import file_at, folder_at
+
+File = tuple[Folder, str]
+_NOT_DATA = re.compile(
+    r"(^|/)[._]?(readme|notice|not_private)|packinglist|\.(md|pdf|html?|xml|json|sas|sps|do|cbk)$", re.IGNORECASE
+)
+
+
+class _Member(io.BufferedReader):
+    """Closes its archive with it."""
+
+    def __init__(self, archive: IO[bytes], member: Any) -> None:
+        super().__init__(member)
+        self.archive = archive
+
+    def close(self) -> None:
+        self.archive.close()
+
+
+@dataclass(frozen=True)
+class ZipFolder(ReadOnlyFolder):
+    """For reading only, and from each member's start."""
+
+    uri: str
+    home: Folder
+    name: str
+    can_seek = False
+
+    def open(self, name: str) -> IO[bytes]:
+        archive = self.home.open(self.name)
+        try:
+            return _Member(archive, zipfile.ZipFile(archive).open(name))
+        except RuntimeError:
+            raise BadInput(f"{self.uri} is encrypted, or packed in a way that das cannot read. Unzip it.") from None
+
+    def exists(self, name: str) -> bool:
+        return name in self.list()
+
+    def list(self, under: str = "") -> dict[str, int]:
+        try:
+            with self.home.open(self.name) as stream:
+                sizes = {
+                    item.filename: item.file_size for item in zipfile.ZipFile(stream).infolist() if not item.is_dir()
+                }
+        except zipfile.BadZipFile:
+            raise BadInput(f"{self.uri} is not a whole zip archive. Fetch it again.") from None
+        return {name: sizes[name] for name in sorted(sizes) if not under or name.startswith(f"{under}/")}
+
+    def size(self, name: str) -> int:
+        return self.list()[name]
+
+
+def files_at(uri: str) -> tuple[Folder, list[str]]:
+    """The file that the user named, or those of a folder, without hidden files and documentation."""
+    folder, name = file_at(uri)
+    if folder.exists(name):
+        return folder, [name]
+    folder = folder_at(uri)
+    return folder, _data_in(folder)
+
+
+def _data_in(folder: Folder) -> list[str]:
+    return data_files(folder.uri, (name for name in folder.list() if not _NOT_DATA.search(name)))
+
+
+def unzipped(folder: Folder, names: list[str]) -> list[File]:
+    """These files in order, with its members in place of each zip archive."""
+    return [file for name in names for file in _unzipped(folder, name)]
+
+
+def _unzipped(folder: Folder, name: str) -> Iterator[File]:
+    if not name.lower().endswith(".zip"):
+        yield folder, name
+        return
+    archive = ZipFolder(f"{folder.uri}/{name}", folder, name)
+    yield from ((archive, member) for member in _data_in(archive))

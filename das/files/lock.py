@@ -1,0 +1,55 @@
+"""One run at a time in a folder. A dead run's lock frees itself."""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
+
+from das.errors import DasError
+from das.files.folder import Folder
+from das.files.places import is_s3
+
+LOCK = "lock"
+
+
+def _busy(what: str) -> DasError:
+    return DasError(f"Another run is using {what}. Wait for it to end, then run this again.")
+
+
+def locked(folder: Folder, what: str, seconds: int) -> AbstractContextManager[None]:
+    """`seconds` is how long a lock on S3 outlives its run."""
+    if not is_s3(folder.uri):
+        return _locked_on_disk(folder, what)
+    from das.files.lease import Lease, kept
+    from das.files.s3 import S3Folder
+
+    lease = Lease(S3Folder(folder.uri), LOCK, seconds)
+    if not lease.take(what):
+        raise _busy(what)
+    return kept(lease, what)
+
+
+@contextmanager
+def _locked_on_disk(folder: Folder, what: str) -> Iterator[None]:
+    """Hold a lock that the kernel drops when this process dies."""
+    path = Path(folder.uri, LOCK)
+    while True:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with suppress(FileNotFoundError), path.open("a") as stream:
+            try:
+                fcntl.flock(stream, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise _busy(what) from None
+            # The last holder may have removed the file between our opening and locking it.
+            if os.path.samestat(os.fstat(stream.fileno()), path.stat()):
+                held = os.dup(stream.fileno())
+                break
+    try:
+        yield
+    finally:
+        path.unlink(missing_ok=True)
+        for emptied in (*path.parent.glob("*"), path.parent):
+            with suppress(OSError):
+                emptied.rmdir()
+        os.close(held)

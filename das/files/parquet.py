@@ -1,0 +1,37 @@
+"""Parquet files as bytes, with the mark on any that has no guarantee of privacy."""
+
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from das.files.digests import Data
+
+NOT_PRIVATE_MARK = "das: NOT PRIVATE"  # inside every file that is made from something with no guarantee
+
+
+def parquet_writer(sink: Any, schema: pa.Schema, *, private: bool, **options: Any) -> pq.ParquetWriter:
+    """A writer of plain Parquet, which marks the file unless it is `private`.
+
+    Without Arrow's own schema, dictionary columns read back as ordinary strings.
+    """
+    writer = pq.ParquetWriter(sink, schema, **{"compression": "zstd", "store_schema": False, **options})
+    if not private:
+        writer.add_key_value_metadata({"use": NOT_PRIVATE_MARK})
+    return writer
+
+
+def parquet_bytes(table: pa.Table, *, private: bool, row_group_size: int | None = None, **options: Any) -> pa.Buffer:
+    """A table as one Parquet file."""
+    sink = pa.BufferOutputStream()
+    with parquet_writer(sink, table.schema, private=private, **options) as writer:
+        writer.write_table(table, row_group_size)
+    return sink.getvalue()
+
+
+def parquet_table(data: Data, columns: list[str] | None = None, **options: Any) -> pa.Table:
+    return pq.ParquetFile(pa.BufferReader(data), **options).read(columns, use_threads=False)
+
+
+def part(number: int) -> str:
+    return f"part-{number:05d}.parquet"

@@ -1,0 +1,173 @@
+"""Tables that people hand in, as CSV or Parquet, read as batches of text with upper-case column names."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from das.errors import BadInput
+from das.files.data_files import data_files
+from das.files.dialects import Dialect, column_key, csv_batches, find_header, reading
+from das.files.folder import Folder
+from das.files.lines import Span, spans_of
+from das.model.arrays import consecutive_batches, run_starts
+
+COUNT = "COUNT"  # an optional column: how many identical rows this one stands for
+MAX_COUNT = 999_999_999
+_LARGE_FILE = 1 << 23  # bytes; a smaller file is not split
+_SPLIT_ROWS, _BATCH_ROWS = 1 << 22, 1 << 19
+
+
+@dataclass(frozen=True)
+class Table:
+    """A table's files and header, or a piece of them that one task reads."""
+
+    folder: Folder
+    name: str
+    files: tuple[str, ...]
+    first: str  # the file that gave the header
+    header: tuple[str, ...]  # as written
+    dialect: Dialect | None  # None for Parquet
+    alias: tuple[str, str] = ("", "")  # a column's name here, and in the files
+    row_groups: tuple[int, ...] | None = None  # in a split that is part of one Parquet file
+    span: Span | None = None  # or of one CSV file
+
+    @property
+    def uri(self) -> str:
+        return f"{self.folder.uri}/{self.name}"
+
+    @property
+    def columns(self) -> list[str]:
+        return [column_key(name) for name in self.header]
+
+    def renamed(self, old: str, new: str) -> "Table":
+        return replace(
+            self, header=tuple(new if column_key(name) == old else name for name in self.header), alias=(new, old)
+        )
+
+    def require(self, columns: Sequence[str]) -> None:
+        missing = [name for name in columns if name not in self.columns]
+        if missing:
+            raise BadInput(f"{self.uri} has no column {', '.join(missing)}. It needs the columns {', '.join(columns)}.")
+        for name in columns:
+            if self.columns.count(name) > 1:
+                raise BadInput(f"{self.uri} has more than one column {name}. Keep one.")
+
+    def splits(self) -> list["Table"]:
+        """The table in pieces that tasks can read side by side."""
+        if self.dialect:
+            is_wide = self.dialect.encoding.startswith(("utf-16", "utf-32"))
+            spans = [None] if is_wide else spans_of(self.folder, self.name, self.dialect.start)
+            return [replace(self, span=span) for span in spans]
+        sizes, pieces = self.folder.list(self.name), []
+        for name in self.files:
+            whole = replace(self, files=(name,))
+            if sizes.get(name, _LARGE_FILE) < _LARGE_FILE:
+                pieces.append(whole)
+                continue
+            with reading(f"{self.folder.uri}/{name}"), self.folder.open(name) as stream:
+                footer = pq.read_metadata(stream)
+            rows = np.array([footer.row_group(g).num_rows for g in range(footer.num_row_groups)], np.int64)
+            groups = np.split(np.arange(len(rows)), run_starts(consecutive_batches(rows, _SPLIT_ROWS)))[1:]
+            pieces += [replace(whole, row_groups=tuple(group.tolist())) for group in groups]
+        return pieces
+
+    def batches(self, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        """Columns of text, never null."""
+        return self._batches(columns, coded=False)
+
+    def coded_batches(self, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        """The same as dictionary arrays, which Parquet gives at far less cost."""
+        return self._batches(columns, coded=True)
+
+    def _batches(self, columns: Sequence[str], coded: bool) -> Iterator[pa.RecordBatch]:
+        self.require(columns)
+        for name in self.files:
+            with reading(f"{self.folder.uri}/{name}"):
+                if self.dialect:
+                    batches = csv_batches(
+                        self.folder, name, self.dialect, [self.columns.index(c) for c in columns], self.span
+                    )
+                else:
+                    batches = self._parquet_batches(name, columns, coded)
+                for batch in batches:
+                    yield pa.record_batch(list(map(_as_codes if coded else _as_text, batch.columns)), list(columns))
+
+    def _parquet_batches(self, name: str, columns: Sequence[str], coded: bool) -> Iterator[pa.RecordBatch]:
+        with self.folder.open(name) as stream:
+            footer = pq.read_metadata(stream)
+            names = footer.schema.to_arrow_schema().names
+            self._check_part(name, list(map(column_key, names)), columns)
+            written = {column_key(column): column for column in names}
+            found = [written[self._in_files(column)] for column in columns]
+            flat = [column for column in found if column in footer.schema.names]
+            file = pq.ParquetFile(stream, metadata=footer, read_dictionary=flat if coded else None)
+            for batch in file.iter_batches(_BATCH_ROWS, self.row_groups, found, use_threads=False):
+                yield batch.select(found)
+
+    def _in_files(self, column: str) -> str:
+        return self.alias[1] if column == self.alias[0] else column
+
+    def _check_part(self, name: str, present: list[str], columns: Sequence[str]) -> None:
+        """Refuse a part that differs from the first in a column that is read, or in COUNT, which changes every row."""
+        for column in (*columns, COUNT):
+            if present.count(self._in_files(column)) != self.columns.count(column):
+                raise BadInput(
+                    f"{self.folder.uri}/{self.first} and {self.folder.uri}/{name} differ in their columns: one has "
+                    f"{column} where the other does not. Write all the parts of a table alike."
+                )
+
+
+def table_names(name: str) -> list[str]:
+    """What the table `name` of an input folder may be called there."""
+    return [f"{name}.parquet", f"{name}.csv", f"{name}.csv.gz"]
+
+
+def table_files(folder: Folder, name: str) -> tuple[str, ...]:
+    """The file `name`, or else the parts in the folder `name`, without hidden files and those of a writer's own."""
+    if folder.exists(name):
+        return (name,)
+    parts = data_files(f"{folder.uri}/{name}", (file.removeprefix(f"{name}/") for file in folder.list(name)))
+    return tuple(f"{name}/{part}" for part in parts)
+
+
+def find_table(folder: Folder, name: str, expected: Sequence[str]) -> Table:
+    """The table `name` of an input folder. `expected` columns help to tell a CSV's header from a title above it."""
+    options = table_names(name)
+    found = [option for option in options if folder.exists(option) or folder.list(option)]
+    if not found:
+        raise BadInput(f"{folder.uri} has no {name} table. Check input.path, or add one of {', '.join(options)}.")
+    if len(found) > 1:
+        raise BadInput(f"{folder.uri} has both {' and '.join(found)}. Keep one.")
+    return open_table(folder, found[0], expected)
+
+
+def open_table(folder: Folder, name: str, expected: Sequence[str]) -> Table:
+    with reading(f"{folder.uri}/{name}"):
+        if not name.lower().endswith(".parquet"):
+            if not folder.exists(name):
+                raise BadInput(f"There is no file {folder.uri}/{name}. Check the path; a CSV table is one file.")
+            return Table(folder, name, (name,), name, *find_header(folder, name, expected))
+        files = table_files(folder, name)
+        if not files:
+            raise BadInput(f"There is no Parquet file at {folder.uri}/{name}. Check the path.")
+        with folder.open(files[0]) as stream:
+            return Table(folder, name, files, files[0], tuple(pq.read_schema(stream).names), None)
+
+
+def _as_text(values: pa.Array) -> pa.Array:
+    if pa.types.is_floating(values.type) and pc.all(pc.equal(pc.floor(values), values)).as_py():
+        values = values.cast(pa.int64())  # or a GEOID would be written with an exponent
+    if pa.types.is_nested(values.type):
+        return pa.array([str(value) for value in values.to_pylist()], pa.string())
+    return values.cast(pa.string()).fill_null("")
+
+
+def _as_codes(values: pa.Array) -> pa.DictionaryArray:
+    if pa.types.is_nested(values.type) or pa.types.is_null(values.type) or values.null_count:
+        values = _as_text(values)
+    coded = values.dictionary_encode()
+    return pa.DictionaryArray.from_arrays(coded.indices, _as_text(coded.dictionary), safe=False)

@@ -1,0 +1,257 @@
+"""Agreeing with an earlier release, the given one: all that this changes in measuring, solving and verifying.
+
+The given release is public, so using it costs no privacy. What a product needs of it is boiled down to `given`, a
+histogram for each block, which is added up the tree like any other. With no given release it has no columns.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import ClassVar
+
+import numpy as np
+from scipy import sparse
+
+from das.errors import BadInput
+from das.model.arrays import Histograms, Ints, Texts, entry_rows, merge_cells
+from das.model.bounds import Bounds, block_bounds, no_areas
+from das.model.document import Node
+from das.model.product import OccupancyRule, PartitionRule, Product
+from das.model.schema import Attribute, Query, Schema
+from das.model.schema_yaml import parse_selection
+from das.model.tree import Geounits
+
+_USUAL_PARTS = 4  # of a partition, that one block has records in
+RESIDENTS = "residents"  # the column of `public/invariants/` that holds an occupancy's given counts
+
+
+def nothing_given(geounits: int) -> Histograms:
+    """The given counts of geounits in a release that builds on none."""
+    return sparse.csr_array((geounits, 0), dtype=np.int64)
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """How a product agrees with a given release. This one agrees with none, and each subclass says what it changes."""
+
+    product: Product
+
+    # Whether it repeats the given release's counts. If so it needs one, of the same records, and its totals are fixed.
+    repeats_counts: ClassVar[bool] = False
+    measures_all: ClassVar[bool] = True  # whether the NMF holds every answer of each query that it asks
+    breach: ClassVar[str] = "breaks the bounds that its units set"  # said of a block that is outside `bounds`
+
+    @property
+    def earlier_product(self) -> str | None:
+        """The name of the product that a given release must be of, or None if there can be none."""
+        return self.product.given.product if self.product.given else None
+
+    def check_earlier(self, earlier: Product, uri: str) -> None:
+        """Refuse a given release, at `uri`, whose product this one cannot agree with."""
+        if earlier.name != self.earlier_product:
+            raise BadInput(f"given.release is a release of {earlier.name}. Give one of {self.earlier_product}.")
+
+    def given_from(self, earlier: Product, counts: Histograms, uri: str) -> Histograms:
+        """Boil the given release's histograms of some blocks down to their given counts."""
+        return nothing_given(counts.shape[0])
+
+    def mismatch(self, given: Histograms, exact_totals: Ints, geoids: Texts) -> str | None:
+        """Say why these given counts cannot be of blocks with these invariant totals, if they cannot."""
+        return None
+
+    @property
+    def given_schema(self) -> Schema | None:
+        """The schema of the given counts, if they are published as histograms in `public/given/`."""
+        return None
+
+    def given_columns(self, given: Histograms) -> dict[str, Ints]:
+        """The given counts, if they are published as columns beside the blocks' invariants."""
+        return {}
+
+    def measured_answers(self, query: Query, given: Histograms) -> tuple[Ints, Ints] | None:
+        """Which answers these geounits measure, end to end and in order, and where each geounit's begin.
+
+        None if they measure every answer.
+        """
+        return None
+
+    def count_answers(self, given: Histograms) -> int:
+        """At most how many answers these geounits measure in all."""
+        return given.shape[0] * sum(query.size for query in self.product.queries)
+
+    @property
+    def usual_answers(self) -> int:
+        """About how many answers one block measures."""
+        return sum(query.size for query in self.product.queries)
+
+    @property
+    def held(self) -> Query:
+        """The partition of the cells whose sums the solver keeps within `bounds`. It can keep only one."""
+        return self.product.types
+
+    @property
+    def held_level(self) -> int:
+        """The level whose totals the solver must hold exact, or -1."""
+        return self.product.exact_level
+
+    def bounds(self, units: Ints, given: Histograms) -> Bounds:
+        """The least and the most records that each block may have in each part of `held`."""
+        return block_bounds(self.product, units)
+
+    @property
+    def needs_repair(self) -> bool:
+        """Whether the units set bounds that `bounds` leaves out, so that blocks are repaired after the solve."""
+        return False
+
+    def most_cells(self, geounits: Geounits, given: Histograms) -> Ints:
+        """At most how many cells of each geounit can hold records, whatever the noise."""
+        cells = np.full(len(geounits), self.product.possible_cells().sum())
+        return np.where(geounits.totals >= 0, np.minimum(cells, geounits.totals), cells)
+
+
+@dataclass(frozen=True)
+class Occupancy(Agreement):
+    """A block has occupied units if the given release has residents there, and no more units than residents."""
+
+    rule: OccupancyRule
+
+    def given_from(self, earlier: Product, counts: Histograms, uri: str) -> Histograms:
+        """Count each block's residents."""
+        words = Node({name: list(words) for name, words in self.rule.residents}, "given.residents")
+        is_resident = earlier.schema.cells_in(parse_selection(words, earlier.schema))
+        return sparse.csr_array((counts @ is_resident.astype(np.int64))[:, None])
+
+    def mismatch(self, given: Histograms, exact_totals: Ints, geoids: Texts) -> str | None:
+        """Find a block that has residents and no unit."""
+        homeless = geoids[(given.sum(axis=1) > 0) & (exact_totals == 0)]
+        if len(homeless):
+            return f"it has residents in {homeless[0]}, which has no unit for them here"
+        return None
+
+    def given_columns(self, given: Histograms) -> dict[str, Ints]:
+        """Publish the residents, if a release was given."""
+        if not given.shape[1]:
+            return {}
+        return {RESIDENTS: given.sum(axis=1)}
+
+    def bounds(self, units: Ints, given: Histograms) -> Bounds:
+        """Tighten the units' bounds on the occupied type, if a release was given."""
+        bounds, occupied = block_bounds(self.product, units), self.rule.occupied
+        if given.shape[1]:
+            residents = given.sum(axis=1)
+            bounds.lower[:, occupied] = np.maximum(bounds.lower[:, occupied], residents > 0)
+            bounds.upper[:, occupied] = np.minimum(bounds.upper[:, occupied], residents)
+        return bounds
+
+
+@dataclass(frozen=True)
+class Partition(Agreement):
+    """In every block, the counts on a partition of the cells are exactly the given release's.
+
+    Where that release has no record in a part, every cell of the part is impossible, and an answer whose cells are all
+    impossible could tell the estimate nothing. So it is not measured, whatever the truth holds there.
+    """
+
+    rule: PartitionRule
+
+    repeats_counts = True
+    measures_all = False
+    breach = "does not agree with the given release"
+
+    def check_earlier(self, earlier: Product, uri: str) -> None:
+        """Refuse too a release of other records, or one that lacks an axis of the partition."""
+        super().check_earlier(earlier, uri)
+        if earlier.table != self.product.table:
+            raise BadInput(
+                f"given.agrees_on: {self.product.name} counts {self.product.table} and {earlier.name} counts "
+                f"{earlier.table}, so the two count different things and cannot agree. Remove that key."
+            )
+        theirs = {(axis.name, axis.labels) for axis in earlier.schema.axes}
+        for axis in self.held.axes:
+            if (axis.name, axis.labels) not in theirs:
+                raise BadInput(f"given.agrees_on: {uri} has no {axis.name} with the same labels. Make the two alike.")
+
+    def given_from(self, earlier: Product, counts: Histograms, uri: str) -> Histograms:
+        """Count each block's records in each part."""
+        theirs = Query("given", tuple(earlier.schema.axis(axis.name) for axis in self.held.axes))
+        given = merge_cells(counts, earlier.answers(theirs), theirs.size)
+        if not self._answers_by_part[given.indices].all():
+            raise BadInput(f"{uri} has records that are structural zeros of {self.product.name}. Relax the zeros.")
+        return given
+
+    def mismatch(self, given: Histograms, exact_totals: Ints, geoids: Texts) -> str | None:
+        """Find a block whose total is exact here, and is another there."""
+        if self.product.exact_level != self.product.hierarchy.lowest:
+            return None
+        differing = geoids[given.sum(axis=1) != exact_totals]
+        if len(differing):
+            return f"it has another number of {self.product.table} in {differing[0]}"
+        return None
+
+    @property
+    def given_schema(self) -> Schema:
+        """An attribute for each axis of the partition."""
+        attributes = (Attribute(axis.name, (), ((),) * axis.size, axis.labels) for axis in self.held.axes)
+        return Schema(tuple(attributes), ())
+
+    def measured_answers(self, query: Query, given: Histograms) -> tuple[Ints, Ints]:
+        """Measure the answers that share a possible cell with a part that has records."""
+        found = (given > 0) @ _answers_reached(self.product, self.held, query)
+        found.sort_indices()
+        return found.indices.astype(np.int32, copy=False), found.indptr
+
+    def count_answers(self, given: Histograms) -> int:
+        """Add up the answers of each part that has records."""
+        return int(self._answers_by_part[given.indices].sum())
+
+    @property
+    def usual_answers(self) -> int:
+        """Take the answers of a few of the largest parts."""
+        return min(super().usual_answers, _USUAL_PARTS * int(self._answers_by_part.max()))
+
+    @property
+    def held(self) -> Query:
+        """The given partition, in place of the types."""
+        return self.rule.query
+
+    @property
+    def held_level(self) -> int:
+        """No level, since the parts already fix every total."""
+        return -1
+
+    def bounds(self, units: Ints, given: Histograms) -> Bounds:
+        """The given counts, as both the least and the most."""
+        return Bounds(given.toarray(), given.toarray(), no_areas(self.held.size))
+
+    @property
+    def needs_repair(self) -> bool:
+        """Whether the units bound anything."""
+        return bool(self.product.units and self.product.units.holds)
+
+    def most_cells(self, geounits: Geounits, given: Histograms) -> Ints:
+        """A part fills no more cells than it has, and no more than it has records."""
+        parts = self.product.answers(self.held)[self.product.possible_cells()]
+        cells_in_part = np.bincount(parts, minlength=self.held.size)
+        return np.bincount(entry_rows(given), np.minimum(given.data, cells_in_part[given.indices]), len(geounits))
+
+    @cached_property
+    def _answers_by_part(self) -> Ints:
+        """At most how many answers each part adds to a geounit that has records in it."""
+        reached = (_answers_reached(self.product, self.held, query) for query in self.product.queries)
+        return np.sum([np.diff(each.indptr) for each in reached], axis=0)
+
+
+def agreement_of(product: Product) -> Agreement:
+    """How this product agrees with a given release."""
+    if isinstance(product.given, OccupancyRule):
+        return Occupancy(product, product.given)
+    if isinstance(product.given, PartitionRule):
+        return Partition(product, product.given)
+    return Agreement(product)
+
+
+@lru_cache(maxsize=32)
+def _answers_reached(product: Product, partition: Query, query: Query) -> Histograms:
+    """By part, then answer: whether they share a cell that is no structural zero."""
+    cells = np.flatnonzero(product.possible_cells())
+    pairs = product.answers(partition)[cells], product.answers(query)[cells]
+    return sparse.csr_array((np.ones(len(cells), bool), pairs), shape=(partition.size, query.size))

@@ -1,0 +1,1 @@
+"""The United States census's own codes, tables and spine rules."""

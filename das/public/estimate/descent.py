@@ -1,0 +1,230 @@
+"""The native L2 solver: exact minimisation over one cell at a time, with multipliers for each child's constraints.
+
+Within one cell the children do not interact, except that they sum to the parent. So the best row of x, with the
+rest held, is a weighted projection on a simplex, and that settles non-negativity and the parent's sum exactly,
+however many children there are. Type bounds and totals are met by an augmented Lagrangian, whose multipliers move
+after each sweep over the cells.
+
+Nothing is factorised, so siblings may each have their own H, and a sweep costs cells x children x queries. The
+number of sweeps depends on H's diagonal against its least eigenvalue, not on its largest, provided that the cells
+are visited in random order. That order is a fixed sequence, so results are repeatable.
+"""
+
+import numpy as np
+
+from das.model.arrays import Floats, Ints
+from das.model.kernels import kernel
+from das.public.estimate.problem import Constraints, Objective
+
+TOLERANCE = 1e-4  # in records: on every constraint, and on the estimated distance of every entry from its optimum
+MAX_SWEEPS = 20_000
+_PENALTY = 0.5  # of a child's typical curvature
+_WINDOW = 4  # sweeps over which the rate of convergence is judged
+# A root with more cells than this is mostly zeros that soon stop moving. They are then visited only after a rest of
+# some sweeps. Its hundreds of given counts also converge faster under a higher penalty.
+_MANY_CELLS, _REST, _ROOT_PENALTY = 5000, 30, 1.2
+
+
+def descend(objective: Objective, constraints: Constraints) -> Floats | None:
+    """The L2 solution without `constraints.areas`, or None if it was not reached."""
+    c = constraints
+    x, sweeps = _descend(objective, c.parent, c.types, c.lower, c.upper, c.groups, c.totals, MAX_SWEEPS)
+    return x if sweeps < MAX_SWEEPS else None
+
+
+@kernel(error_model="numpy", nogil=True)  # so that a lock on S3 is renewed meanwhile
+def _descend(
+    objective: Objective, parent: Ints, types: Ints, lower: Ints, upper: Ints, groups: Ints, totals: Ints, limit: int
+) -> tuple[Floats, int]:
+    m, n = objective.b.shape
+    curvature = curvatures(objective)
+    type_penalty, total_penalty, step = _penalties(curvature, parent, types, lower, upper, groups, len(totals))
+    binding = (type_penalty > 0).sum(1) > 0
+    x, field = np.zeros((m, n)), np.zeros((len(objective.row_starts) - 1, n))  # field is M A x
+    type_sums, group_sums = np.zeros(lower.shape), np.zeros(len(totals))
+    # Multipliers are kept divided by their penalties, so they are in records.
+    type_shift, total_shift = np.zeros(lower.shape), np.zeros(len(totals))
+    type_pace, total_pace = np.zeros((*lower.shape, 2)), np.zeros((len(totals), 2))
+    prices = np.zeros(m)  # the multipliers of the parent's sums
+    target, change = np.empty(n), np.empty(n)
+    order: Ints = np.arange(m)
+    state = np.uint64(1)
+    history = np.full(_WINDOW, np.inf)
+    resolution = 1e-9 + 1e-14 * np.abs(objective.guess).max()
+    is_moving, next_full = np.ones(m, np.bool_), 0
+
+    for sweep in range(limit):
+        state = _shuffle(order, state)
+        moved = 0.0
+        is_full = len(parent) > 0 or m <= _MANY_CELLS or sweep >= next_full or sweep < _WINDOW
+        next_full = sweep + _REST if is_full else next_full
+        # A multiplier that is lengthening its stride is waiting for a resting cell to respond.
+        is_full = is_full or (total_pace[:, 1] > 5).any()
+        for j in order if is_full else order[(is_moving | ((type_pace[:, :, 1] > 5).sum(1) > 0)[types])[order]]:
+            k = types[j]
+            if sweep == 0:
+                for i in range(n):
+                    target[i] = objective.guess[j, i] if step[j, i] > 0 else 0.0
+            else:
+                gradient_into(target, objective, field, x, j)
+                if binding[k]:
+                    for i in range(n):
+                        shifted = type_sums[k, i] + type_shift[k, i]
+                        target[i] += type_penalty[k, i] * (shifted - min(max(shifted, lower[k, i]), upper[k, i]))
+                for i in range(len(groups)):
+                    g = groups[i]
+                    target[i] += total_penalty[g] * (group_sums[g] - totals[g] + total_shift[g])
+                for i in range(n):
+                    target[i] = x[j, i] - step[j, i] * target[i]
+            if len(parent):
+                prices[j] = _price(target, step, j, parent[j], prices[j])
+            largest = 0.0
+            for i in range(n):
+                new = max(target[i] + step[j, i] * prices[j], 0.0)
+                change[i] = new - x[j, i]
+                x[j, i] = new
+                type_sums[k, i] += change[i]
+                largest = max(largest, abs(change[i]))
+            is_moving[j] = largest > 0
+            if largest > 0:
+                spread(change, objective, field, j)
+                for i in range(len(groups)):
+                    group_sums[groups[i]] += change[i]
+                moved = max(moved, largest)
+        if sweep == 0:
+            continue
+
+        missed = 0.0
+        for k in range(len(lower)):
+            for i in range(n if binding[k] else 0):
+                if type_penalty[k, i] > 0:
+                    shifted = type_sums[k, i] + type_shift[k, i]
+                    miss = type_sums[k, i] - min(max(shifted, lower[k, i]), upper[k, i])
+                    shift = type_shift[k, i] + _stride(type_pace[k, i], miss)
+                    # A bound that is let go has no multiplier: it does not turn into the opposite bound.
+                    let_go = shift * type_shift[k, i] < 0 and lower[k, i] < upper[k, i]
+                    type_shift[k, i] = 0.0 if let_go else shift
+                    missed = max(missed, abs(miss))
+        for g in range(len(totals)):
+            miss = group_sums[g] - totals[g]
+            total_shift[g] += _stride(total_pace[g], miss)
+            missed = max(missed, abs(miss))
+
+        progress = max(moved, missed)
+        rate = (progress / history[sweep % _WINDOW]) ** (1 / _WINDOW) if sweep > _WINDOW else 1.0
+        if progress < resolution or progress < TOLERANCE * (1 - rate):
+            if is_full:
+                return x, sweep
+            next_full = 0
+        history[sweep % _WINDOW] = progress
+    return x, limit
+
+
+@kernel(inline="always")
+def _stride(pace: Floats, miss: float) -> float:
+    """A multiplier's move. It lengthens while the constraint does not respond, to cross flat stretches quickly."""
+    last, boost = pace[0], pace[1]
+    stuck = abs(miss) > TOLERANCE / 100 and abs(miss - last) < 0.05 * abs(miss)
+    pace[0], pace[1] = miss, min(max(boost, 1.0) * 1.5, 1e6) if stuck else 1.0
+    return miss * pace[1]
+
+
+@kernel(error_model="numpy")
+def _penalties(
+    curvature: Floats, parent: Ints, types: Ints, lower: Ints, upper: Ints, groups: Ints, group_count: int
+) -> tuple[Floats, Floats, Floats]:
+    """The penalties on type bounds (0 where they cannot bind) and on totals, and each entry's step (0 if closed)."""
+    m, n = curvature.shape
+    typical, opened = np.zeros(n), np.zeros(n)
+    available = np.zeros(len(lower))
+    for j in range(m):
+        available[types[j]] += parent[j] if len(parent) else np.inf
+        for i in range(n):
+            if upper[types[j], i] > 0:
+                typical[i] += curvature[j, i]
+                opened[i] += 1
+    typical *= (_ROOT_PENALTY if m > _MANY_CELLS and not len(parent) else _PENALTY) / np.maximum(opened, 1)
+    type_penalty = np.zeros(lower.shape)
+    for k in range(len(lower)):
+        for i in range(n):
+            if available[k] > 0 and (lower[k, i] > 0 or 0 < upper[k, i] < available[k]):
+                type_penalty[k, i] = typical[i]
+    total_penalty = np.zeros(group_count)
+    sizes = np.zeros(group_count)
+    from_total = np.zeros(n)
+    for i in range(len(groups)):
+        sizes[groups[i]] += 1
+        total_penalty[groups[i]] = max(total_penalty[groups[i]], typical[i])
+    for i in range(len(groups)):  # children of one group move together, so each takes a shorter step
+        from_total[i] = total_penalty[groups[i]] * sizes[groups[i]]
+    step = np.zeros((m, n))
+    for j in range(m):
+        for i in range(n):
+            if upper[types[j], i] > 0:
+                step[j, i] = 1 / (curvature[j, i] + type_penalty[types[j], i] + from_total[i])
+    return type_penalty, total_penalty, step
+
+
+@kernel(error_model="numpy", inline="always")
+def _price(target: Floats, step: Floats, j: int, total: int, price: float) -> float:
+    """Solve sum(max(target + step * price, 0)) = total by Newton's method, which ends, as the sum is convex."""
+    previous = -1
+    for attempt in range(len(target) + 3):
+        level, slope, count = 0.0, 0.0, 0
+        for i in range(len(target)):
+            positive = target[i] + step[j, i] * price > 0
+            level += target[i] if positive else 0.0
+            slope += step[j, i] if positive else 0.0
+            count += positive
+        if count == 0:
+            level, slope, count = target.sum(), step[j].sum(), -2
+        price = (total - level) / slope
+        if count == previous and attempt > 0:
+            break
+        previous = count
+    return price
+
+
+@kernel(inline="always")
+def gradient_into(out: Floats, objective: Objective, field: Floats, x: Floats, j: int) -> None:
+    """Row j of Hx - b."""
+    for i in range(len(out)):
+        out[i] = objective.diagonal[j, i] * x[j, i] - objective.b[j, i]
+    for slot in range(objective.cell_starts[j], objective.cell_starts[j + 1]):
+        r = objective.marginals[slot]
+        for i in range(len(out)):
+            out[i] += field[r, i]
+
+
+@kernel(inline="always")
+def spread(change: Floats, objective: Objective, field: Floats, j: int) -> None:
+    """Keep `field` equal to M A x after row j of x changes."""
+    for slot in range(objective.cell_starts[j], objective.cell_starts[j + 1]):
+        r = objective.marginals[slot]
+        for at in range(objective.row_starts[r], objective.row_starts[r + 1]):
+            column, entry = objective.columns[at], objective.entries[at]
+            for i in range(len(change)):
+                field[column, i] += objective.coefficients[entry, i] * change[i]
+
+
+@kernel()
+def curvatures(objective: Objective) -> Floats:
+    """The diagonal of each child's H. M never links two marginals of one cell."""
+    result = objective.diagonal.copy()
+    for j in range(len(result)):
+        for slot in range(objective.cell_starts[j], objective.cell_starts[j + 1]):
+            r = objective.marginals[slot]
+            for at in range(objective.row_starts[r], objective.row_starts[r + 1]):
+                if objective.columns[at] == r:
+                    for i in range(result.shape[1]):
+                        result[j, i] += objective.coefficients[objective.entries[at], i]
+    return result
+
+
+@kernel(inline="always")
+def _shuffle(order: Ints, state: np.uint64) -> np.uint64:
+    for last in range(len(order) - 1, 0, -1):
+        state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+        other = (state >> np.uint64(32)) * np.uint64(last + 1) >> np.uint64(32)
+        order[last], order[other] = order[other], order[last]
+    return state

@@ -1,0 +1,65 @@
+"""Limits that measuring or solving would meet, checked from public facts before anything is paid for."""
+
+import math
+import shutil
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from das.engine.walk import climb
+from das.errors import BadInput
+from das.files.folder import Folder
+from das.files.places import is_s3
+from das.model.agreement import agreement_of
+from das.model.arrays import Histograms, merge_rows, positions
+from das.model.budget import variance
+from das.model.product import Product
+from das.model.tree import Geounits, add_up, widest_family
+from das.public.estimate import level
+from das.store.release import PublicFiles
+
+
+def check_families(public: PublicFiles) -> None:
+    """Refuse if, for some draw of the noise, a family would be too large to solve."""
+    product, upper = public.product, public.upper_tree()
+    widest = max(public.layout()["widest_family_in_packs"], widest_family(upper))
+    if widest * int(product.possible_cells().sum()) <= level.MAX_ENTRIES:
+        return
+    step, tops = partial(_check_level, product), []
+    for shard in public.shards()[-1]:
+        pack = public.pack(shard)
+        given = climb(pack.tree, pack.given, step)[0]
+        tops.append(merge_rows(given, positions(shard.geounits.geocodes, upper[-1].geocodes), len(upper[-1])))
+    climb(upper, sum(tops[1:], tops[0]), step)
+
+
+def _check_level(product: Product, parents: Geounits, children: Geounits, given: Histograms) -> Histograms:
+    """Check the families between two levels. Takes the children's given counts, and returns the parents'."""
+    given = add_up(parents, children, given)
+    cells, sizes = agreement_of(product).most_cells(parents, given), np.bincount(children.parents)
+    worst = int(np.argmax(cells * sizes))
+    if sizes[worst] > 1 and cells[worst] * sizes[worst] > level.MAX_ENTRIES:
+        raise BadInput(
+            f"The {product.hierarchy.levels[parents.level]} {parents.geocodes[worst]} has {sizes[worst]:,} "
+            f"children and may have {int(cells[worst]):,} cells, and the limit is {level.MAX_ENTRIES:,} for the "
+            "two multiplied. Add a geolevel below it, or use a smaller histogram."
+        )
+    return given
+
+
+def check_room(public: PublicFiles, output: Folder) -> None:
+    """Refuse a disk that cannot hold even the noise of the lowest level."""
+    product = public.product
+    if is_s3(output.uri) or not agreement_of(product).measures_all:  # how many it does measure is not known here
+        return
+    noises = [product.budget.noise(product.hierarchy.lowest, 1, query) for query in range(len(product.queries))]
+    # The true entropy is some two bits more for each answer, which allows for the smaller noise of an only child.
+    bits = sum(q.size * math.log2(1 + variance(noise)) / 2 for q, noise in zip(product.queries, noises) if noise)
+    needed = public.layout()["blocks"] * bits / 8
+    free = shutil.disk_usage(next(path for path in (Path(output.uri), *Path(output.uri).parents) if path.exists())).free
+    if free < needed:
+        raise BadInput(
+            f"{output.uri} has {free / 1e6:,.1f} MB free, and the measurements alone need over {needed / 1e6:,.1f} MB. "
+            "Make room, or give another output.path."
+        )

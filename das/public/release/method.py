@@ -1,0 +1,65 @@
+"""The choice of estimator and solver, and whether they can serve a run."""
+
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+
+from das.engine.tasks import Engine
+from das.errors import BadInput
+from das.model.product import Product
+from das.model.tree import widest_family
+from das.public.estimate.basis import basis_of
+from das.public.estimate.family import NATIVE, Solver
+from das.public.estimate.gls import Estimates
+from das.public.estimate.level import Evidence, own_evidence
+from das.public.estimate.measurements import Measurements
+from das.public.estimate.prior import with_prior
+from das.public.estimate.subtree import subtree_evidence
+from das.store.release import PublicFiles
+
+ESTIMATORS = ("gls", "topdown", "bayes")
+
+
+@dataclass(frozen=True)
+class Method:
+    estimator: str
+    solver: str
+
+    @property
+    def uses_subtrees(self) -> bool:
+        return self.estimator != "topdown"
+
+    def evidence(self, product: Product, level: int, known: Estimates | Measurements) -> Evidence:
+        if isinstance(known, Estimates):
+            return subtree_evidence(basis_of(product), level, known)
+        if self.estimator == "bayes":
+            return with_prior(own_evidence(product, level, known, one_pass=True))
+        return own_evidence(product, level, known)
+
+    def open_solver(self) -> AbstractContextManager[Solver]:
+        if self.solver == "native":
+            return nullcontext(NATIVE)
+        from das.public.estimate.gurobi import gurobi_solver
+
+        return gurobi_solver()
+
+
+def choose_method(product: Product, estimator: str | None, solver: str | None) -> Method:
+    obstacle = basis_of(product).obstacle
+    if obstacle and estimator not in (None, "topdown"):
+        raise BadInput(f"estimator={estimator} cannot serve {product.name}: {obstacle}. Use estimator=topdown.")
+    return Method(estimator or ("topdown" if obstacle else "gls"), solver or "native")
+
+
+def check_solver(engine: Engine, method: Method, release: PublicFiles) -> None:
+    """Try Gurobi's licence, here and on the workers, at the size of the largest family that there could be."""
+    if method.solver != "gurobi":
+        return
+    from das.public.estimate.gurobi import check_licence
+
+    product, layout = release.product, release.layout()
+    children = max(layout["widest_family_in_packs"], widest_family(release.upper_tree()))
+    variables = children * sum(query.size for query in product.queries)
+    if product.exact_level > 0 and product.types.size > 3:  # exact areas are variables too
+        variables += layout["blocks"] * product.types.size
+    check_licence(variables)
+    engine.map("Checking the Gurobi licence", check_licence, [variables] * engine.workers)

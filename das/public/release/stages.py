@@ -1,0 +1,180 @@
+"""From a sealed Noisy Measurement File to the MDF and microdata: a pass up the tree, then the families downward."""
+
+import itertools
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import asdict
+from functools import partial
+
+from das import __version__
+from das.engine.tasks import IN_PROCESS, Engine
+from das.engine.walk import climb, descend, walk_down, walk_up
+from das.files.digests import Digests, digest, json_bytes
+from das.files.folder import Folder
+from das.files.outputs import delete_temporaries
+from das.model.arrays import Histograms
+from das.model.bounds import block_bounds
+from das.model.tree import Geounits, Shard, add_up
+from das.public.estimate.basis import basis_of
+from das.public.estimate.family import Solver
+from das.public.estimate.gls import Estimates, from_children
+from das.public.estimate.level import solve_level
+from das.public.estimate.measurements import Measurements
+from das.public.estimate.repair import repair
+from das.public.release.job import Job, write_mdf
+from das.public.release.reading import (
+    bounds_above,
+    pack_bounds,
+    pack_estimates,
+    pack_measurements,
+    read_measurements,
+    read_root,
+)
+from das.public.release.repaired_sums import sum_again, write_sums
+from das.public.release.subtrees import Summary, has_summary, read_summaries, write_summary
+from das.store.microdata import records_of
+from das.store.release import CERTIFICATE, SEAL, Pack, Release, microdata_file
+
+_ATTEMPT = "estimate.json"
+Solved = tuple[Digests, Counter[str]]  # the files written, and a tally of the families
+
+
+def solve_tree(engine: Engine, job: Job) -> Solved:
+    """Write the MDF and the microdata, and keep whatever an earlier attempt finished."""
+    _begin(job)
+    product, levels = job.release.product, job.release.shards()
+    walk_up(engine, product, levels, partial(_summarise, job), doing="Summing up")
+    (root,) = IN_PROCESS.map(f"Solving {product.hierarchy.levels[0]}", partial(_solve_root, job), levels[0])
+    *upper, packs = walk_down(engine, product, levels, partial(_solve_shard, job), doing="Solving", above_root=root)
+    above_packs = [root, *itertools.chain.from_iterable(upper)]
+    tally = sum((tally for _, tally in (*above_packs, *packs)), Counter())
+    if job.repairs:  # what was solved above the packs was a draft
+        return _files_of(packs) | sum_again(engine, job, levels), tally
+    return _files_of([*above_packs, *packs]), tally
+
+
+def _files_of(solved: list[Solved]) -> Digests:
+    return {name: found for files, _ in solved for name, found in files.items()}
+
+
+def _begin(job: Job) -> None:
+    """Keep an earlier attempt's work only if it had the same measurements and method. It costs no privacy to redo."""
+    attempt = {**asdict(job.method), "das_version": __version__, "seal": digest(job.release.folder.read_twice(SEAL))}
+    if not job.staging.holds(_ATTEMPT, digest(json_bytes(attempt))):
+        discard_estimates(job)
+        job.staging.write(_ATTEMPT, json_bytes(attempt))
+
+
+def discard_estimates(job: Job) -> None:
+    """Delete all that estimation has written, and leave the sealed measurements."""
+    clear_staging(job.staging)
+    for name in ("mdf", "microdata", CERTIFICATE):
+        job.release.folder.delete(name)
+
+
+def clear_staging(staging: Folder) -> None:
+    """Delete the work of estimation, and whatever a killed write left. The caller's lock stays."""
+    for name in (_ATTEMPT, "done", "up", "draft", "tmp"):
+        staging.delete(name)
+    delete_temporaries(staging)
+
+
+def _summarise(job: Job, shard: Shard, _below: list[None]) -> None:
+    """On the way up: leave the bounds and the estimates of a shard's geounits in the staging folder."""
+    if has_summary(job.staging, shard.level, shard.number):
+        return
+    release, product, estimates = job.release, job.release.product, None
+    if shard.children is None:
+        pack = release.pack(shard)
+        bounds = pack_bounds(product, pack)[0]
+        if job.method.uses_subtrees:
+            estimates = pack_estimates(basis_of(product), pack, pack_measurements(release, shard, pack))[0]
+    else:
+        below = read_summaries(job.staging, shard.children)
+        bounds = bounds_above(product, shard.geounits, shard.children, below.bounds)
+        if below.estimates:
+            measured = read_measurements(release, shard.geounits, [shard.number])
+            estimates = from_children(basis_of(product), below.estimates, shard.children, measured)
+    write_summary(job.staging, shard.level, shard.number, shard.geounits.geocodes, Summary(bounds, estimates))
+
+
+def _solve_root(job: Job, shard: Shard) -> Solved:
+    """Solve the root itself, which has no parent to agree with."""
+    return _once(job, "done/None-0.json", job.drafts, lambda solver: _solve_upper(job, solver, 0, None, shard.geounits))
+
+
+def _solve_shard(job: Job, shard: Shard, above: list[Solved]) -> Solved:
+    """On the way down: solve the families below a shard's geounits."""
+    receipt, children = f"done/{shard.level}-{shard.number}.json", shard.children
+
+    def solve(solver: Solver) -> Solved:
+        parents = job.drafts.with_files(_files_of(above)).own_histograms(shard)
+        if children is None:
+            return _solve_pack(job, solver, shard, parents)
+        return _solve_upper(job, solver, shard.number, parents, children)
+
+    return _once(job, receipt, job.release if shard.is_pack else job.drafts, solve)
+
+
+def _once(job: Job, receipt: str, home: Release, solve: Callable[[Solver], Solved]) -> Solved:
+    """Solve, unless an earlier attempt left a receipt and `home` still holds the files that it lists."""
+    with suppress(FileNotFoundError, ValueError):  # it was not finished, or its receipt is damaged
+        files, tally = job.staging.read_json(receipt)
+        if all(home.folder.holds(name, expected) for name, expected in files.items()):
+            return files, Counter(tally)
+    with job.method.open_solver() as solver:
+        solved = solve(solver)
+    job.staging.put(receipt, json_bytes(solved))
+    return solved
+
+
+def _solve_upper(job: Job, solver: Solver, number: int, parents: Histograms | None, children: Geounits) -> Solved:
+    product = job.release.product
+    summary = read_summaries(job.staging, children)
+    known: Estimates | Measurements
+    if summary.estimates:
+        known = summary.estimates
+    elif parents is None:
+        known = read_root(job.release, children)
+    else:
+        known = read_measurements(job.release, children, children.shards)
+    evidence = job.method.evidence(product, children.level, known)
+    counts, tally = solve_level(product, parents, children, summary.bounds, evidence, solver)
+    return write_mdf(job.drafts, number, children, counts)[0], tally
+
+
+def _solve_pack(job: Job, solver: Solver, shard: Shard, tops: Histograms) -> Solved:
+    """Solve a pack from the histograms of its top geounits down to its blocks, and write them."""
+    product, pack = job.release.product, job.release.pack(shard)
+    measured, bounds = pack_measurements(job.release, shard, pack), pack_bounds(product, pack)
+    known: list[Estimates | Measurements] = list(measured)  # by level of the pack
+    if job.method.uses_subtrees:  # summing up again costs less than storing every block group's estimate would
+        known[1:-1] = pack_estimates(basis_of(product), pack, measured, top=1)
+    tally: Counter[str] = Counter()
+
+    def step(_: Geounits, children: Geounits, parents: Histograms) -> Histograms:
+        depth = children.level - shard.level
+        evidence = job.method.evidence(product, children.level, known[depth])
+        counts, solved = solve_level(product, parents, children, bounds[depth], evidence, solver)
+        tally.update(solved)
+        return counts
+
+    blocks = descend(pack.tree, tops, step)[-1]
+    if job.repairs:
+        blocks, repairs = repair(product, blocks, block_bounds(product, pack.units))
+        tally.update(repairs)
+    return _write_pack(job, shard, pack, blocks), tally
+
+
+def _write_pack(job: Job, shard: Shard, pack: Pack, blocks: Histograms) -> Digests:
+    """Write the blocks, the levels between them and the pack's top as their sums, and the microdata."""
+    release = job.release
+    files, blocks = write_mdf(release, shard.number, pack.tree[-1], blocks)
+    sums = climb(pack.tree, blocks, add_up)
+    for geounits, counts in zip(pack.tree[1:-1], sums[1:-1]):
+        files |= write_mdf(release, shard.number, geounits, counts)[0]
+    if job.repairs:
+        write_sums(job, shard, sums[0])
+    records = records_of(release.product, pack.tree[-1].geocodes, blocks, pack.units)
+    return files | release.folder.ensure(microdata_file(shard.number), records.as_parquet(private=release.plan.private))

@@ -1,0 +1,228 @@
+"""The detailed products, on top of the redistricting releases."""
+
+import itertools
+import shutil
+from fractions import Fraction
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+import yaml
+from forging import NMF, forge, with_column
+from helpers import PERSON, PLACE, UNIT, das, geoid, in_order, read, write_input
+
+from das import api
+from das.confidential.noise.sampler import draw, draw_at
+from das.confidential.noise.stream import RunKey
+from das.config import load_settings, plan_of
+from das.model.arrays import histograms
+from das.model.bounds import Bounds
+from das.model.budget import Noise
+from das.public.estimate.repair import repair
+
+GIVEN = {
+    "pl94_persons": "",
+    "pl94_units": "pl94_persons",
+    "dhc_persons": "pl94_persons",
+    "dhc_households": "pl94_units",
+}
+DETAILS = {
+    "persons": [*PERSON, "RTYPE", "GQTYPE", "RELSHIP", "QSEX", "QAGE", "LIVE_ALONE"],
+    "units": [*UNIT, "GQTYPE", "TEN", "VACS", "HHSIZE", "HHT", "THHLDRAGE", "THHSPAN", "THHRACE", "HHSEX"],
+}
+# The Bureau's rules, by RELSHIP or GQTYPE. Householders have two levels, which makes 32.
+AGES = dict.fromkeys((20, 21, 22, 23, 24, 101, 102, 103, 104, 105), (15, 115)) | dict.fromkeys((25, 26, 27), (0, 89))
+AGES |= dict.fromkeys((106, 404, 601, 602), (17, 65)) | dict.fromkeys((201, 202, 203), (0, 25))
+AGES |= {29: (30, 115), 31: (30, 115), 30: (0, 74), 32: (15, 89), 35: (0, 20), 301: (20, 115), 405: (3, 30)}
+AGES |= {501: (16, 65), 801: (16, 115), 802: (16, 115), 900: (16, 75)}
+
+
+def all_four(source, folder, *keys):
+    for product, given in GIVEN.items():
+        earlier = [f"given.release={folder / given}"] * bool(given)
+        api.run(f"input.path={source}", f"output.path={folder / product}", f"product={product}", *earlier, *keys)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def state(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("state") / "in"
+    api.synth(f"output.path={folder}", "scale=0.00004", "states=1")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def four(state):
+    account = f"ledger.path={state.parent}/ledger", "dataset.id=state"
+    api.ledger(*account, "ledger.cap_rho=16")
+    return all_four(state, state.parent, *account, "spark.blocks_per_task=100")
+
+
+def product_named(name):
+    return plan_of(load_settings("", ["product"], [f"product={name}"])).product
+
+
+def test_the_records_collapse_to_the_redistricting_release_and_keep_every_rule(state, four):
+    persons, units = read(four, "dhc_persons/microdata"), read(state, "units.parquet")
+    age, kind = persons.QAGE.astype(int), persons.GQTYPE.astype(int)
+    collapsed = persons.assign(GQTYPE_PL=np.minimum(kind // 100, 7), VOTING_AGE=1 + (age >= 18))
+    assert in_order(collapsed, PERSON).equals(in_order(read(four, "pl94_persons/microdata"), PERSON))
+    limits = np.array([AGES.get(code, (0, 115)) for code in kind.where(kind > 0, persons.RELSHIP.astype(int))])
+    assert ((limits[:, 0] <= age) & (age <= limits[:, 1])).all()
+    residents, facilities = (rows[rows.GQTYPE != "000"].groupby([*PLACE, "GQTYPE"]).size() for rows in (persons, units))
+    assert residents.index.equals(facilities.index) and (residents >= facilities).all()
+    manifest = api.verify(f"release={four}/dhc_persons")
+    assert manifest["repaired_records"] > 0 == manifest["blocks_outside_bounds"]
+    assert "Local jail" in (four / "dhc_persons/certificate.html").read_text()
+    assert not in_order(persons, DETAILS["persons"]).equals(
+        in_order(read(state, "persons.parquet"), DETAILS["persons"])
+    )
+
+
+def test_the_preset_has_exactly_the_bureaus_age_rules():
+    product = product_named("dhc_persons")
+    possible = product.possible_cells().reshape(product.schema.shape)
+    assert possible.size == 1_227_744 and (~possible.all(axis=(1, 2, 3, 4))).sum() == 32
+    for level, ((relship, kind, _), *_) in enumerate(product.schema.attributes[0].codes):
+        least, most = AGES.get(int(kind) or int(relship), (0, 115))
+        assert np.flatnonzero(possible[level, 0, :, 0, 0]).tolist() == list(range(least, most + 1))
+
+
+def test_households_agree_with_the_units_release_and_one_ledger_adds_up_all_four(four):
+    homes = read(four, "dhc_households/microdata")
+    assert in_order(homes, UNIT).equals(in_order(read(four, "pl94_units/microdata"), UNIT))
+    assert ((homes.HHSIZE == "1") == homes.HHT.isin(["4", "6"])).all() and (
+        (homes.TEN != "0") == (homes.HH_STATUS == "1")
+    ).all()
+    spent = api.ledger(f"ledger.path={four}/ledger", "dataset.id=state")["spent_rho"]
+    assert float(Fraction(spent)) == pytest.approx(15.2939, abs=5e-5)
+
+
+def test_without_noise_the_output_is_the_input(state, tmp_path):
+    all_four(state, tmp_path, "budget.rho=1e7")
+    for product, table in (("dhc_persons", "persons"), ("dhc_households", "units")):
+        found, truth = read(tmp_path, f"{product}/microdata"), read(state, f"{table}.parquet")
+        assert in_order(found, DETAILS[table]).equals(in_order(truth, DETAILS[table]))
+
+
+def test_measured_answers_follow_from_the_given_release_and_count_every_true_record(state, four, tmp_path):
+    keys = "product=dhc_persons", f"given.release={four}/pl94_persons", "budget.rho=1e7"
+    tables = {name: read(state, f"{name}.parquet") for name in ("persons", "units", "geography")}
+    # Other persons, of a race that the given release hardly has.
+    other = write_input(tmp_path / "in", tables | {"persons": tables["persons"].assign(CENRACE="63")})
+    assert das("measure", *keys, input=other, output=tmp_path / "nmf") == 0
+    rows, usual = (
+        read(folder, "nmf/geolevel=block").set_index(["query", "geocode"]).sort_index()
+        for folder in (tmp_path / "nmf", four / "dhc_persons")
+    )
+    assert rows.answer.map(bytes).equals(usual.answer.map(bytes))
+    given, truth = read(four, "pl94_persons/microdata"), tables["persons"]
+    block = geoid(given).value_counts().index[0]
+    here, detailed = given[geoid(given) == block], rows.loc["detailed", block]
+    _, _, age, hispanic, race = np.unravel_index(detailed.answer, (42, 2, 116, 2, 63))
+    assert set(zip(1 + (age >= 18), 1 + hispanic, 1 + race)) == set(map(tuple, here[PERSON[5:]].astype(int).to_numpy()))
+    assert not detailed.value[race < 62].any()
+    assert rows.loc["age_18_64_116*sex", block].value.sum() == (geoid(truth) == block).sum()
+
+
+def test_noise_is_the_same_at_an_address_whichever_answers_are_measured():
+    key, noise, ordinals = RunKey.for_testing(1), Noise("discrete_gaussian", Fraction(909)), np.array([5, 2**40])
+    rows, answers = np.nonzero(np.random.default_rng(0).random((2, 100_001)) < 0.3)
+    assert (
+        draw_at(key, noise, 3, 7, ordinals[rows], answers) == draw(key, noise, 3, 7, ordinals, 100_001)[rows, answers]
+    ).all()
+
+
+def test_verify_finds_answers_that_the_given_release_does_not_call_for(four, tmp_path, capsys):
+    copy = shutil.copytree(four / "dhc_households", tmp_path / "copy")
+    forge(
+        copy,
+        NMF,
+        lambda t: with_column(t, "answer", pa.array([a[::-1] for a in t["answer"].to_pylist()], t["answer"].type)),
+    )
+    assert das("verify", release=copy) == 1
+    assert "other answers" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_repair_breaks_the_bounds_least_and_then_changes_least(tmp_path, seed):
+    document = {
+        "name": "tiny",
+        "geography": {"columns": ["B"], "levels": {"root": 0, "block": "B"}},
+        "attributes": {"kind": {"column": "K", "codes": "0..2"}, "age": {"column": "A", "codes": "0..3"}},
+        "recodes": {"old": {"of": "age", "starts": [0, 2]}},
+        "structural_zeros": [{"kind": 0, "age": "0..1"}, {"kind": 1, "age": 3}],
+        "given": {"product": "earlier", "agrees_on": "old"},
+        "bounds_on": "kind",
+        "budget": {"rho": 1, "geolevels": {"root": "1/2", "block": "1/2"}, "queries": {"detailed": 1}},
+    }
+    (tmp_path / "p.yaml").write_text(yaml.safe_dump(document, sort_keys=False))
+    product, rng = product_named(tmp_path / "p.yaml"), np.random.default_rng(seed)
+    possible = np.flatnonzero(product.possible_cells())
+    cells, lower = rng.choice(possible, 4), rng.integers(0, 3, 3)
+    upper = lower + rng.integers(0, 2, 3)
+
+    def breach(after):
+        sizes = np.bincount(np.array(after) // 4, minlength=3)
+        return (np.maximum(lower - sizes, 0) + np.maximum(sizes - upper, 0)).sum()
+
+    choices = itertools.product(*(possible[possible % 4 // 2 == cell % 4 // 2] for cell in cells))
+    least = min((breach(after), (np.array(after) // 4 != cells // 4).sum()) for after in choices)
+    found, tally = repair(
+        product, histograms(0 * cells, cells, 1 + 0 * cells, (1, 12)), Bounds(lower[None], upper[None], None)
+    )
+    after = np.repeat(found.indices, found.data)
+    assert (breach(after), tally["repaired"]) == least and tally["outside"] == (least[0] > 0)
+    assert sorted(after % 4 // 2) == sorted(cells % 4 // 2) and set(after) <= set(possible)
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ([], "Add given.release"),
+        (["given.release={four}/pl94_units"], "Give one of pl94_persons"),
+        (["given.release={four}/pl94_persons", "estimator=gls"], "Use estimator=topdown"),
+    ],
+)
+def test_what_cannot_be_served_is_refused_before_any_noise(state, four, tmp_path, capsys, keys, message):
+    assert (
+        das("run", *(key.format(four=four) for key in keys), product="dhc_persons", input=state, output=tmp_path / "o")
+        == 2
+    )
+    assert message in capsys.readouterr().err and not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(("written", "again"), [("mdf_text", "mdf"), ("ppmf", "ppmf")])
+def test_both_products_are_exported_and_read_back(four, tmp_path, written, again):
+    assert (
+        das("export", release=f"[{four}/dhc_persons,{four}/dhc_households]", format=written, output=tmp_path / "f") == 0
+    )
+    assert das("import", source_format=again, source_path=tmp_path / "f", output=tmp_path / "in") == 0
+    for product, table in (("dhc_persons", "persons"), ("dhc_households", "units")):
+        ours = in_order(read(four, f"{product}/microdata"), DETAILS[table])
+        assert in_order(read(tmp_path, f"in/{table}.parquet"), DETAILS[table]).equals(ours)
+
+
+def test_both_products_are_tabulated_and_evaluated(state, four, tmp_path):
+    both, persons = f"release=[{four}/dhc_persons,{four}/dhc_households]", read(four, "dhc_persons/microdata")
+    written = api.tabulate(both, "geolevel=state", f"output.path={tmp_path}/t")
+    assert {"state/P1", "state/H1", "state/dhc_households.tenure", "state/dhc_households.size"} <= set(written)
+    ages = pd.read_csv(tmp_path / "t/state/dhc_persons.sex_by_age_groups.csv", index_col=["sex", "age_groups"])["count"]
+    assert ages["Female", "5 to 9"] == ((persons.QSEX == "2") & persons.QAGE.astype(int).between(5, 9)).sum()
+    found = api.evaluate(both, f"input.path={state}", f"output.path={tmp_path}/r")["products"]
+    assert (
+        np.sum(found["dhc_persons"]["pyramids"][0]["true"])
+        == read(state, "persons.parquet").TABBLKCOU.value_counts().max()
+    )
+    assert das("query", release=four / "dhc_persons", geolevel="state", output=tmp_path / "q.csv") == 2
+
+
+def test_the_2010_demonstration_preset_runs(state, tmp_path):
+    tables = {name: read(state, f"{name}.parquet") for name in ("persons", "units")}
+    blocks = sorted(set(geoid(tables["persons"])))[:3]
+    tables = {name: rows[geoid(rows).isin(blocks)] for name, rows in tables.items()}
+    source = write_input(tmp_path / "in", tables | {"geography": pd.DataFrame({"GEOID": blocks})})
+    manifest = api.run("product=demo2010_persons", f"input.path={source}", f"output.path={tmp_path}/out")
+    assert (manifest["epsilon"], manifest["estimator"], len(manifest["geolevels"])) == (4, "topdown", 7)
+    assert len(read(tmp_path, "out/microdata")) == len(tables["persons"])

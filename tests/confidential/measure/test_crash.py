@@ -1,0 +1,133 @@
+"""Whatever stops a run, the same command finishes it with the noise already drawn and one charge."""
+
+import json
+import shutil
+from unittest.mock import Mock
+
+import pytest
+from crashes import Trial
+from helpers import das, read, snapshot, values, village, write_input
+
+from das.confidential.measure import run
+from das.files.folder import TEMPORARY
+from das.files.lock import locked
+from das.store.release import staging_of
+
+STAGES = {
+    "counting": r"/truth/part",
+    "key made, not yet charged": r"/key\.json",
+    "charged": r"/census/00000002\.json",
+    "measuring blocks": r"/nmf/geolevel=block/",
+    "measuring states": r"/nmf/geolevel=state/",
+    "measured, key not yet destroyed": r"\.work/seal\.json",
+    "sealed": r"/_seal\.json",
+    "summing up": r"\.staging/up/",
+    "solving": r"/mdf/geolevel=block_group/part-00001",
+    "verifying": r"/certificate\.html",
+    "released, not yet tidied": r"/manifest\.json",
+}
+# Spark is slow to start, so it runs for one stage of each kind of task: counting, drawing noise and solving.
+ON_SPARK = {"counting", "measuring blocks", "solving"}
+
+
+@pytest.mark.parametrize("stage", STAGES)
+def test_the_driver_is_killed(nation, tmp_path, stage):
+    trial = Trial(nation, tmp_path)
+    killed, _, said = trial.run_with([STAGES[stage], "kill driver"], engine="spark" if stage in ON_SPARK else "local")
+    assert killed, said
+    assert das("verify", release=trial.out) == (0 if stage.startswith("released") else 2)
+    key = json.loads((trial.work / "key.json").read_text())["key"] if (trial.work / "key.json").exists() else None
+    assert (key is not None) == (1 <= list(STAGES).index(stage) <= 5)
+    trial.finish_and_check()
+    if key:
+        assert key not in said
+        assert not any(key.encode() in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
+
+
+def test_tasks_fail_after_they_wrote(nation, tmp_path):
+    trial = Trial(nation, tmp_path)
+    places = ("/truth/part", "/nmf/geolevel=block/", "/nmf/geolevel=county/", "/mdf/geolevel=block/", "/microdata/")
+    _, status, said = trial.run_with(*([place, "fail"] for place in places))
+    assert status == 0, said
+    trial.finish_and_check()
+
+
+@pytest.mark.parametrize(
+    "place", ["/nmf/geolevel=block/", pytest.param("/mdf/geolevel=tract/", marks=pytest.mark.long)]
+)
+def test_the_disk_fills(nation, tmp_path, place):
+    trial = Trial(nation, tmp_path)
+    _, status, said = trial.run_with([place, "fill disk"])
+    assert status == 1 and "No space left on device" in said and "Traceback" not in said
+    trial.finish_and_check()
+
+
+@pytest.fixture
+def begun(tmp_path, monkeypatch):
+    """A seeded run that stopped when all its noise was written and none sealed."""
+    trial = Trial(write_input(tmp_path / "in", village()), tmp_path)
+    trial.keys.append("noise.test_seed=5")
+    with monkeypatch.context() as patch:
+        patch.setattr(run, "_seal", Mock(side_effect=KeyboardInterrupt))
+        assert das("run", *trial.keys) == 1
+    return trial
+
+
+def test_changed_input_is_never_measured_under_the_old_key(begun, capsys):
+    drawn, tables = values(begun.out, "nmf"), village()
+    shutil.rmtree(begun.out / "nmf")
+    write_input(begun.source, tables | {"persons": tables["persons"].assign(CENRACE="63")})
+    assert das("run", *begun.keys) == 0
+    assert "The input has changed" in capsys.readouterr().err
+    assert values(begun.out, "nmf") == drawn
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [("budget.rho=1", "another plan"), ("dataset.id=other", "began with"), ("ledger.revision=2", "began with")],
+)
+def test_a_resume_with_other_settings_is_refused(begun, capsys, change, message):
+    before = snapshot(begun.folder)
+    assert das("run", *begun.keys, change) == 2
+    assert message in capsys.readouterr().err
+    assert snapshot(begun.folder) == before
+
+
+def test_altered_counts_are_never_measured(begun, capsys):
+    shutil.rmtree(begun.out / "nmf")
+    file = next(begun.work.glob("counts/*/truth/*.parquet"))
+    read(file.parent, file.name).assign(count=9).to_parquet(file)
+    assert das("run", *begun.keys) == 1
+    assert "has been altered" in capsys.readouterr().err
+    assert not (begun.out / "nmf").exists()
+
+
+def test_losing_the_work_folder_buys_no_second_draw(begun):
+    shutil.rmtree(begun.work)
+    assert das("run", *begun.keys) == 3
+    shutil.rmtree(begun.out)
+    assert das("run", *begun.keys) == 3
+    assert len(begun.charges()) == 1 and not begun.out.exists()
+
+
+def test_a_run_that_stopped_between_destroying_its_key_and_sealing_is_finished(begun):
+    drawn = values(begun.out, "nmf")
+    (begun.work / "key.json").unlink()
+    assert das("run", *begun.keys) == 0
+    assert values(begun.out, "nmf") == drawn and not begun.work.exists()
+
+
+@pytest.mark.parametrize("place", ["out", "out.staging", "out.staging/tmp", "out.work"])
+def test_what_a_killed_write_left_is_cleared_away(begun, place):
+    left = begun.folder / place / f"{TEMPORARY}0123.tmp"
+    left.parent.mkdir(parents=True, exist_ok=True)
+    left.write_text("half a file")
+    assert das("run", *begun.keys) == 0
+    assert not left.exists()
+    assert [path.name for path in begun.folder.glob("out*")] == ["out"]
+
+
+def test_a_second_run_on_one_output_stops(begun, capsys):
+    with locked(staging_of(str(begun.out)), "it", 60):
+        assert das("run", *begun.keys, work=begun.folder / "another") == 1
+    assert "Another run is using" in capsys.readouterr().err

@@ -1,0 +1,96 @@
+"""Ctrl-C leaves no true counts behind."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from unittest.mock import Mock
+
+import pyspark
+import pytest
+from cluster import wait_for
+from crashes import killed_with_its_children
+from helpers import BIN
+
+from das.confidential.measure import special
+
+TABLE = {"geolevel": "town", "budget_rho": 1}
+
+
+def test_spark_is_the_version_that_was_asked_for():
+    """`make test-oldest-spark` says which."""
+    assert pyspark.__version__.startswith(os.environ.get("DAS_TEST_SPARK", "4."))
+
+
+@pytest.mark.parametrize(
+    ("command", "step"),
+    [
+        ("check", "das.confidential.measure.counting.write_public"),
+        ("check", "das.confidential.measure.run.check_families"),
+        ("check", "das.confidential.measure.run.spine_shape"),
+        ("run", "das.confidential.measure.run.bind"),
+        ("special-tab", "das.confidential.measure.counting.write_public"),
+        ("special-tab", "das.confidential.measure.special.parquet_bytes"),
+        ("special-tab", "das.confidential.measure.special.bind"),
+    ],
+)
+def test_before_a_key_is_made(tiny, monkeypatch, command, step):
+    monkeypatch.setattr(step, Mock(side_effect=KeyboardInterrupt))
+    keys = TABLE | {"output": tiny.folder / "t.csv", "work": tiny.work} if command == "special-tab" else {}
+    assert tiny.das(command, **keys) == 1
+    assert tiny.is_untouched() and not tiny.work.exists()
+
+
+def test_a_special_tabulation_that_has_its_key_is_finished_first(tiny, monkeypatch):
+    real = special.pay
+
+    def interrupted(*arguments):
+        signal.raise_signal(signal.SIGINT)
+        real(*arguments)
+
+    monkeypatch.setattr(special, "pay", interrupted)
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        assert tiny.das("special-tab", **TABLE, output=tiny.folder / "t.csv", work=tiny.work) == 1
+    finally:
+        signal.signal(signal.SIGINT, earlier)
+    assert len((tiny.folder / "t.csv").read_text().splitlines()) == 6
+    assert len(tiny.charges()) == 1 and not tiny.work.exists()
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP])
+def test_again_and_again_while_sparks_tasks_are_writing_counts(nation, tmp_path, number):
+    """As a terminal does, this signals the JVM too. It ignores the one signal, and ends at the other."""
+    keys = f"input.path={nation}", f"output.path={tmp_path}/out", "spark.blocks_per_task=5"
+    errors = tmp_path / "errors.txt"
+    process = subprocess.Popen(
+        [BIN / "das", "check", *keys],
+        stderr=errors.open("w"),
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),
+    )
+    wait_for(lambda: list(tmp_path.glob("out.work/counts/*/truth/*")))
+    for _ in range(2000):
+        if process.poll() is None:
+            os.killpg(process.pid, number)
+            time.sleep(0.02)
+    killed_with_its_children(process)
+    said = errors.read_text()
+    assert process.returncode == 1 and "interrupted" in said and "Traceback" not in said
+    assert [path for path in tmp_path.rglob("*") if path.is_file()] == [errors]
+
+
+def test_the_jvms_end_prints_no_traceback():
+    """A closed terminal ends the JVM too, at some moment of the driver's clean-up."""
+    program = """
+import time
+from das.engine.spark import Spark
+Spark().map("Working", abs, [1, 2])
+jvm = Spark().context._gateway.proc
+jvm.kill()
+jvm.wait()
+time.sleep(1)  # for PySpark's threads to notice
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0 and "Traceback" not in done.stderr, done.stderr
