@@ -31,13 +31,13 @@ test-long: setup
 	$(BIN)/pytest -m long
 
 test-faults: setup
-	$(BIN)/pytest --numprocesses 2 --every-fault tests/test_storage_faults.py
+	$(BIN)/pytest --numprocesses 2 --every-fault tests/files/test_storage_faults.py
 
 # Only PySpark differs from the usual environment, so it is put in front of that one.
 test-oldest-spark: setup
 	$(BIN)/pip install --quiet --disable-pip-version-check --upgrade --target .venv/oldest-spark pyspark==$(OLDEST_SPARK)
 	PYTHONPATH=$(CURDIR)/.venv/oldest-spark SPARK_HOME=$(CURDIR)/.venv/oldest-spark/pyspark DAS_TEST_SPARK=$(OLDEST_SPARK) \
-		$(BIN)/pytest tests/test_run.py tests/test_interruption.py tests/test_cluster.py tests/test_import.py
+		$(BIN)/pytest --require-java -m spark
 
 mutants: setup
 	$(BIN)/python tests/mutants.py

@@ -13,6 +13,7 @@ from tiny import Tiny
 
 from das import api
 from das.engine import choice
+from das.engine.spark import Spark, java_fault
 from das.engine.tasks import IN_PROCESS
 
 REAL_DATA = Path(__file__).parents[2] / "shared" / "data"
@@ -43,7 +44,7 @@ def tasks_in_this_process():
 
 @pytest.fixture(scope="session")
 def s3():
-    command = [sys.executable, Path(__file__).with_name("s3_server.py"), str(S3_SOCKET.fileno())]
+    command = [sys.executable, Path(__file__).parent / "support/s3_server.py", str(S3_SOCKET.fileno())]
     with subprocess.Popen(command, pass_fds=[S3_SOCKET.fileno()]) as server:
         yield boto3.client("s3")
         server.kill()

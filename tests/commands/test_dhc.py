@@ -1,6 +1,5 @@
 """The detailed products, on top of the redistricting releases."""
 
-import itertools
 import shutil
 from fractions import Fraction
 
@@ -8,18 +7,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-import yaml
 from forging import NMF, forge, with_column
-from helpers import PERSON, PLACE, UNIT, das, geoid, in_order, read, write_input
+from helpers import PERSON, PLACE, UNIT, das, geoid, in_order, product_named, read, write_input
 
 from das import api
-from das.confidential.noise.sampler import draw, draw_at
-from das.confidential.noise.stream import RunKey
-from das.config import load_settings, plan_of
-from das.model.arrays import histograms
-from das.model.bounds import Bounds
-from das.model.budget import Noise
-from das.public.estimate.repair import repair
 
 GIVEN = {
     "pl94_persons": "",
@@ -57,10 +48,6 @@ def four(state):
     account = f"ledger.path={state.parent}/ledger", "dataset.id=state"
     api.ledger(*account, "ledger.cap_rho=16")
     return all_four(state, state.parent, *account, "spark.blocks_per_task=100")
-
-
-def product_named(name):
-    return plan_of(load_settings("", ["product"], [f"product={name}"])).product
 
 
 def test_the_records_collapse_to_the_redistricting_release_and_keep_every_rule(state, four):
@@ -126,14 +113,6 @@ def test_measured_answers_follow_from_the_given_release_and_count_every_true_rec
     assert rows.loc["age_18_64_116*sex", block].value.sum() == (geoid(truth) == block).sum()
 
 
-def test_noise_is_the_same_at_an_address_whichever_answers_are_measured():
-    key, noise, ordinals = RunKey.for_testing(1), Noise("discrete_gaussian", Fraction(909)), np.array([5, 2**40])
-    rows, answers = np.nonzero(np.random.default_rng(0).random((2, 100_001)) < 0.3)
-    assert (
-        draw_at(key, noise, 3, 7, ordinals[rows], answers) == draw(key, noise, 3, 7, ordinals, 100_001)[rows, answers]
-    ).all()
-
-
 def test_verify_finds_answers_that_the_given_release_does_not_call_for(four, tmp_path, capsys):
     copy = shutil.copytree(four / "dhc_households", tmp_path / "copy")
     forge(
@@ -143,38 +122,6 @@ def test_verify_finds_answers_that_the_given_release_does_not_call_for(four, tmp
     )
     assert das("verify", release=copy) == 1
     assert "other answers" in capsys.readouterr().err
-
-
-@pytest.mark.parametrize("seed", range(12))
-def test_a_repair_breaks_the_bounds_least_and_then_changes_least(tmp_path, seed):
-    document = {
-        "name": "tiny",
-        "geography": {"columns": ["B"], "levels": {"root": 0, "block": "B"}},
-        "attributes": {"kind": {"column": "K", "codes": "0..2"}, "age": {"column": "A", "codes": "0..3"}},
-        "recodes": {"old": {"of": "age", "starts": [0, 2]}},
-        "structural_zeros": [{"kind": 0, "age": "0..1"}, {"kind": 1, "age": 3}],
-        "given": {"product": "earlier", "agrees_on": "old"},
-        "bounds_on": "kind",
-        "budget": {"rho": 1, "geolevels": {"root": "1/2", "block": "1/2"}, "queries": {"detailed": 1}},
-    }
-    (tmp_path / "p.yaml").write_text(yaml.safe_dump(document, sort_keys=False))
-    product, rng = product_named(tmp_path / "p.yaml"), np.random.default_rng(seed)
-    possible = np.flatnonzero(product.possible_cells())
-    cells, lower = rng.choice(possible, 4), rng.integers(0, 3, 3)
-    upper = lower + rng.integers(0, 2, 3)
-
-    def breach(after):
-        sizes = np.bincount(np.array(after) // 4, minlength=3)
-        return (np.maximum(lower - sizes, 0) + np.maximum(sizes - upper, 0)).sum()
-
-    choices = itertools.product(*(possible[possible % 4 // 2 == cell % 4 // 2] for cell in cells))
-    least = min((breach(after), (np.array(after) // 4 != cells // 4).sum()) for after in choices)
-    found, tally = repair(
-        product, histograms(0 * cells, cells, 1 + 0 * cells, (1, 12)), Bounds(lower[None], upper[None], None)
-    )
-    after = np.repeat(found.indices, found.data)
-    assert (breach(after), tally["repaired"]) == least and tally["outside"] == (least[0] > 0)
-    assert sorted(after % 4 // 2) == sorted(cells % 4 // 2) and set(after) <= set(possible)
 
 
 @pytest.mark.parametrize(

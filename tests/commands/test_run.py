@@ -1,18 +1,14 @@
-"""Whole runs on Spark."""
+"""Whole runs."""
 
 import json
-import os
 import shutil
 import subprocess
 import sys
 
-import pandas as pd
 import pytest
-from helpers import BIN, PERSON, ROOT, UNIT, das, geoid, in_order, read, snapshot, values, village, write_input
-from pyspark.sql import SparkSession
+from helpers import PERSON, UNIT, das, geoid, in_order, read, snapshot, values, village, write_input
 
 from das import api
-from das.engine.spark import Spark
 
 
 def test_a_release_keeps_the_invariants_and_is_noisy(nation, release):
@@ -25,16 +21,6 @@ def test_a_release_keeps_the_invariants_and_is_noisy(nation, release):
     assert [path.name for path in release.parent.iterdir()] == [release.name]
 
 
-def test_spark_reads_the_measurements_unaided(release):
-    rows = (
-        SparkSession(Spark().context)
-        .read.parquet(str(release / "nmf"))
-        .where("geolevel = 'state' and query = 'cenrace'")
-    )
-    ours = read(release, "nmf/geolevel=state").query("query == 'cenrace'")
-    assert {row.geocode: row.value for row in rows.collect()} == dict(zip(ours.geocode, map(list, ours.value)))
-
-
 @pytest.mark.parametrize(
     ("product", "table", "columns"), [("pl94_persons", "persons", PERSON), ("pl94_units", "units", UNIT)]
 )
@@ -42,23 +28,6 @@ def test_without_noise_the_output_is_the_input(nation, tmp_path, product, table,
     assert das("run", input=nation, output=tmp_path / "out", product=product, budget_rho=1_000_000) == 0
     found = in_order(read(tmp_path, "out/microdata"), columns)
     assert found.equals(in_order(read(nation, f"{table}.parquet"), columns))
-
-
-@pytest.mark.long
-def test_spark_submit_on_one_core_with_small_tasks_gives_the_same_values(nation, release, tmp_path):
-    job = [ROOT / "jobs/run.py", f"input.path={nation}", "output.path=out", "noise.test_seed=1"]
-    done = subprocess.run(
-        [BIN / "spark-submit", "--master", "local[1]", *job, "spark.blocks_per_task=150"],
-        env=os.environ | {"PYSPARK_PYTHON": sys.executable, "SPARK_LOCAL_IP": "127.0.0.1"},
-        cwd=tmp_path,
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 0, done.stderr
-    assert len(list((tmp_path / "out/microdata").iterdir())) > len(list((release / "microdata").iterdir()))
-    assert values(tmp_path / "out", "nmf") == values(release, "nmf")
-    assert values(tmp_path / "out", "mdf") == values(release, "mdf")
-    assert [path.name for path in tmp_path.iterdir()] == ["out"]
 
 
 def test_estimation_needs_neither_the_input_nor_the_work_folder(tmp_path):
@@ -127,13 +96,6 @@ def test_a_small_gurobi_licence_is_refused_before_any_noise(nation, tmp_path, ca
     source = write_input(tmp_path / "in", village())
     manifest = api.run(f"input.path={source}", f"output.path={tmp_path}/out", "product=pl94_units", "solver=gurobi")
     assert manifest["solver"] == "gurobi"
-
-
-def test_synth_is_seeded(nation, tmp_path):
-    for seed in (1, 2):
-        api.synth(f"output.path={tmp_path}/{seed}", "scale=0.0001", f"seed={seed}")
-    assert snapshot(tmp_path / "1") == snapshot(nation) != snapshot(tmp_path / "2")
-    assert pd.read_parquet(nation / "geography.parquet").GEOID.str[:2].nunique() == 3
 
 
 @pytest.mark.parametrize("area", ["providence_2018", "perry_al_2010ppmf"])

@@ -13,7 +13,7 @@ import tarfile
 from pathlib import Path
 from unittest.mock import patch
 
-sys.path.insert(0, str(Path(__file__).parents[1]))
+sys.path.insert(0, str(Path(__file__).parents[1] / "support"))
 
 from das.measure import stages
 from das.spark import Cluster

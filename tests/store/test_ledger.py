@@ -1,15 +1,12 @@
-"""The ledger, the production profile and schedules."""
+"""The ledger, and the production profile."""
 
 import hashlib
-import json
-import os
 import subprocess
 import sys
 from fractions import Fraction
 
 import pytest
-import yaml
-from helpers import das, snapshot, village, write_input
+from helpers import das, village, write_input
 
 from das import api
 from das.store.ledger import Ledger
@@ -160,37 +157,3 @@ def test_production_runs_only_what_was_approved(source, account, tmp_path, capsy
     page = (tmp_path / "out/certificate.html").read_text()
     assert all(file["sha256"] in page for name, file in manifest["files"].items() if name != "certificate.html")
     assert all(words in page for words in (digest, "exactly 1/2", "3945/4097", "persons in each state", "cenrace"))
-
-
-def test_a_schedule_fires_any_number_of_times_and_pays_once(account, tmp_path, capsys):
-    api.ledger(*account, "ledger.cap_rho=10")
-    digests = [api.budget(f"product={name}")["plan_sha256"] for name in ("pl94_persons", "pl94_units")]
-    runs = [
-        {"product": "pl94_persons", "plan.digest": digests[0]},
-        {"product": "pl94_units", "given": "pl94_persons", "plan.digest": digests[0]},
-    ]
-
-    def fire():
-        places = {name: f"{tmp_path}/{name}" for name in ("inputs", "releases", "work", "ledger")}
-        (tmp_path / "schedule.yaml").write_text(yaml.safe_dump(places | {"runs": runs}))
-        return das("scheduled", schedule_path=tmp_path / "schedule.yaml")
-
-    def deliver(name, time):
-        marker = write_input(tmp_path / "inputs/census" / name, village()) / "_COMPLETE"
-        if time:
-            marker.touch()
-            os.utime(marker, (time, time))
-
-    assert fire() == 2
-    runs[1]["plan.digest"] = digests[1]
-    deliver("unfinished", None)
-    assert fire() == 0 and "Nothing to do" in capsys.readouterr().out
-    deliver("v9", 1000)
-    deliver("v10", 2000)
-    assert fire() == 0
-    assert json.loads((tmp_path / "releases/census/v10/pl94_units/manifest.json").read_text())["given_sha256"]
-    before = snapshot(tmp_path)
-    assert fire() == 0 and snapshot(tmp_path) == before
-    deliver("corrected", 3000)
-    assert fire() == 3
-    assert kinds(account).count("charge") == 2

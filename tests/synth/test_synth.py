@@ -3,8 +3,9 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import PERSON, geoid, read
+from helpers import PERSON, geoid, read, snapshot
 
+from das import api
 from das.synth.areas import lay_out_blocks, plan_nation
 from das.synth.people import populate
 
@@ -63,3 +64,10 @@ def test_it_has_as_many_non_zero_cells_as_real_areas(real_data, sample):
     # The sample has 5.5 million persons, about as many as the median state.
     states = pd.read_csv(real_data / "national_2020/state_histograms.csv").query("COUNT > 0").groupby("STATE").size()
     assert len(counts.drop_duplicates(PERSON[5:])) == pytest.approx(states.median(), rel=0.1)
+
+
+def test_synth_is_seeded(nation, tmp_path):
+    for seed in (1, 2):
+        api.synth(f"output.path={tmp_path}/{seed}", "scale=0.0001", f"seed={seed}")
+    assert snapshot(tmp_path / "1") == snapshot(nation) != snapshot(tmp_path / "2")
+    assert pd.read_parquet(nation / "geography.parquet").GEOID.str[:2].nunique() == 3

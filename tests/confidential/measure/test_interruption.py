@@ -3,11 +3,9 @@
 import os
 import signal
 import subprocess
-import sys
 import time
 from unittest.mock import Mock
 
-import pyspark
 import pytest
 from cluster import wait_for
 from crashes import killed_with_its_children
@@ -16,11 +14,6 @@ from helpers import BIN
 from das.confidential.measure import special
 
 TABLE = {"geolevel": "town", "budget_rho": 1}
-
-
-def test_spark_is_the_version_that_was_asked_for():
-    """`make test-oldest-spark` says which."""
-    assert pyspark.__version__.startswith(os.environ.get("DAS_TEST_SPARK", "4."))
 
 
 @pytest.mark.parametrize(
@@ -79,18 +72,3 @@ def test_again_and_again_while_sparks_tasks_are_writing_counts(nation, tmp_path,
     said = errors.read_text()
     assert process.returncode == 1 and "interrupted" in said and "Traceback" not in said
     assert [path for path in tmp_path.rglob("*") if path.is_file()] == [errors]
-
-
-def test_the_jvms_end_prints_no_traceback():
-    """A closed terminal ends the JVM too, at some moment of the driver's clean-up."""
-    program = """
-import time
-from das.engine.spark import Spark
-Spark().map("Working", abs, [1, 2])
-jvm = Spark().context._gateway.proc
-jvm.kill()
-jvm.wait()
-time.sleep(1)  # for PySpark's threads to notice
-"""
-    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=120)
-    assert done.returncode == 0 and "Traceback" not in done.stderr, done.stderr

@@ -144,3 +144,10 @@ def test_the_key_cannot_be_shipped_or_printed():
     assert repr(KEY) == "RunKey()"
     with pytest.raises(TypeError, match="never pickled"):
         pickle.dumps(KEY)
+
+
+def test_noise_is_the_same_at_an_address_whichever_answers_are_measured():
+    key, noise, ordinals = RunKey.for_testing(1), Noise("discrete_gaussian", Fraction(909)), np.array([5, 2**40])
+    rows, answers = np.nonzero(np.random.default_rng(0).random((2, 100_001)) < 0.3)
+    every = sampler.draw(key, noise, 3, 7, ordinals, 100_001)
+    assert (sampler.draw_at(key, noise, 3, 7, ordinals[rows], answers) == every[rows, answers]).all()

@@ -44,7 +44,10 @@ class Trial:
 
     def environment(self, *rules):
         self.rules = rules
-        return {"FAULTS": json.dumps({"marks": str(self.marks), "rules": rules}), "PYTHONPATH": f"{ROOT}/tests/faults"}
+        return {
+            "FAULTS": json.dumps({"marks": str(self.marks), "rules": rules}),
+            "PYTHONPATH": f"{ROOT}/tests/support/faults",
+        }
 
     def run_with(self, *rules, engine="local"):
         """Whether the driver was killed, its exit status, and what it said."""

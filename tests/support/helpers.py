@@ -9,8 +9,9 @@ import pandas as pd
 import pyarrow.parquet as pq
 
 from das.cli import main
+from das.config import load_settings, plan_of
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 BIN = Path(sys.executable).parent
 PLACE = ["TABBLKST", "TABBLKCOU", "TABTRACTCE", "TABBLK"]
 PERSON = [*PLACE, "GQTYPE_PL", "VOTING_AGE", "CENHISP", "CENRACE"]
@@ -76,3 +77,7 @@ def write_input(folder, tables, form="parquet"):
     for name, rows in tables.items():
         (rows.to_parquet if form == "parquet" else rows.to_csv)(Path(folder, f"{name}.{form}"), index=False)
     return folder
+
+
+def product_named(name):
+    return plan_of(load_settings("", ["product"], [f"product={name}"])).product
