@@ -92,3 +92,26 @@ def tiny(tmp_path):
 
 def pytest_addoption(parser):
     parser.addoption("--every-fault", action="store_true", help="break every read and write in turn, and not a sample")
+    parser.addoption("--require-java", action="store_true", help="fail without Java, and do not skip Spark's tests")
+
+
+def pytest_configure(config):
+    if config.getoption("--require-java") and (fault := java_fault()):
+        raise pytest.UsageError(f"{fault}, and --require-java forbids skipping Spark's tests.")
+
+
+def pytest_collection_modifyitems(items):
+    if fault := java_fault():
+        for item in items:
+            if item.get_closest_marker("spark"):
+                item.add_marker(pytest.mark.skip(reason=f"{fault}, and this is a test of Spark."))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    """Hide Java from a test that is not marked `spark`, from its fixtures and from the processes that it starts."""
+    with pytest.MonkeyPatch.context() as patch:
+        if not item.get_closest_marker("spark"):
+            patch.setenv("JAVA_HOME", os.devnull)
+            patch.setattr(Spark, "context", property(lambda _: pytest.fail("Mark a test that uses Spark as `spark`.")))
+        return (yield)

@@ -448,6 +448,7 @@ ACTIONS = {"HeadObject": "GetObject", "ListObjectsV2": "ListBucket", "DeleteObje
 
 
 @on_linux
+@pytest.mark.spark
 def test_the_step_runs_the_example_schedule_with_only_what_its_role_allows(node, s3, tmp_path):
     buckets = {name: f"{name.lower()}-{secrets.token_hex(4)}" for name in BUCKETS}
     for name in buckets.values():

@@ -3,6 +3,8 @@ from cluster import standalone
 from crashes import Trial
 from helpers import ROOT, values
 
+pytestmark = pytest.mark.spark
+
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):

@@ -11,6 +11,8 @@ from pyspark.sql import SparkSession
 
 from das.engine.spark import Spark
 
+pytestmark = pytest.mark.spark
+
 
 def test_spark_is_the_version_that_was_asked_for():
     """`make test-oldest-spark` says which."""

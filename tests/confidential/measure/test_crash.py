@@ -27,13 +27,17 @@ STAGES = {
     "released, not yet tidied": r"/manifest\.json",
 }
 # Spark is slow to start, so it runs for one stage of each kind of task: counting, drawing noise and solving.
-ON_SPARK = {"counting", "measuring blocks", "solving"}
+ON_SPARK = ["counting", "measuring blocks", "solving"]
 
 
-@pytest.mark.parametrize("stage", STAGES)
-def test_the_driver_is_killed(nation, tmp_path, stage):
+@pytest.mark.parametrize(
+    ("stage", "engine"),
+    [(stage, "local") for stage in STAGES]
+    + [pytest.param(stage, "spark", marks=pytest.mark.spark) for stage in ON_SPARK],
+)
+def test_the_driver_is_killed(nation, tmp_path, stage, engine):
     trial = Trial(nation, tmp_path)
-    killed, _, said = trial.run_with([STAGES[stage], "kill driver"], engine="spark" if stage in ON_SPARK else "local")
+    killed, _, said = trial.run_with([STAGES[stage], "kill driver"], engine=engine)
     assert killed, said
     assert das("verify", release=trial.out) == (0 if stage.startswith("released") else 2)
     key = json.loads((trial.work / "key.json").read_text())["key"] if (trial.work / "key.json").exists() else None

@@ -52,6 +52,7 @@ def test_a_special_tabulation_that_has_its_key_is_finished_first(tiny, monkeypat
     assert len(tiny.charges()) == 1 and not tiny.work.exists()
 
 
+@pytest.mark.spark
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP])
 def test_again_and_again_while_sparks_tasks_are_writing_counts(nation, tmp_path, number):
     """As a terminal does, this signals the JVM too. It ignores the one signal, and ends at the other."""
