@@ -22,8 +22,8 @@ def open_given(uri: str, product: Product) -> Release:
 
 def given_counts(earlier: Release, product: Product, geoids: Texts) -> Histograms:
     """What `product` needs to know of these blocks, which are in GEOID order, from the given release."""
-    spans = earlier.layout()["packs"]
-    packs = [span["number"] for span in spans if span["first"] <= geoids[-1] and geoids[0] <= span["last"]]
+    spans = earlier.layout().packs
+    packs = [span.number for span in spans if span.first <= geoids[-1] and geoids[0] <= span.last]
     listed = [as_texts(parquet_table(earlier.read(invariants_file(pack)), ["GEOID"])["GEOID"]) for pack in packs]
     missing = geoids[positions(geoids, np.concatenate([geoids[:0], *listed])) < 0]
     if len(missing):

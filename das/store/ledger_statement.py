@@ -7,28 +7,28 @@ from typing import Any
 
 from das.model.accounting import unit_totals
 from das.model.figures import digits_up
-from das.model.neighbours import PERSON, Earlier, Loss
+from das.model.neighbours import PERSON, Earlier
 from das.store.earlier import as_records, builds_on, from_records, noise_id, release_at
-from das.store.ledger import Entry, History
-
-# The first entries of format version 1 do not name their unit. These are the presets that they can be for.
-_PRESET_UNITS = {
-    **dict.fromkeys(("pl94_persons", "pl94_persons_pr", "dhc_persons", "demo2010_persons"), PERSON),
-    **dict.fromkeys(("e2e2018", "ipums1940"), PERSON),
-    **dict.fromkeys(("pl94_units", "pl94_units_pr", "dhc_households"), "housing unit"),
-}
+from das.store.ledger import History
+from das.store.ledger_entries import CapEntry, ChargeEntry, Entry, ManifestEntry, ReadEntry, entry_from
 
 
 def ledger_statement(dataset: str, history: History, delta: Fraction) -> dict[str, Any]:
-    """Exact figures are text. `epsilon` is the largest of the units', or None where there is no guarantee."""
-    given = {entry["number"]: _given_to(entry, history) for entry in history.charges}
-    cap, spent, unpaid = history.cap or Fraction(0), history.spent, _unpaid(history, given.values())
-    no_guarantee = [
-        *(f"charge {entry['number']} is NOT PRIVATE" for entry in history.charges if not entry["private"]),
-        *(f"the loss of a given release of {each.product} is unknown" for each in unpaid if not each.loss),
-    ]
-    losses = [*map(_loss, history.charges), *(each.loss for each in unpaid if each.loss)]
+    """State what a dataset has spent, and the total for each protected unit, as a JSON document.
+
+    Exact figures are text. `epsilon` is the largest of the units', or None where there is no guarantee.
+    """
+    earlier_by_charge = {charge.number: _earlier_releases(charge, history) for charge in history.charges}
+    unpaid = _unpaid(history, earlier_by_charge.values())
+    losses = [charge.loss for charge in history.charges]
+    no_guarantee = [f"charge {charge.number} is NOT PRIVATE" for charge in history.charges if not charge.private]
+    for earlier in unpaid:
+        if earlier.loss:
+            losses.append(earlier.loss)
+        else:
+            no_guarantee.append(f"the loss of a given release of {earlier.product} is unknown")
     totals = {} if no_guarantee else unit_totals(losses, delta)
+    cap, spent = history.cap or Fraction(0), history.spent
     return {
         "dataset": dataset,
         "cap_rho": str(cap),
@@ -36,52 +36,44 @@ def ledger_statement(dataset: str, history: History, delta: Fraction) -> dict[st
         "remaining_rho": str(cap - spent),
         "epsilon": max((total["epsilon"] for total in totals.values()), default=None),
         "delta": float(delta),
-        "private": all(entry["private"] for entry in history.charges),
+        "private": all(charge.private for charge in history.charges),
         "no_guarantee_because": no_guarantee,
         "units": totals,
         "unpaid": as_records(unpaid),
-        "given_unknown": [number for number, earlier in given.items() if earlier is None],
-        "entries": history.entries,
+        "given_unknown": [number for number, earlier in earlier_by_charge.items() if earlier is None],
+        "entries": [entry.document for entry in history.entries],
     }
 
 
-def _loss(entry: Entry) -> Loss:
-    invariants = entry.get("invariants") or [f"those of {entry['product']}"]
-    return Loss(Fraction(entry["rho"]), _unit(entry), tuple(invariants))
+def _earlier_releases(charge: ChargeEntry, history: History) -> list[Earlier] | None:
+    """Find what a charged release builds on. Gives None if its entry does not say, and the release has gone."""
+    releases = charge.builds_on
+    if releases is None:
+        release = release_at(charge.output)
+        if release is None or noise_id(release) != charge.key_id:
+            return None
+        releases = tuple(builds_on(release))
+    return [history.identified(earlier, charge.output) for earlier in releases]
 
 
-def _unit(entry: Entry) -> str | None:
-    return entry.get("unit") or _PRESET_UNITS.get(entry["product"])
-
-
-def _given_to(charge: Entry, history: History) -> list[Earlier] | None:
-    """What a charged release builds on. The first entries do not say, so it is None if their release has gone."""
-    if "builds_on" in charge:
-        earlier = from_records(charge["builds_on"])
-    elif charge["output"].lower().endswith(".csv"):  # a special tabulation
-        earlier = []
-    elif (release := release_at(charge["output"])) and noise_id(release) == charge["key_id"]:
-        earlier = builds_on(release)
-    else:
-        return None
-    return [history.identified(each, charge["output"]) for each in earlier]
-
-
-def _unpaid(history: History, given: Iterable[list[Earlier] | None]) -> list[Earlier]:
-    """The releases that a charged one builds on, and that no charge is for."""
-    distinct = {each.noise_id or each.manifest_sha256: each for earlier in given for each in earlier or []}
-    return [each for each in distinct.values() if not history.has_paid(each)]
+def _unpaid(history: History, earlier_by_charge: Iterable[list[Earlier] | None]) -> list[Earlier]:
+    """Find the releases that a charged one builds on, and that no charge is for."""
+    distinct = {}
+    for releases in earlier_by_charge:
+        for earlier in releases or []:
+            distinct[earlier.noise_id or earlier.manifest_sha256] = earlier
+    return [earlier for earlier in distinct.values() if not history.has_paid(earlier)]
 
 
 def ledger_text(found: dict[str, Any]) -> str:
-    """A `ledger_statement`, for a terminal."""
-    cap, spent, left = (_rho(found[f"{key}_rho"]) for key in ("cap", "spent", "remaining"))
+    """Word a `ledger_statement` for a terminal."""
+    cap, spent, left = _rho(found["cap_rho"]), _rho(found["spent_rho"]), _rho(found["remaining_rho"])
     notes = [f"{found['dataset']}: the charges sum to rho = {spent} of a cap of {cap}; {left} is left."]
-    for each in from_records(found["unpaid"]):
-        cost = f". It cost rho = {_rho(each.rho)}, which is in the totals below" if each.rho else ""
+    for earlier in from_records(found["unpaid"]):
+        cost = f". It cost rho = {_rho(earlier.rho)}, which is in the totals below" if earlier.rho else ""
         notes.append(
-            f"NOT PAID: a charged release shows the counts of a given release of {each.product} (manifest "
-            f"{each.manifest_sha256}){cost}. Enter it with ledger.enter=RELEASE."
+            f"NOT PAID: a charged release shows the counts of a given release of {earlier.product} (manifest "
+            f"{earlier.manifest_sha256}){cost}. Enter it with ledger.enter=RELEASE."
         )
     if found["no_guarantee_because"]:
         notes.append(f"This dataset has no guarantee: {'; '.join(found['no_guarantee_because'])}.")
@@ -95,27 +87,42 @@ def ledger_text(found: dict[str, Any]) -> str:
                 f"It assumes that any release given to charge {unknown} is among the charges. Those entries do not "
                 "say, and their releases are not where they were made."
             )
-    entries = [f"{e['number']:>4}  {e['time']}  {e['kind']:<10}{_detail(e)}" for e in found["entries"]]
-    return "\n".join([*(textwrap.fill(note, 120, subsequent_indent="  ") for note in notes), "", *entries])
+    lines = [textwrap.fill(note, 120, subsequent_indent="  ") for note in notes]
+    lines.append("")
+    for entry in map(entry_from, found["entries"]):
+        lines.append(f"{entry.number:>4}  {entry.time}  {entry.kind:<10}{_detail(entry)}")
+    return "\n".join(lines)
 
 
 def _detail(entry: Entry) -> str:
-    if entry["kind"] == "cap":
-        return f"rho = {_rho(entry['cap_rho'])}"
-    if entry["kind"] == "read":
-        return f"das {entry['command']} of {entry['input']}"
-    if entry["kind"] == "manifest":
-        return f"of a release that is paid for, at {entry['output']}"
-    revision = f", revision {entry['revision']}" if entry["revision"] else ""
-    pure = f" (pure epsilon = {entry['epsilon']})" if "epsilon" in entry else ""
-    notes = [f"protects one {_unit(entry)}" if _unit(entry) else "its unit was not recorded, so it counts as a unit's"]
-    if entry.get("entered"):
-        notes.append("drawn without this ledger")
-    if not entry["private"]:
-        notes = ["NOT PRIVATE"]
-    return (
-        f"rho = {_rho(entry['rho'])}{pure} for {entry['product']}{revision}, at {entry['output']}; {'; '.join(notes)}"
-    )
+    match entry:
+        case CapEntry():
+            return f"rho = {digits_up(entry.rho)}"
+        case ReadEntry():
+            return f"das {entry.command} of {entry.input}"
+        case ManifestEntry():
+            return f"of a release that is paid for, at {entry.output}"
+        case ChargeEntry():
+            return _charge_detail(entry)
+
+
+def _charge_detail(charge: ChargeEntry) -> str:
+    text = f"rho = {digits_up(charge.loss.rho)}"
+    if charge.pure_epsilon is not None:
+        text += f" (pure epsilon = {charge.pure_epsilon})"
+    text += f" for {charge.product}"
+    if charge.revision:
+        text += f", revision {charge.revision}"
+    text += f", at {charge.output}"
+    if not charge.private:
+        return f"{text}; NOT PRIVATE"
+    if charge.loss.unit:
+        text += f"; protects one {charge.loss.unit}"
+    else:
+        text += "; its unit was not recorded, so it counts as a unit's"
+    if charge.entered:
+        text += "; drawn without this ledger"
+    return text
 
 
 def _rho(exact: str) -> str:

@@ -13,11 +13,12 @@ from das.files.parquet import NOT_PRIVATE_MARK, parquet_bytes, parquet_table, pa
 from das.model.agreement import agreement_of
 from das.model.arrays import Ints, as_arrow, positions
 from das.model.codebook import codebook
-from das.model.plan import FORMAT_VERSION, Plan
+from das.model.plan import Plan
 from das.model.product import Product
 from das.model.spine import check_distinct
 from das.model.tree import widest_family
 from das.store import release as names
+from das.store.layout import Layout, PackSpan
 
 _PACK_ANSWERS = 14_000_000  # the aim, which keeps a task within a few hundred megabytes
 _PACK_BLOCKS = 5000
@@ -78,20 +79,19 @@ def write_public(
     packs = sorted((report for report in reports if report.tops is not None), key=lambda report: report.number)
     if not packs:
         raise BadInput(f"No {product.hierarchy.levels[-1]} has a unit, so there is nothing to publish. Check units.")
-    layout = {
-        "format_version": FORMAT_VERSION,
-        "geography_sha256": geography_sha256,
-        "withheld_columns": list(withheld),
-        "children_per_shard": max(1, blocks_per_pack // 16),
-        "blocks": sum(pack.blocks for pack in packs),
-        "widest_family_in_packs": max(pack.widest_family for pack in packs),
-        "packs": [{"number": pack.number, "first": pack.span[0], "last": pack.span[1]} for pack in packs],
-    }
+    layout = Layout(
+        geography_sha256=geography_sha256,
+        withheld_columns=tuple(withheld),
+        children_per_shard=max(1, blocks_per_pack // 16),
+        blocks=sum(pack.blocks for pack in packs),
+        widest_family_in_packs=max(pack.widest_family for pack in packs),
+        packs=tuple(PackSpan(pack.number, *pack.span) for pack in packs),
+    )
     files = {name: digest for report in reports for name, digest in report.files.items()}
     files |= folder.put(names.PLAN, json_bytes(plan.document()))
     files |= folder.put(names.GEOUNITS, parquet_bytes(_geounits(product, packs, exact_totals), private=plan.private))
     mark = {} if plan.private else {"use": NOT_PRIVATE_MARK}
-    files |= folder.put(names.LAYOUT, json_bytes(layout | mark))
+    files |= folder.put(names.LAYOUT, json_bytes(layout.document() | mark))
     files |= folder.put(names.CODEBOOK, json_bytes(codebook(product) | mark))
     return files | _write_spine(names.PublicFiles(folder, files, plan), packs)
 

@@ -22,6 +22,7 @@ from das.model.plan import Plan, check_version, plan_from
 from das.model.product import Product
 from das.model.spine import rule_columns
 from das.model.tree import Geounits, Shard, Tree, assign_shards, grow, shards_at
+from das.store.layout import Layout, layout_from
 from das.store.mdf import read_mdf
 
 MANIFEST = "manifest.json"
@@ -83,13 +84,13 @@ class PublicFiles(CheckedFiles):
         """The plan's product."""
         return self.plan.product
 
-    def layout(self) -> dict[str, Any]:
-        """How the blocks are divided into packs."""
-        return json.loads(self.read(LAYOUT))
+    def layout(self) -> Layout:
+        """Read how the blocks are divided into packs."""
+        return layout_from(json.loads(self.read(LAYOUT)))
 
     def pack_numbers(self) -> list[int]:
         """The numbers of the packs that have blocks on the spine."""
-        return [pack["number"] for pack in self.layout()["packs"]]
+        return [pack.number for pack in self.layout().packs]
 
     def geography_columns(self) -> list[str]:
         """The columns of the geography that the release keeps."""
@@ -97,13 +98,13 @@ class PublicFiles(CheckedFiles):
 
     def withheld_in_spine(self) -> list[str]:
         """The columns of the geography that the release does not keep, but whose areas its spine follows."""
-        return [name for name in self.layout().get("withheld_columns", []) if name in rule_columns(self.plan.spine)]
+        return [name for name in self.layout().withheld_columns if name in rule_columns(self.plan.spine)]
 
     def upper_tree(self) -> Tree:
         """Every geounit from the root to the pack level."""
         rows = parquet_table(self.read(GEOUNITS))
         tree = grow(self.product, rows, 0, self.product.hierarchy.pack_level)
-        return assign_shards(tree, rows["pack"].to_numpy(), self.layout()["children_per_shard"])
+        return assign_shards(tree, rows["pack"].to_numpy(), self.layout().children_per_shard)
 
     def shards(self) -> list[list[Shard]]:
         """The shards of each level, from the root to the packs."""

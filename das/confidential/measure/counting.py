@@ -127,7 +127,7 @@ def _added(counters: list[Counter[str]]) -> Counter[str]:
 
 
 def _check_given(earlier: Release, product: Product, packs: list[_PackCount]) -> None:
-    ours, theirs = sum(pack.report.blocks for pack in packs), earlier.layout()["blocks"]
+    ours, theirs = sum(pack.report.blocks for pack in packs), earlier.layout().blocks
     if ours != theirs:
         raise other_blocks(earlier, f"it has {theirs:,} blocks, and the input {ours:,}")
     records, surplus = sum(pack.records for pack in packs), _added([pack.surplus for pack in packs])

@@ -56,7 +56,7 @@ class _Found:
 
 def check_named_columns(product: Product, columns: Sequence[str], given: Release | None) -> None:
     """Refuse columns, kept only by default, that may repeat counts which this run does not take and cannot compare."""
-    withheld = given.layout().get("withheld_columns", []) if given else []
+    withheld = given.layout().withheld_columns if given else ()
     for name in columns:
         if name in withheld:
             cause = "was withheld from given.release"
@@ -83,7 +83,7 @@ def check_columns(engine: Engine, truth: TrueCounts, columns: Sequence[str], *, 
     """
     if not columns:
         return
-    packs, blocks = truth.public.pack_numbers(), truth.public.layout()["blocks"]
+    packs, blocks = truth.public.pack_numbers(), truth.public.layout().blocks
     runs = np.array_split(packs, min(len(packs), 1 + blocks // _BLOCKS_AT_A_TIME))
     task = partial(_examine, truth, columns)
     found = engine.map("Checking the geography's columns", task, [run.tolist() for run in runs], size=truth.size)

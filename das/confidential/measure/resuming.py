@@ -54,13 +54,10 @@ def _check_geography(request: Request, sealed: Release) -> None:
     layout, product = sealed.layout(), request.plan.product
     try:
         source = open_source(request.input, product)
-        if layout.get("withheld_columns"):
-            digest = source.blocks_digest(product.hierarchy)
-        else:
-            digest = source.geography_digest()
+        digest = source.blocks_digest(product.hierarchy) if layout.withheld_columns else source.geography_digest()
     except BadInput:
         return  # the input may be gone, and is not needed
-    if digest != layout["geography_sha256"]:
+    if digest != layout.geography_sha256:
         raise BadInput(
             f"{sealed.folder.uri} holds a release of an input with another geography. Give a new output.path."
         )
@@ -79,7 +76,7 @@ def _check_same_columns(request: Request, begun: PublicFiles, what: str) -> None
 def _check_charged(request: Request, output: Folder) -> None:
     if request.ledger:
         charge = request.ledger.history().charge_of(read_document(output, SEAL)["key_id"])
-        if charge is None or request.revision not in (None, charge["revision"]):
+        if charge is None or request.revision not in (None, charge.revision):
             raise BadInput(
                 f"{output.uri} holds measurements that were not charged to this ledger, dataset and revision. "
                 "Repeat the earlier settings, or give a new output.path."

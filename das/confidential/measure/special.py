@@ -112,7 +112,7 @@ def special_tabulation(engine: Engine, job: Special) -> bool:
             raise BadInput(f"{work.uri} holds another unfinished run. Repeat its command, or give a new output.path.")
         if folder.exists(name):
             paid = (charge.plan_sha256, charge.output, charge.revision)
-            if paid not in [(e["plan_sha256"], e["output"], e["revision"]) for e in job.ledger.history().charges]:
+            if paid not in [(e.plan_sha256, e.output, e.revision) for e in job.ledger.history().charges]:
                 raise BadInput(f"{charge.output} exists, and nothing is ever overwritten. Give a new output.path.")
             if binding is None:  # or else it may not have been read back
                 destroy(work)

@@ -65,10 +65,7 @@ def open_subject(uri: str) -> Subject:
     product = release.product
     layout = release.layout()
     estimator = read_document(folder, MANIFEST)["estimator"]
-    spans = [
-        (level_file("mdf", product, product.hierarchy.lowest, p["number"]), p["first"], p["last"])
-        for p in layout["packs"]
-    ]
+    spans = [(level_file("mdf", product, product.hierarchy.lowest, p.number), p.first, p.last) for p in layout.packs]
     description = f"{estimator} on the {release.plan.spine.name} spine, at {product_headline(product)}"
     return Subject(
         name=name,
@@ -77,7 +74,7 @@ def open_subject(uri: str) -> Subject:
         plan=release.plan,
         files=release,
         spans=spans,
-        blocks=layout["blocks"],
+        blocks=layout.blocks,
         release=release,
     )
 
@@ -91,7 +88,7 @@ def open_subjects(uris: tuple[str, ...]) -> list[Subject]:
 
 def check_same_input(truth: TrueCounts, subject: Subject) -> None:
     layout = truth.public.layout()
-    ours = layout["blocks"], layout["packs"][0]["first"], layout["packs"][-1]["last"]
+    ours = layout.blocks, layout.packs[0].first, layout.packs[-1].last
     theirs = subject.blocks, min(span[1] for span in subject.spans), max(span[2] for span in subject.spans)
     if ours != theirs:
         raise BadInput(

@@ -23,7 +23,7 @@ from das.store.release import PublicFiles
 def check_families(public: PublicFiles) -> None:
     """Refuse if, for some draw of the noise, a family would be too large to solve."""
     product, upper = public.product, public.upper_tree()
-    widest = max(public.layout()["widest_family_in_packs"], widest_family(upper))
+    widest = max(public.layout().widest_family_in_packs, widest_family(upper))
     if widest * int(product.possible_cells().sum()) <= level.MAX_ENTRIES:
         return
     step, tops = partial(_check_level, product), []
@@ -56,7 +56,7 @@ def check_room(public: PublicFiles, output: Folder) -> None:
     noises = [product.budget.noise(product.hierarchy.lowest, 1, query) for query in range(len(product.queries))]
     # The true entropy is some two bits more for each answer, which allows for the smaller noise of an only child.
     bits = sum(q.size * math.log2(1 + variance(noise)) / 2 for q, noise in zip(product.queries, noises) if noise)
-    needed = public.layout()["blocks"] * bits / 8
+    needed = public.layout().blocks * bits / 8
     free = shutil.disk_usage(next(path for path in (Path(output.uri), *Path(output.uri).parents) if path.exists())).free
     if free < needed:
         raise BadInput(

@@ -15,9 +15,9 @@ from das.store.release import Release, invariants_file
 
 def block_counts(release: Release) -> Iterator[tuple[Texts, Histograms]]:
     """Each pack's blocks, and their histograms."""
-    for pack in release.layout()["packs"]:
-        geoids = as_texts(parquet_table(release.read(invariants_file(pack["number"])), ["GEOID"])["GEOID"])
-        yield geoids, release.histograms(release.product.hierarchy.lowest, (pack["number"],), geoids)
+    for pack in release.pack_numbers():
+        geoids = as_texts(parquet_table(release.read(invariants_file(pack)), ["GEOID"])["GEOID"])
+        yield geoids, release.histograms(release.product.hierarchy.lowest, (pack,), geoids)
 
 
 def area_counts(release: Release, assignments: Sequence[Assignment], query: Query) -> list[Histograms]:

@@ -67,7 +67,7 @@ def check_claims(release: Release, tally: Counter[str]) -> dict[str, Any]:
 def check_charged(release: Release, ledger: Ledger) -> None:
     """Fail unless the ledger holds a charge for this release's noise and plan."""
     charge = ledger.history().charge_of(noise_id(release))
-    if charge is None or charge["plan_sha256"] != release.plan.digest:
+    if charge is None or charge.plan_sha256 != release.plan.digest:
         raise _failure(
             release,
             f"{ledger.uri} holds no charge to {ledger.dataset} for its noise",

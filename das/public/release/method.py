@@ -57,9 +57,9 @@ def check_solver(engine: Engine, method: Method, release: PublicFiles) -> None:
     from das.public.estimate.gurobi import check_licence
 
     product, layout = release.product, release.layout()
-    children = max(layout["widest_family_in_packs"], widest_family(release.upper_tree()))
+    children = max(layout.widest_family_in_packs, widest_family(release.upper_tree()))
     variables = children * sum(query.size for query in product.queries)
     if product.exact_level > 0 and product.types.size > 3:  # exact areas are variables too
-        variables += layout["blocks"] * product.types.size
+        variables += layout.blocks * product.types.size
     check_licence(variables)
     engine.map("Checking the Gurobi licence", check_licence, [variables] * engine.workers)

@@ -90,10 +90,10 @@ def _layout(form: str, release: Release) -> list[str]:
 def _packs(release: Release) -> Iterator[Records]:
     """Each pack's microdata, with its blocks in GEOID order."""
     product = release.product
-    for pack in release.layout()["packs"]:
-        blocks = parquet_table(release.read(invariants_file(pack["number"]))).sort_by("GEOID")
+    for pack in release.pack_numbers():
+        blocks = parquet_table(release.read(invariants_file(pack))).sort_by("GEOID")
         geoids = as_texts(blocks["GEOID"])
-        counts = release.histograms(product.hierarchy.lowest, (pack["number"],), geoids)
+        counts = release.histograms(product.hierarchy.lowest, (pack,), geoids)
         yield records_of(product, geoids, counts, units_in(blocks))
 
 
