@@ -4,13 +4,9 @@ Before a task, PySpark rereads the directory of each archive on the path, and af
 that has been imported. Together they take longer than a small task does.
 """
 
-import contextlib
-import gc
 import importlib
 import sys
 from pathlib import Path
-
-_TASK_MODULES = ("das.confidential.measure.stages", "das.public.release.finish")
 
 
 def _is_redundant(entry: str) -> bool:
@@ -27,11 +23,7 @@ def main() -> None:
         sys.path_importer_cache.pop(entry, None)
     from pyspark.daemon import manager
 
-    for module in _TASK_MODULES:  # once here, and not in every worker
-        importlib.import_module(module)
-    with contextlib.suppress(ImportError):  # pyarrow loads pandas on first use, wherever it is installed
-        importlib.import_module("pandas")
-    gc.freeze()
+    importlib.import_module("das.engine.preload")
     manager()
 
 

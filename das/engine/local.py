@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from das import progress
-from das.engine.pool import Pool
+from das.engine.pool import Pool, start_early
 from das.engine.tasks import TRIES, Engine, Item, Piece, Result, outcome_of, results_of, stage_failure
 
 Place = tuple[str, int]  # where a piece waits to be gathered: a file in the scratch folder, and a byte in it
@@ -43,6 +43,10 @@ class Local(Engine):
     def workers(self) -> int:
         """The size of the pool."""
         return self.processes
+
+    def get_ready(self) -> None:
+        """Have the workers' libraries loaded on another core, while the driver loads its own."""
+        start_early()
 
     def run_map(self, title: str, task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """Send each item to the next free worker."""

@@ -1,7 +1,6 @@
 """This machine's worker processes: the standard library's pool, made to end with the driver however that ends."""
 
 import atexit
-import gc
 import multiprocessing
 import os
 import shutil
@@ -12,12 +11,16 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
 from contextlib import contextmanager, suppress
+from multiprocessing import forkserver, resource_tracker
 from multiprocessing.connection import Connection
 from types import ModuleType
 from typing import Any
 
 from das.engine.tasks import ONE_THREAD
 from das.interruption import interruption_deferred
+
+# Workers are never forked from the driver, whose locks and connections they would inherit. On macOS no fork is safe.
+_CONTEXT = multiprocessing.get_context("forkserver" if sys.platform == "linux" else "spawn")
 
 
 class Pool:
@@ -52,10 +55,19 @@ class Pool:
             shutil.rmtree(self.scratch, ignore_errors=True)
 
     def _new_executor(self) -> ProcessPoolExecutor:
-        # A forked worker would inherit the driver's locks and its connections to S3.
-        context = multiprocessing.get_context("spawn")
+        start_early()
         with _starting_processes():
-            return ProcessPoolExecutor(self.workers, context, _begin_worker, (self._workers_end, self.scratch))
+            return ProcessPoolExecutor(self.workers, _CONTEXT, _begin_worker, (self._workers_end, self.scratch))
+
+
+def start_early() -> None:
+    """Start the process that workers are forked from, and do not wait for it. It loads the libraries meanwhile."""
+    if _CONTEXT.get_start_method() != "forkserver":
+        return
+    _CONTEXT.set_forkserver_preload(["das.engine.preload"])
+    for helper in (resource_tracker, forkserver):  # apart, since starting the first undoes the mask on signals
+        with _starting_processes():
+            helper.ensure_running()
 
 
 @contextmanager
@@ -63,15 +75,16 @@ def _starting_processes() -> Iterator[None]:
     """Set what a new process inherits, and put it all back afterwards."""
     # A terminal signals the workers too. They must leave it to the driver to stop them and to clear up.
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGHUP))
-    # A spawned process runs the main script again, and a user's script need not be written for that.
+    # A new process runs the main script again, and a user's script need not be written for that.
     main, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
-    added = {name: value for name, value in ONE_THREAD.items() if os.environ.get(name) != value}
-    replaced = {name: os.environ[name] for name in added if name in os.environ}
-    os.environ.update(added)
+    # It must import the driver's own das, and not one that lies in the working directory.
+    wanted = ONE_THREAD | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)), "PYTHONSAFEPATH": "1"}
+    replaced = {name: os.environ[name] for name in wanted if name in os.environ}
+    os.environ.update(wanted)
     try:
         yield
     finally:
-        for name in added:
+        for name in wanted:
             del os.environ[name]
         os.environ.update(replaced)
         sys.modules["__main__"] = main
@@ -86,4 +99,3 @@ def _begin_worker(lifeline: Connection, scratch: str) -> None:
         os._exit(1)
 
     threading.Thread(target=end_with_the_driver, daemon=True).start()
-    gc.set_threshold(50_000)  # importing the libraries makes many objects, and no garbage

@@ -4,14 +4,15 @@ A task reads and writes its own files, and returns only digests and small report
 worker, so it must be safe to repeat.
 """
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
-from functools import partial
+from functools import lru_cache, partial
 from typing import TypeVar
 
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from das import progress
 from das.errors import DasError
@@ -23,8 +24,9 @@ Guard = Callable[[], AbstractContextManager[None]]
 
 TRIES = 4  # of a task that fails for a reason that may pass, as on a Spark cluster
 # The driver gets through this many bytes in less time than it takes to start the workers, or to hand them a stage.
-_WORTH_STARTING_WORKERS = 1 << 27
+_WORTH_STARTING_WORKERS = 1 << 26
 _WORTH_USING_WORKERS = 1 << 22
+_READ_FASTER = 16  # how many times faster bytes are just read or copied than worked on
 # Each worker has one core, so the libraries must not start threads of their own.
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")
 
@@ -54,6 +56,9 @@ class Engine(ABC):
     @abstractmethod
     def workers(self) -> int:
         """How many tasks can run at once."""
+
+    def get_ready(self) -> None:  # noqa: B027  (most engines have nothing to do)
+        """Hear that the workers will surely be needed. A command says so as early as it can, and does not wait."""
 
     def map(
         self, title: str, task: Callable[[Item], Result], items: Sequence[Item], *, size: int | None = None
@@ -111,7 +116,7 @@ class InProcess(Engine):
         """Run the tasks one after another."""
         results: list[Result] = []
         # With one thread, as in a worker, floating-point sums come out the same wherever a task runs.
-        with progress.stage(title, lambda: len(results) / max(len(items), 1)), threadpool_limits(1):
+        with progress.stage(title, lambda: len(results) / max(len(items), 1)), _one_thread():
             for item in items:
                 results.append(task(item))
         return results
@@ -126,7 +131,7 @@ class InProcess(Engine):
     ) -> list[Result]:
         """Hold every piece until all are emitted, and then gather them."""
         groups: dict[int, list[Piece]] = {}
-        with progress.stage(title), threadpool_limits(1):
+        with progress.stage(title), _one_thread():
             for item in items:
                 for key, piece in emit(item):
                     groups.setdefault(key, []).append(piece)
@@ -134,6 +139,11 @@ class InProcess(Engine):
 
 
 IN_PROCESS = InProcess()
+
+
+def only_read(size: int) -> int:
+    """The `size` to give `Engine.map` for tasks that do no more with this many bytes than digest or copy them."""
+    return size // _READ_FASTER
 
 
 def outcome_of(task: Callable[[Item], Result], item: Item) -> Result | DasError:
@@ -159,6 +169,16 @@ def stage_failure(title: str, cause: str) -> DasError:
     return DasError(
         f"{title} failed: {cause[:400]}. Finished work is kept: remove the cause, then repeat the same command."
     )
+
+
+def _one_thread() -> AbstractContextManager[object]:
+    return _thread_pools(len(sys.modules)).limit(limits=1)
+
+
+@lru_cache(maxsize=1)
+def _thread_pools(modules_imported: int) -> ThreadpoolController:
+    """Find the libraries' thread pools. That is slow, so it is done again only when more has been imported."""
+    return ThreadpoolController()
 
 
 def _guarded(guard: Guard, task: Callable[..., Result], *arguments: object) -> Result:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 
-from das.engine.tasks import Engine
+from das.engine.tasks import Engine, only_read
 from das.files.folder import Folder
 from das.files.pinned import PinnedFolder, changed, extents_of, take_checksums
 
@@ -15,7 +15,7 @@ def pinned(engine: Engine, folder: Folder, names: list[str]) -> Iterator[PinnedF
     sizes = _sizes(folder, names)
     extents = extents_of(sizes)
     found = engine.map(
-        "Taking checksums of the input", partial(take_checksums, folder), extents, size=sum(sizes.values())
+        "Taking checksums of the input", partial(take_checksums, folder), extents, size=only_read(sum(sizes.values()))
     )
     checksums: dict[str, list[int]] = {name: [] for name in sizes}
     for extent, own in zip(extents, found):

@@ -14,7 +14,7 @@ from das.confidential.measure.truth import TrueCounts
 from das.confidential.measure.work import KEY
 from das.confidential.noise import sampler
 from das.confidential.noise.mechanism import measure
-from das.engine.tasks import Engine
+from das.engine.tasks import Engine, only_read
 from das.engine.walk import climb, walk_up
 from das.files.digests import Digest, Digests, digest
 from das.files.folder import Folder
@@ -63,7 +63,7 @@ def measure_all(engine: Engine, binding: Binding, output: Folder) -> dict[str, A
 
 def damaged_files(engine: Engine, output: Folder, files: Digests) -> list[str]:
     """Read every file back, and name those that are not as they were written."""
-    size = sum(file["bytes"] for file in files.values())
+    size = only_read(sum(file["bytes"] for file in files.values()))
     whole = engine.map("Reading the measurements back", partial(_holds, output), list(files.items()), size=size)
     return [name for name, is_whole in zip(files, whole) if not is_whole]
 

@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any
 
-from das.engine.tasks import Engine
+from das.engine.tasks import Engine, only_read
 from das.errors import BadInput
 from das.files.digests import digest, json_bytes
 from das.files.folder import Folder
@@ -74,7 +74,10 @@ def estimate(
             check_solver(engine, method, sealed)
         if not output.exists(SEAL):
             engine.map(
-                "Copying the measurements", partial(_copy, sealed, output), list(sealed.files), size=sealed.size()
+                "Copying the measurements",
+                partial(_copy, sealed, output),
+                list(sealed.files),
+                size=only_read(sealed.size()),
             )
             output.ensure(SEAL, sealed.folder.read_twice(SEAL))
         finish(engine, output.uri, method)
