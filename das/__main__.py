@@ -1,3 +1,5 @@
+"""`python -m das` is the command `das`."""
+
 import sys
 
 from das.cli import main

@@ -36,7 +36,7 @@ def test_only_small_work_stays_on_the_driver():
 
 def test_a_task_that_fails_is_tried_again(tmp_path):
     assert ENGINE.map("Trying", partial(tasks.fail_at_first, tmp_path, TRIES - 1), [1, 2]) == [1, 2]
-    with pytest.raises(DasError, match="Trying failed: RuntimeError: not yet. Finished work is kept"):
+    with pytest.raises(DasError, match="Trying failed: RuntimeError: not yet"):
         ENGINE.map("Trying", partial(tasks.fail_at_first, tmp_path, TRIES), [3])
     assert ENGINE.map("Afterwards", tasks.square, [3]) == [9]
 

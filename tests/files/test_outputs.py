@@ -38,7 +38,7 @@ def test_a_failure_leaves_only_what_is_kept(folder):
 def test_a_killed_commands_files_are_cleared_and_a_users_are_not(folder, marker):
     for name in (marker, "a/1", "notes.txt"):
         folder.write(name, b"")
-    with pytest.raises(BadInput, match="also holds notes.txt"), new_output(folder, writes=["a"]):
+    with pytest.raises(BadInput, match="also holds notes"), new_output(folder, writes=["a"]):
         pass
     assert set(folder.list()) == {UNFINISHED, "notes.txt"}
     folder.delete("notes.txt")

@@ -1,1 +1,1 @@
-"""The stages from records to a sealed Noisy Measurement File. Confidential side."""
+"""From records to sealed noisy measurements: the true counts, the life of the run key, and special tabulations."""

@@ -29,7 +29,7 @@ class Binding:
 
     key_id: str  # random, so it may be shown
     output: str
-    listing: str
+    listing: str  # changes when the input's files do
     account: Account | None
     counts: TrueCounts
     key_file: Digest  # a task uses no key but this file's
@@ -40,7 +40,7 @@ def account_of(ledger: Ledger, revision: str | None) -> Account:
     return {"path": ledger.uri, "dataset": ledger.dataset, "revision": revision}
 
 
-def bind(counts: TrueCounts, output: str, listing: str, account: Account | None, seed: int | None) -> Binding:
+def bind(counts: TrueCounts, *, output: str, listing: str, account: Account | None, seed: int | None) -> Binding:
     """Make the run key for these counts."""
     key = RunKey.fresh() if seed is None else RunKey.for_testing(seed)
     key_id = secrets.token_hex(16)
@@ -64,7 +64,7 @@ def bind(counts: TrueCounts, output: str, listing: str, account: Account | None,
         if not is_ours:
             raise _another_run(work)
         work.put(KEY, data)
-    return Binding(key_id, output, listing, account, counts, digest(data))
+    return Binding(key_id=key_id, output=output, listing=listing, account=account, counts=counts, key_file=digest(data))
 
 
 def pay(ledger: Ledger, charge: Charge, binding: Binding, has_drawn: bool = False) -> None:
@@ -79,7 +79,7 @@ def pay(ledger: Ledger, charge: Charge, binding: Binding, has_drawn: bool = Fals
 
 
 def read_binding(work: Folder) -> Binding | None:
-    """What the work folder's key is bound to, if it has one that this code may use."""
+    """Read what the work folder's key is bound to, if it has one that this code may use."""
     if not work.exists(KEY):
         return None
     data = work.read_twice(KEY)
@@ -88,7 +88,12 @@ def read_binding(work: Folder) -> Binding | None:
     counts = TrueCounts(plan, work, attempt=document["counts"].rstrip("/"), digests=document["files"])
     _check_same_noise(document, counts)
     return Binding(
-        document["key_id"], document["output"], document["listing"], document["account"], counts, digest(data)
+        key_id=document["key_id"],
+        output=document["output"],
+        listing=document["listing"],
+        account=document["account"],
+        counts=counts,
+        key_file=digest(data),
     )
 
 

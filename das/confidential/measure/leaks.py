@@ -54,9 +54,9 @@ class _Found:
     largest: dict[str, _Areas]
 
 
-def check_named_columns(product: Product, columns: Sequence[str], given: Release | None) -> None:
+def check_named_columns(product: Product, columns: Sequence[str], earlier: Release | None) -> None:
     """Refuse columns, kept only by default, that may repeat counts which this run does not take and cannot compare."""
-    withheld = given.layout().withheld_columns if given else ()
+    withheld = earlier.layout().withheld_columns if earlier else ()
     for name in columns:
         if name in withheld:
             cause = "was withheld from given.release"
@@ -84,9 +84,10 @@ def check_columns(engine: Engine, truth: TrueCounts, columns: Sequence[str], *, 
     if not columns:
         return
     packs, blocks = truth.public.pack_numbers(), truth.public.layout().blocks
-    runs = np.array_split(packs, min(len(packs), 1 + blocks // _BLOCKS_AT_A_TIME))
+    tasks = min(len(packs), 1 + blocks // _BLOCKS_AT_A_TIME)
+    batches = [batch.tolist() for batch in np.array_split(packs, tasks)]
     task = partial(_examine, truth, columns)
-    found = engine.map("Checking the geography's columns", task, [run.tolist() for run in runs], size=truth.size)
+    found = engine.map("Checking the geography's columns", task, batches, size=truth.size)
     exact_totals = np.concatenate([geounits.totals for geounits in truth.public.upper_tree()])
     repeating = [
         name
@@ -134,7 +135,10 @@ def _examine(truth: TrueCounts, columns: Sequence[str], numbers: list[int]) -> _
 
 
 def _largest_areas(product: Product, values: Floats, counts: Histograms, units: Ints) -> _Areas:
-    """A value that is among the largest of all is among the largest of every task that has it, so its sum is whole."""
+    """Add up the blocks that share each of a column's largest values.
+
+    A value that is among the largest of all is among the largest of every task that has it, so its sum is whole.
+    """
     largest = np.unique(values[values > 0])[-_LARGEST_AREAS:]
     blocks = np.flatnonzero(np.isin(values, largest))
     area = np.searchsorted(largest, values[blocks])
@@ -142,14 +146,14 @@ def _largest_areas(product: Product, values: Floats, counts: Histograms, units: 
     return _Areas(largest, sum_by(units[blocks], area, len(largest)), answers)
 
 
-def _repeats_across_tasks(product: Product, parts: list[_Areas], exact_totals: Ints) -> bool:
+def _repeats_across_tasks(product: Product, pieces: list[_Areas], exact_totals: Ints) -> bool:
     """Whether a column's largest values are counts of their areas, each of which may span many tasks."""
-    values, area = np.unique(np.concatenate([part.values for part in parts]), return_inverse=True)
+    values, area = np.unique(np.concatenate([piece.values for piece in pieces]), return_inverse=True)
     largest = np.arange(len(values))[-_LARGEST_AREAS:]
     if np.isin(values[largest], exact_totals).all():
         return False
-    units = sum_by(np.concatenate([part.units for part in parts]), area, len(values))[largest]
-    answers = merge_rows(sparse.vstack([part.answers for part in parts], format="csr"), area, len(values))[largest]
+    units = sum_by(np.concatenate([piece.units for piece in pieces]), area, len(values))[largest]
+    answers = merge_rows(sparse.vstack([piece.answers for piece in pieces], format="csr"), area, len(values))[largest]
     totals = answers[:, [0]].toarray().ravel()
     if not _is_suspect(values[largest], totals, _invariants(units, None)):
         return False
@@ -174,7 +178,7 @@ def _follows_units(product: Product, values: Floats, units: Ints) -> bool:
 
 
 def _numbers(texts: pa.Array) -> Floats:
-    """Whole numbers as people write them, and NaN for the rest."""
+    """Read whole numbers as people write them, and give NaN for the rest."""
     coded = texts.dictionary_encode()
     digits = pc.replace_substring_regex(coded.dictionary, r"[.,]0{1,2}$|[.,]0{4,}$|\D", "")
     numbers = pc.if_else(pc.match_substring_regex(coded.dictionary, _NUMBER), digits, None).cast(pa.float64())
@@ -211,11 +215,13 @@ def _by_area(values: Floats, area: Ints, areas: int) -> Floats:
     """The value that each area's blocks share. All are NaN if the blocks of some area differ."""
     shared = np.empty(areas)
     shared[area] = values
-    return shared if np.array_equal(shared[area], values, equal_nan=True) else np.full(areas, np.nan)
+    if np.array_equal(shared[area], values, equal_nan=True):
+        return shared
+    return np.full(areas, np.nan)
 
 
 def _invariants(units: Ints, exact_totals: Ints | None) -> list[Ints]:
-    """Counts that are published exactly anyway. The first kind or two of unit are housing, and the rest facilities."""
+    """List the counts that are exact anyway. The first kind or two of unit are housing, and the rest facilities."""
     found = [*units.T, *np.cumsum(units, axis=1).T, units[:, 1:].sum(axis=1)]
     return found if exact_totals is None else [*found, exact_totals]
 
@@ -234,7 +240,7 @@ def _is_suspect(values: Floats, totals: Ints, invariants: list[Ints]) -> bool:
 
 
 def _answers(product: Product, counts: Histograms, largest_table: int) -> Histograms:
-    """By area: the total first, then the cells of the product's tables, and all but the first level of each axis."""
+    """Tabulate by area: the total, the cells of the product's tables, and each axis with and without its first level."""
     total = merge_cells(counts, np.zeros(product.schema.size, np.int32), 1)
     pieces = [total]
     for query in product.tables:

@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from das.confidential.ingest.source import open_source
-from das.confidential.measure.key import Binding, read_binding
+from das.confidential.measure.key import Account, Binding, read_binding
 from das.confidential.measure.request import Request
 from das.errors import BadInput
 from das.files.folder import Folder
@@ -95,12 +95,16 @@ def resumable(request: Request, output: Folder, work: Folder) -> Binding | None:
     check_same_plan(request.plan, binding.counts.plan, f"{work.uri} holds an unfinished run")
     _check_same_columns(request, binding.counts.public, f"{work.uri} holds an unfinished run")
     if binding.account != request.account:
-        keys = {"path": "ledger.path", "dataset": "dataset.id", "revision": "ledger.revision"}
-        given = " ".join(
-            f"{keys[name]}={value}" for name, value in (binding.account or {}).items() if value and name in keys
-        )
-        raise BadInput(f"{work.uri} holds an unfinished run that began with {given or 'no ledger'}. Repeat that.")
+        raise BadInput(f"{work.uri} holds an unfinished run that began with {_as_keys(binding.account)}. Repeat that.")
     with suppress(BadInput):
         if open_source(request.input, request.plan.product).listing() != binding.listing:
             say("The input has changed since this run began. It will finish on the counts that it took then.")
     return binding
+
+
+def _as_keys(account: Account | None) -> str:
+    """Write an account as the user gave it."""
+    if account is None:
+        return "no ledger"
+    keys = {"path": "ledger.path", "dataset": "dataset.id", "revision": "ledger.revision"}
+    return " ".join(f"{key}={account[name]}" for name, key in keys.items() if account.get(name))

@@ -93,7 +93,8 @@ def _locking(request: Request, output: Folder) -> Iterator[Folder]:
             f"{request.plan.product.name} must agree with a release of {agreement.earlier_product}. "
             "Add given.release=..."
         )
-    work = work_folder(request.work, output.uri, request.input, request.ledger.uri if request.ledger else None)
+    ledger_uri = request.ledger.uri if request.ledger else None
+    work = work_folder(request.work, output=output.uri, source=request.input, ledger=ledger_uri)
     with locked(staging_of(output.uri), output.uri, request.lock_seconds), locked(work, work.uri, request.lock_seconds):
         yield work
 
@@ -151,7 +152,7 @@ def _count_and_bind(request: Request, output: Folder, held: Custody) -> Binding:
         raise BadInput(f"{work.uri} holds an unfinished run for {other}. Finish it, or give another work.path.")
     work.delete(PENDING_SEAL)
     counts = _count(request, "run" if request.method else "measure", source, output, held)
-    return bind(counts, output.uri, listing, request.account, request.test_seed)
+    return bind(counts, output=output.uri, listing=listing, account=request.account, seed=request.test_seed)
 
 
 def _count(request: Request, command: str, source: Source, output: Folder, held: Custody) -> TrueCounts:
@@ -210,5 +211,6 @@ def _seal(output: Folder, work: Folder) -> None:
 
 
 def _awaits_seal(output: Folder, work: Folder) -> bool:
+    """Whether a run to this output stopped between destroying its key and writing its seal."""
     is_measured = work.exists(PENDING_SEAL) and not work.exists(KEY) and output.exists(PLAN)
     return is_measured and work.read_json(PENDING_SEAL)["output"] == output.uri

@@ -1,7 +1,6 @@
 """A special tabulation: one table with fresh noise. It is counted, bound to a key and paid for as a release is."""
 
 import json
-from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 
@@ -41,6 +40,8 @@ _TABLE = "special.parquet"
 
 @dataclass(frozen=True)
 class Special:
+    """All that one special tabulation is asked to do."""
+
     plan: Plan  # says how to read the input; its budget plays no part
     budget: Budget
     query: str
@@ -57,30 +58,22 @@ class Special:
 
     @property
     def noise(self) -> Noise:
+        """The noise on each count."""
         return Noise.costing(self.budget.mechanism, self.budget.total)
 
     @property
     def charge(self) -> Charge:
-        """Named for its question, so that asking again is a revision."""
-        areas = replace(
-            self.areas, path=self.areas.path and normal_uri(self.areas.path), column=column_key(self.areas.column or "")
-        )
-        question = [
-            self.plan.product.name,
-            digest(self.answers()[0].astype("<i8").tobytes()),
-            asdict(areas),
-            self.only_area,
-        ]
-        name, whole = (
-            digest(json.dumps(part).encode())["sha256"]
-            for part in (question, [question, self.plan.digest, repr(self.noise)])
-        )
+        """What it asks the ledger to pay for. That is named for its question, so asking again is a revision."""
         product = self.plan.product
+        path = self.areas.path and normal_uri(self.areas.path)
+        areas = replace(self.areas, path=path, column=column_key(self.areas.column or ""))
+        cells = digest(self.answer_of_cell().astype("<i8").tobytes())
+        question = [product.name, cells, asdict(areas), self.only_area]
         return Charge(
-            product=f"special-tab-{name[:12]}",
+            product=f"special-tab-{_sha256(question)[:12]}",
             revision=self.revision,
             budget=self.budget,
-            plan_sha256=whole,
+            plan_sha256=_sha256([question, self.plan.digest, repr(self.noise)]),
             private=self.plan.private,
             output=normal_uri(self.output),
             unit=unit_of(product),
@@ -88,20 +81,30 @@ class Special:
             invariants=tuple(product.invariants()[:1]),  # the list of areas
         )
 
-    def answers(self) -> tuple[Ints, dict[str, pa.Array]]:
-        """Each cell's answer, or -1, and the answers' labels."""
-        product = self.plan.product
+    def answer_of_cell(self) -> Ints:
+        """Give the answer that each cell counts toward, or -1."""
+        schema = self.plan.product.schema
         if self.cells:
-            inside = product.schema.cells_in(parse_cells(product.schema, self.cells))
-            return inside.astype(np.int64) - 1, {"cells": pa.array([self.cells])}
-        query = product.schema.query(self.query)
-        return product.answers(query), cell_labels(query)
+            return np.where(schema.cells_in(parse_cells(schema, self.cells)), 0, -1)
+        return self.plan.product.answers(schema.query(self.query))
+
+    def labels(self) -> dict[str, pa.Array]:
+        """Give the columns that name an area's answers."""
+        if self.cells:
+            return {"cells": pa.array([self.cells])}
+        return cell_labels(self.plan.product.schema.query(self.query))
+
+    @property
+    def width(self) -> int:
+        """How many answers each area has."""
+        return max(map(len, self.labels().values()), default=1)
 
 
 def special_tabulation(engine: Engine, job: Special) -> bool:
     """Write the table, and say whether it was there already."""
-    (folder, name), charge = file_at(job.output), job.charge
-    work = work_folder(job.work, charge.output, job.source, job.ledger.uri)
+    folder, name = file_at(job.output)
+    charge = job.charge
+    work = work_folder(job.work, output=charge.output, source=job.source, ledger=job.ledger.uri)
     if not name.lower().endswith(".csv"):
         raise BadInput(f"output.path: the table is CSV. Give a name that ends in .csv, and not {name}.")
     check_not_in_a_release(charge.output)
@@ -111,8 +114,7 @@ def special_tabulation(engine: Engine, job: Special) -> bool:
         if binding and (binding.output, binding.account) != (charge.output, account):
             raise BadInput(f"{work.uri} holds another unfinished run. Repeat its command, or give a new output.path.")
         if folder.exists(name):
-            paid = (charge.plan_sha256, charge.output, charge.revision)
-            if paid not in [(e.plan_sha256, e.output, e.revision) for e in job.ledger.history().charges]:
+            if not _is_charged(job.ledger, charge):
                 raise BadInput(f"{charge.output} exists, and nothing is ever overwritten. Give a new output.path.")
             if binding is None:  # or else it may not have been read back
                 destroy(work)
@@ -123,12 +125,23 @@ def special_tabulation(engine: Engine, job: Special) -> bool:
             counts = binding.counts if binding else _count(engine, job, held)
             # Once it is paid for, the key and the counts can go only when the table is written, so Ctrl-C waits.
             with interruption_deferred():
-                binding = binding or bind(counts, charge.output, "", account, job.test_seed)
+                if binding is None:
+                    binding = bind(counts, output=charge.output, listing="", account=account, seed=job.test_seed)
                 pay(job.ledger, charge, binding)
                 with folder.writing(name) as stream:
-                    write_csv(stream, _noisy_rows(job, binding))
+                    write_csv(stream, [_noisy_rows(job, binding)])
                 destroy(work)
         return False
+
+
+def _sha256(document: object) -> str:
+    return digest(json.dumps(document).encode())["sha256"]
+
+
+def _is_charged(ledger: Ledger, charge: Charge) -> bool:
+    """Whether the ledger has paid for this very table, at this place."""
+    paid = (charge.plan_sha256, charge.output, charge.revision)
+    return paid in [(entry.plan_sha256, entry.output, entry.revision) for entry in ledger.history().charges]
 
 
 def _count(engine: Engine, job: Special, held: Custody) -> TrueCounts:
@@ -140,40 +153,52 @@ def _count(engine: Engine, job: Special, held: Custody) -> TrueCounts:
     assignment = assign(truth.public, job.areas)  # from the public geography, so empty areas have rows too
     if job.areas.column and not job.areas.path:  # its values are published, as the areas' names
         check_columns(engine, truth, [column_key(job.areas.column)], are_named=True)
-    areas = np.arange(len(assignment.names)) if job.only_area is None else positions([job.only_area], assignment.names)
-    width = max(map(len, job.answers()[1].values()), default=1)
-    if areas[0] < 0:
-        raise BadInput(f"areas.name: there is no such area. {suggest(job.only_area or '', as_texts(assignment.names))}")
-    if len(areas) * width > MAX_ROWS:
-        raise BadInput(
-            f"The table would have {len(areas) * width:,} rows, and the limit is {MAX_ROWS:,}. Ask for less."
-        )
-    packs = truth.public.pack_numbers()
-    entries = engine.map("Tabulating", partial(_tabulate, job, truth, assignment), packs, size=truth.size)
-    area, answer, count = (np.concatenate(part) for part in zip(*entries))
-    counts = histograms(area, answer, count, (len(assignment.names), width))[areas].toarray()
-    rows = pa.table({"area": assignment.names.take(np.repeat(areas, width)), "count": counts.ravel()})
-    data = parquet_bytes(rows, private=False)
-    return truth.including(truth.write_secret(_TABLE, data))
+    areas = _wanted_areas(job, assignment)
+    task = partial(_tabulate, job, truth, assignment)
+    entries = engine.map("Tabulating", task, truth.public.pack_numbers(), size=truth.size)
+    area, answer, count = map(np.concatenate, zip(*entries))
+    table = histograms(area, answer, count, (len(assignment.names), job.width))[areas].toarray()
+    rows = pa.table({"area": assignment.names.take(np.repeat(areas, job.width)), "count": table.ravel()})
+    return truth.including(truth.write_secret(_TABLE, parquet_bytes(rows, private=False)))
+
+
+def _wanted_areas(job: Special, assignment: Assignment) -> Ints:
+    """Choose the areas that get rows, and refuse too many."""
+    if job.only_area is None:
+        areas = np.arange(len(assignment.names))
+    else:
+        areas = positions([job.only_area], assignment.names)
+        if areas[0] < 0:
+            raise BadInput(f"areas.name: there is no such area. {suggest(job.only_area, as_texts(assignment.names))}")
+    rows = len(areas) * job.width
+    if rows > MAX_ROWS:
+        raise BadInput(f"The table would have {rows:,} rows, and the limit is {MAX_ROWS:,}. Ask for less.")
+    return areas
 
 
 def _tabulate(job: Special, truth: TrueCounts, assignment: Assignment, number: int) -> tuple[Ints, Ints, Ints]:
-    pack, answers = truth.of_pack(number), job.answers()[0]
+    """Give one pack's share of the true table: the area, the answer and the count of each entry."""
+    pack = truth.of_pack(number)
     area = assignment.areas_of(pack.geoids)[entry_rows(pack.counts)]
-    answer = answers[pack.counts.indices]
+    answer = job.answer_of_cell()[pack.counts.indices]
     kept = (area >= 0) & (answer >= 0)
-    summed = histograms(
-        area[kept], answer[kept], pack.counts.data[kept], (len(assignment.names), max(answers.max(), 0) + 1)
-    )
+    summed = histograms(area[kept], answer[kept], pack.counts.data[kept], (len(assignment.names), job.width))
     return entry_rows(summed), summed.indices, summed.data
 
 
-def _noisy_rows(job: Special, binding: Binding) -> Iterator[pa.Table]:
-    labels, rows = job.answers()[1], parquet_table(binding.counts.read_secret(_TABLE))
-    width, margin = max(map(len, labels.values()), default=1), margin_of_error(job.noise)
-    noisy = measure_table(read_key(binding), job.noise, rows["count"].to_numpy().reshape(-1, width)).ravel()
-    figures = {"estimate": noisy, "std_error": np.full(len(rows), round(variance(job.noise) ** 0.5, 6))}
-    figures |= {"lower": noisy - margin, "upper": noisy + margin}
-    warning = {} if job.plan.private else {"use": pa.repeat(NOT_PRIVATE_MARK, len(rows))}
-    levels = {name: texts.dictionary_encode().take(np.arange(len(rows)) % width) for name, texts in labels.items()}
-    yield pa.table({"area": rows["area"]} | beside(levels, figures | warning))
+def _noisy_rows(job: Special, binding: Binding) -> pa.Table:
+    """Add noise to the true table that the key is bound to, and lay the result out for people."""
+    rows = parquet_table(binding.counts.read_secret(_TABLE))
+    noisy = measure_table(read_key(binding), job.noise, rows["count"].to_numpy().reshape(-1, job.width)).ravel()
+    margin = margin_of_error(job.noise)
+    figures = {
+        "estimate": noisy,
+        "std_error": np.full(len(rows), round(variance(job.noise) ** 0.5, 6)),
+        "lower": noisy - margin,
+        "upper": noisy + margin,
+    }
+    if not job.plan.private:
+        figures["use"] = pa.repeat(NOT_PRIVATE_MARK, len(rows))
+    answer = np.arange(len(rows)) % job.width
+    labels = {name: texts.dictionary_encode().take(answer) for name, texts in job.labels().items()}
+    return pa.table({"area": rows["area"]} | beside(labels, figures))

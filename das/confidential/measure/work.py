@@ -41,7 +41,7 @@ def custody(work: Folder) -> Iterator[Custody]:
                 destroy(work, keep_diagnostics=True)
 
 
-def work_folder(uri: str | None, output: str, source: str, ledger: str | None) -> Folder:
+def work_folder(uri: str | None, *, output: str, source: str, ledger: str | None) -> Folder:
     """Open the work folder, which is beside the output unless `uri` names it. Refuses a place that is not safe."""
     output, source = normal_uri(output), normal_uri(source)
     if uri is None and is_s3(output):

@@ -1,1 +1,1 @@
-"""Exact noise, as a function of the run key and of each answer's address. Confidential side."""
+"""Exact noise, as a function of the run key and of each answer's address."""

@@ -16,7 +16,7 @@ _GUARD_BITS = 96  # far more than rounding over the longest table can use up; to
 
 @dataclass(frozen=True)
 class Cdf:
-    """lower[i] <= 2^bits * P(X <= first + i) <= upper[i]. Both lists rise."""
+    """Bounds on a distribution function: lower[i] <= 2^bits * P(X <= first + i) <= upper[i]. Both lists rise."""
 
     first: int
     lower: list[int]
@@ -24,7 +24,7 @@ class Cdf:
 
 
 def certified_cdf(noise: Noise, bits: int) -> Cdf:
-    """Bounds at every value out to where the tail holds less than 2^-bits."""
+    """Bound the distribution function at every value out to where the tail holds less than 2^-bits."""
     precision = bits + _GUARD_BITS
     low_weights, high_weights, beyond = _weights(noise, precision, bits)
     # tails[k] is the weight of all values above k.

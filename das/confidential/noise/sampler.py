@@ -28,6 +28,8 @@ Bits = Callable[[int, Ints, Ints], Ints]  # round, ordinals, numbers -> two 64-b
 
 @dataclass(frozen=True)
 class Table:
+    """Bounds on the distribution function, at 63 bits, for the values from `first` up."""
+
     first: int
     lower: Ints
     upper: Ints
@@ -35,12 +37,12 @@ class Table:
 
 
 def draw(key: RunKey, noise: Noise, level: int, query: int, ordinals: Ints, answers: int) -> Ints:
-    """The noise on answers 0 to `answers` - 1 of one query, for each geounit."""
+    """Give the noise on answers 0 to `answers` - 1 of one query, for each geounit."""
     return draw_from(partial(random_blocks, key, level, query), noise, ordinals, answers)
 
 
 def draw_at(key: RunKey, noise: Noise, level: int, query: int, ordinals: Ints, answers: Ints) -> Ints:
-    """What `draw` gives at just these pairs of a geounit and an answer."""
+    """Give what `draw` does, at just these pairs of a geounit and an answer."""
     bits, table = partial(random_blocks, key, level, query), _table(noise)
     prefixes = np.empty(len(answers), np.uint16)
     for start in range(0, len(answers), _BATCH // LANES):
@@ -54,6 +56,7 @@ def draw_at(key: RunKey, noise: Noise, level: int, query: int, ordinals: Ints, a
 
 
 def draw_from(bits: Bits, noise: Noise, ordinals: Ints, answers: int) -> Ints:
+    """Draw as `draw` does, from any source of bits."""
     table = _table(noise)
     draws = np.empty((len(ordinals), answers), np.int32)
     blocks = np.arange(-(-answers // LANES))
@@ -88,6 +91,7 @@ def _look_up(by_prefix: Ints, prefixes: Ints, draws: Ints) -> Ints:
 
 
 def _refine(bits: Bits, noise: Noise, prefixes: Ints, ordinals: Ints, answers: Ints) -> Ints:
+    """Settle draws that their first 16 bits left open."""
     table, more = _table(noise), _SECOND_BITS - _FIRST_BITS
     prefixes = prefixes << np.uint64(more) | bits(1, ordinals, answers)[:, 0] >> np.uint64(64 - more)
     draws = _settle(table.first, table.lower, table.upper, prefixes, prefixes + np.uint64(1))
@@ -97,6 +101,7 @@ def _refine(bits: Bits, noise: Noise, prefixes: Ints, ordinals: Ints, answers: I
 
 
 def _break_tie(bits: Bits, noise: Noise, prefix: int, ordinal: Ints, answer: Ints) -> int:
+    """Settle one draw that 63 bits left open, with as many more as it takes."""
     known, round_ = _SECOND_BITS, 1
     while True:
         known, round_ = known + _LATER_BITS, round_ + 1

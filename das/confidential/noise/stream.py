@@ -27,6 +27,8 @@ LANES = 8  # 16-bit prefixes in one AES block
 
 @dataclass(frozen=True)
 class RunKey:
+    """The secret from which all of one run's noise follows. It is never printed or pickled."""
+
     secret: bytes = field(repr=False)
 
     def __post_init__(self) -> None:
@@ -38,16 +40,17 @@ class RunKey:
 
     @staticmethod
     def fresh() -> "RunKey":
+        """Make a key from the operating system's randomness."""
         return RunKey(secrets.token_bytes(32))
 
     @staticmethod
     def for_testing(seed: int) -> "RunKey":
-        """A key that anyone can work out. It protects nothing."""
+        """Make a key that anyone can work out. It protects nothing."""
         return RunKey(hashlib.sha256(f"das test seed {seed}".encode()).digest())
 
 
 def random_blocks(key: RunKey, level: int, query: int, round_: int, ordinals: Ints, numbers: Ints) -> Ints:
-    """Two 64-bit words for each pair of `ordinals` and `numbers`, which broadcast together."""
+    """Give two 64-bit words for each pair of `ordinals` and `numbers`, which broadcast together."""
     if not (0 <= level < 2**8 and 0 <= query < 2**8 and 0 <= round_ < 2**16):
         raise ValueError("the address does not fit the counter")
     if numbers.size and not 0 <= numbers.min() <= numbers.max() < 2**32:
