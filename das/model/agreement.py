@@ -13,7 +13,7 @@ from scipy import sparse
 
 from das.errors import BadInput
 from das.model.arrays import Histograms, Ints, Texts, entry_rows, merge_cells
-from das.model.bounds import Bounds, block_bounds, no_areas
+from das.model.bounds import Bounds, block_bounds, no_exact_areas
 from das.model.document import Node
 from das.model.product import OccupancyRule, PartitionRule, Product
 from das.model.schema import Attribute, Query, Schema
@@ -220,7 +220,7 @@ class Partition(Agreement):
 
     def bounds(self, units: Ints, given: Histograms) -> Bounds:
         """The given counts, as both the least and the most."""
-        return Bounds(given.toarray(), given.toarray(), no_areas(self.held.size))
+        return Bounds(given.toarray(), given.toarray(), no_exact_areas(self.held.size))
 
     @property
     def needs_repair(self) -> bool:

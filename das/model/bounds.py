@@ -17,7 +17,7 @@ UNBOUNDED = 2**31 - 1  # no count can be larger
 
 
 @dataclass(frozen=True)
-class Areas:
+class ExactAreas:
     """Exact areas, or sums of them. Those of one owner are adjacent."""
 
     owners: Ints
@@ -25,7 +25,7 @@ class Areas:
     upper: Ints
     totals: Ints
 
-    def binding(self, start: int, stop: int) -> "Areas":
+    def binding(self, start: int, stop: int) -> "ExactAreas":
         """Those of the owners from `start` to `stop`, less any owner's only area, which its own bounds describe."""
         if not len(self.owners):
             return self
@@ -33,19 +33,19 @@ class Areas:
         owners = self.owners[rows] - start
         several = np.bincount(owners)[owners] > 1
         rows = rows[several]
-        return Areas(owners[several], self.lower[rows], self.upper[rows], self.totals[rows])
+        return ExactAreas(owners[several], self.lower[rows], self.upper[rows], self.totals[rows])
 
 
 @dataclass(frozen=True)
 class Bounds:
     lower: Ints  # by geounit, then type
     upper: Ints
-    areas: Areas  # empty at and below the exact level
+    exact_areas: ExactAreas  # empty at and below the exact level
 
 
-def no_areas(types: int) -> Areas:
+def no_exact_areas(types: int) -> ExactAreas:
     none, no_rows = np.zeros(0, np.int64), np.zeros((0, types), np.int64)
-    return Areas(none, no_rows, no_rows, none)
+    return ExactAreas(none, no_rows, no_rows, none)
 
 
 def block_bounds(product: Product, units: Ints) -> Bounds:
@@ -57,26 +57,29 @@ def block_bounds(product: Product, units: Ints) -> Bounds:
         holds = np.eye(types, dtype=np.int64)[list(product.units.holds)]
         lower = (units * product.units.least) @ holds
         upper = np.minimum((units * product.units.most) @ holds, UNBOUNDED)
-    return Bounds(lower, upper, no_areas(types))
+    return Bounds(lower, upper, no_exact_areas(types))
 
 
 def parent_bounds(bounds: Bounds, children: Geounits, parents: int, exact_level: int) -> Bounds:
     if children.level > exact_level:
         upper = np.minimum(sum_by(bounds.upper, children.parents, parents), UNBOUNDED)
-        return Bounds(sum_by(bounds.lower, children.parents, parents), upper, bounds.areas)
+        return Bounds(sum_by(bounds.lower, children.parents, parents), upper, bounds.exact_areas)
     if children.level == exact_level:
         group, first = children.area_groups()
         lower, upper = (sum_by(side, group, len(first)) for side in (bounds.lower, bounds.upper))
-        areas = Areas(children.parents[first], lower, upper, children.totals[first])
+        areas = ExactAreas(children.parents[first], lower, upper, children.totals[first])
     else:
-        areas = Areas(
-            children.parents[bounds.areas.owners], bounds.areas.lower, bounds.areas.upper, bounds.areas.totals
+        areas = ExactAreas(
+            children.parents[bounds.exact_areas.owners],
+            bounds.exact_areas.lower,
+            bounds.exact_areas.upper,
+            bounds.exact_areas.totals,
         )
     areas = _merged(areas)
     return Bounds(sum_by(areas.lower, areas.owners, parents), sum_by(areas.upper, areas.owners, parents), areas)
 
 
-def _merged(areas: Areas) -> Areas:
+def _merged(areas: ExactAreas) -> ExactAreas:
     """Tighten each area's bounds by its total, and add up the areas for which adding loses nothing.
 
     With up to three types every set of types is one type or all but one, so tight bounds say everything. With more,
@@ -91,4 +94,4 @@ def _merged(areas: Areas) -> Areas:
         simplex = ((room == spare) | (room == 0)).all(1, keepdims=True)
         key = np.hstack([key, np.where(simplex, 0, spare), np.where(simplex, room > 0, room)])
     keys, group = np.unique(key, axis=0, return_inverse=True)
-    return Areas(keys[:, 0], *(sum_by(part, group, len(keys)) for part in (lower, lower + room, areas.totals)))
+    return ExactAreas(keys[:, 0], *(sum_by(part, group, len(keys)) for part in (lower, lower + room, areas.totals)))

@@ -7,7 +7,7 @@ from numba import njit
 
 
 def kernel(**options: Any) -> Callable[[Callable[..., Any]], Any]:
-    """`njit`, with the compiled code kept on disk wherever Numba has a folder that it can write."""
+    """Compile a function as `njit` does, keeping the code on disk wherever Numba has a folder that it can write."""
 
     def compiled(function: Callable[..., Any]) -> Any:
         try:

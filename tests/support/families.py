@@ -7,7 +7,7 @@ import numpy as np
 import piqp
 from scipy import optimize
 
-from das.model.bounds import Areas, no_areas
+from das.model.bounds import ExactAreas, no_exact_areas
 from das.public.estimate.measurements import Measurements, own_objective
 from das.public.estimate.problem import Constraints, Objective
 
@@ -48,10 +48,10 @@ def random_family(seed, max_children=7, with_areas=False):
     upper = (by_type + rng.choice([0, 2, 10**5], by_type.shape)) * (by_type > 0)
     groups = [NONE, np.arange(n), np.arange(n) // 2][1 if with_areas else rng.integers(3)]
     totals = np.bincount(groups, truth.sum(1)).astype(int) if len(groups) else NONE
-    areas = no_areas(shape[0])
+    areas = no_exact_areas(shape[0])
     if with_areas:
         flat = (side.reshape(-1, shape[0]) for side in (lower, upper))
-        areas = Areas(np.repeat(np.arange(n), areas_each), *flat, by_type.sum(2).ravel())
+        areas = ExactAreas(np.repeat(np.arange(n), areas_each), *flat, by_type.sum(2).ravel())
     cells = np.arange(grid.shape[1]) if is_root else np.flatnonzero(truth.sum(0))
     constraints = Constraints(
         NONE if is_root else truth.sum(0)[cells],
@@ -76,9 +76,11 @@ def dense_rows(c):
     rows += [(c.groups[child] == g, t, t) for g, t in enumerate(c.totals)]
     for i in range(n):
         rows += [((child == i) & (c.types[cell] == k), c.lower[k, i], c.upper[k, i]) for k in range(len(c.lower))]
-        mine = c.areas.owners == i
+        mine = c.exact_areas.owners == i
         for chosen in map(np.array, itertools.product([False, True], repeat=len(c.lower))) if mine.any() else ():
-            most = np.minimum(c.areas.upper @ chosen, c.areas.totals - c.areas.lower @ ~chosen)[mine].sum()
+            most = np.minimum(c.exact_areas.upper @ chosen, c.exact_areas.totals - c.exact_areas.lower @ ~chosen)[
+                mine
+            ].sum()
             rows.append(((child == i) & chosen[c.types[cell]], 0, most))
     return (np.array(part, float) for part in zip(*rows))
 

@@ -17,7 +17,7 @@ from das.files.folder import Folder
 from das.model.accounting import headline
 from das.model.agreement import agreement_of
 from das.model.arrays import Histograms, Ints, distinct_rows, histograms
-from das.model.bounds import block_bounds, no_areas
+from das.model.bounds import block_bounds, no_exact_areas
 from das.model.budget import variance
 from das.model.neighbours import unit_of
 from das.model.plan import Plan
@@ -94,7 +94,9 @@ def _solved(product: Product, measured: Measurements, units: Ints, totals: Ints)
         for rows in np.array_split(alike, batches) if batches else []:
             lower, upper = (np.array(side[rows].T, order="C") for side in (bounds.lower, bounds.upper))
             groups, exact = (np.arange(len(rows)), totals[rows]) if len(totals) else (_NONE, _NONE)
-            constraints = Constraints(_NONE, cells.types[present], lower, upper, groups, exact, no_areas(len(lower)))
+            constraints = Constraints(
+                _NONE, cells.types[present], lower, upper, groups, exact, no_exact_areas(len(lower))
+            )
             own = Measurements(measured.values, measured.offsets[rows], measured.weights[rows])
             objective = own_objective(own, cells.answers, cells.sizes, present)
             whole = solve_family(NATIVE, objective, constraints, cells.nesting.take(present, 1).astype(np.int64), None)[

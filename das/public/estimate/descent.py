@@ -8,11 +8,13 @@ after each sweep over the cells.
 Nothing is factorised, so siblings may each have their own H, and a sweep costs cells x children x queries. The
 number of sweeps depends on H's diagonal against its least eigenvalue, not on its largest, provided that the cells
 are visited in random order. That order is a fixed sequence, so results are repeatable.
+
+In the kernels, j is one of the m cells, i one of the n children, k a type, and g a group with an exact total.
 """
 
 import numpy as np
 
-from das.model.arrays import Floats, Ints
+from das.model.arrays import Bools, Floats, Ints
 from das.model.kernels import kernel
 from das.public.estimate.problem import Constraints, Objective
 
@@ -20,27 +22,33 @@ TOLERANCE = 1e-4  # in records: on every constraint, and on the estimated distan
 MAX_SWEEPS = 20_000
 _PENALTY = 0.5  # of a child's typical curvature
 _WINDOW = 4  # sweeps over which the rate of convergence is judged
-# A root with more cells than this is mostly zeros that soon stop moving. They are then visited only after a rest of
-# some sweeps. Its hundreds of given counts also converge faster under a higher penalty.
-_MANY_CELLS, _REST, _ROOT_PENALTY = 5000, 30, 1.2
+_MANY_CELLS = 5000  # a root with more cells than this is mostly zeros that soon stop moving
+_REST = 30  # sweeps for which such a root's still cells are not visited
+_ROOT_PENALTY = 1.2  # such a root's hundreds of given counts converge faster under a higher penalty
+_LAST_MISS, _BOOST = range(2)  # the fields of a multiplier's pace
+_WAITING = 5  # a multiplier whose boost is above this is waiting for a resting cell to respond
 
 
-def descend(objective: Objective, constraints: Constraints) -> Floats | None:
-    """The L2 solution without `constraints.areas`, or None if it was not reached."""
+def coordinate_descent(objective: Objective, constraints: Constraints) -> Floats | None:
+    """Solve a family's L2 problem, leaving out its exact areas. Returns None if the solution was not reached."""
     c = constraints
     x, sweeps = _descend(objective, c.parent, c.types, c.lower, c.upper, c.groups, c.totals, MAX_SWEEPS)
-    return x if sweeps < MAX_SWEEPS else None
+    if sweeps >= MAX_SWEEPS:
+        return None
+    return x
 
 
 @kernel(error_model="numpy", nogil=True)  # so that a lock on S3 is renewed meanwhile
 def _descend(
     objective: Objective, parent: Ints, types: Ints, lower: Ints, upper: Ints, groups: Ints, totals: Ints, limit: int
 ) -> tuple[Floats, int]:
+    """Sweep over the cells until x settles. Returns x and the number of sweeps, which is `limit` if it did not."""
     m, n = objective.b.shape
     curvature = curvatures(objective)
     type_penalty, total_penalty, step = _penalties(curvature, parent, types, lower, upper, groups, len(totals))
     binding = (type_penalty > 0).sum(1) > 0
-    x, field = np.zeros((m, n)), np.zeros((len(objective.row_starts) - 1, n))  # field is M A x
+    x = np.zeros((m, n))
+    field = np.zeros((len(objective.row_starts) - 1, n))  # M A x
     type_sums, group_sums = np.zeros(lower.shape), np.zeros(len(totals))
     # Multipliers are kept divided by their penalties, so they are in records.
     type_shift, total_shift = np.zeros(lower.shape), np.zeros(len(totals))
@@ -51,16 +59,26 @@ def _descend(
     state = np.uint64(1)
     history = np.full(_WINDOW, np.inf)
     resolution = 1e-9 + 1e-14 * np.abs(objective.guess).max()
-    is_moving, next_full = np.ones(m, np.bool_), 0
+    may_rest = len(parent) == 0 and m > _MANY_CELLS
+    is_moving = np.ones(m, np.bool_)
+    next_full = 0
 
     for sweep in range(limit):
+        # Choose the cells to visit. A full sweep takes them all.
         state = _shuffle(order, state)
+        is_full = not may_rest or sweep >= next_full or sweep < _WINDOW
+        if is_full:
+            next_full = sweep + _REST
+        is_full = is_full or (total_pace[:, _BOOST] > _WAITING).any()
+        if is_full:
+            visited = order
+        else:
+            is_type_waiting = (type_pace[:, :, _BOOST] > _WAITING).sum(1) > 0
+            visited = order[(is_moving | is_type_waiting[types])[order]]
+
         moved = 0.0
-        is_full = len(parent) > 0 or m <= _MANY_CELLS or sweep >= next_full or sweep < _WINDOW
-        next_full = sweep + _REST if is_full else next_full
-        # A multiplier that is lengthening its stride is waiting for a resting cell to respond.
-        is_full = is_full or (total_pace[:, 1] > 5).any()
-        for j in order if is_full else order[(is_moving | ((type_pace[:, :, 1] > 5).sum(1) > 0)[types])[order]]:
+        for j in visited:
+            # Find where each child's entry would go, were it free to be negative and to miss the parent's sum.
             k = types[j]
             if sweep == 0:
                 for i in range(n):
@@ -76,6 +94,8 @@ def _descend(
                     target[i] += total_penalty[g] * (group_sums[g] - totals[g] + total_shift[g])
                 for i in range(n):
                     target[i] = x[j, i] - step[j, i] * target[i]
+
+            # Project that on the simplex, and bring the running sums up to date.
             if len(parent):
                 prices[j] = _price(target, step, j, parent[j], prices[j])
             largest = 0.0
@@ -87,31 +107,24 @@ def _descend(
                 largest = max(largest, abs(change[i]))
             is_moving[j] = largest > 0
             if largest > 0:
-                spread(change, objective, field, j)
+                update_field(change, objective, field, j)
                 for i in range(len(groups)):
                     group_sums[groups[i]] += change[i]
                 moved = max(moved, largest)
         if sweep == 0:
             continue
 
-        missed = 0.0
-        for k in range(len(lower)):
-            for i in range(n if binding[k] else 0):
-                if type_penalty[k, i] > 0:
-                    shifted = type_sums[k, i] + type_shift[k, i]
-                    miss = type_sums[k, i] - min(max(shifted, lower[k, i]), upper[k, i])
-                    shift = type_shift[k, i] + _stride(type_pace[k, i], miss)
-                    # A bound that is let go has no multiplier: it does not turn into the opposite bound.
-                    let_go = shift * type_shift[k, i] < 0 and lower[k, i] < upper[k, i]
-                    type_shift[k, i] = 0.0 if let_go else shift
-                    missed = max(missed, abs(miss))
+        missed = _shift_types(type_shift, type_pace, type_sums, type_penalty, binding, lower, upper)
         for g in range(len(totals)):
             miss = group_sums[g] - totals[g]
             total_shift[g] += _stride(total_pace[g], miss)
             missed = max(missed, abs(miss))
 
+        # At a steady rate of convergence, the distance still to go is progress / (1 - rate).
         progress = max(moved, missed)
-        rate = (progress / history[sweep % _WINDOW]) ** (1 / _WINDOW) if sweep > _WINDOW else 1.0
+        rate = 1.0
+        if sweep > _WINDOW:
+            rate = (progress / history[sweep % _WINDOW]) ** (1 / _WINDOW)
         if progress < resolution or progress < TOLERANCE * (1 - rate):
             if is_full:
                 return x, sweep
@@ -120,20 +133,47 @@ def _descend(
     return x, limit
 
 
+@kernel(error_model="numpy")
+def _shift_types(
+    shifts: Floats, paces: Floats, sums: Floats, penalties: Floats, binding: Bools, lower: Ints, upper: Ints
+) -> float:
+    """Move the multipliers of the type bounds. Returns the most by which a bound is missed."""
+    missed = 0.0
+    for k in range(len(lower)):
+        if not binding[k]:
+            continue
+        for i in range(lower.shape[1]):
+            if penalties[k, i] > 0:
+                shifted = sums[k, i] + shifts[k, i]
+                miss = sums[k, i] - min(max(shifted, lower[k, i]), upper[k, i])
+                shift = shifts[k, i] + _stride(paces[k, i], miss)
+                # A bound that is let go has no multiplier: it does not turn into the opposite bound.
+                let_go = shift * shifts[k, i] < 0 and lower[k, i] < upper[k, i]
+                shifts[k, i] = 0.0 if let_go else shift
+                missed = max(missed, abs(miss))
+    return missed
+
+
 @kernel(inline="always")
 def _stride(pace: Floats, miss: float) -> float:
-    """A multiplier's move. It lengthens while the constraint does not respond, to cross flat stretches quickly."""
-    last, boost = pace[0], pace[1]
-    stuck = abs(miss) > TOLERANCE / 100 and abs(miss - last) < 0.05 * abs(miss)
-    pace[0], pace[1] = miss, min(max(boost, 1.0) * 1.5, 1e6) if stuck else 1.0
-    return miss * pace[1]
+    """Give a multiplier's move. It lengthens while the constraint does not respond, to cross flat stretches quickly."""
+    is_stuck = abs(miss) > TOLERANCE / 100 and abs(miss - pace[_LAST_MISS]) < 0.05 * abs(miss)
+    pace[_LAST_MISS] = miss
+    if is_stuck:
+        pace[_BOOST] = min(max(pace[_BOOST], 1.0) * 1.5, 1e6)
+    else:
+        pace[_BOOST] = 1.0
+    return miss * pace[_BOOST]
 
 
 @kernel(error_model="numpy")
 def _penalties(
     curvature: Floats, parent: Ints, types: Ints, lower: Ints, upper: Ints, groups: Ints, group_count: int
 ) -> tuple[Floats, Floats, Floats]:
-    """The penalties on type bounds (0 where they cannot bind) and on totals, and each entry's step (0 if closed)."""
+    """Choose the penalties on type bounds and on totals, and each entry's step.
+
+    A bound that cannot bind has a penalty of 0, and an entry that must stay empty has a step of 0.
+    """
     m, n = curvature.shape
     typical, opened = np.zeros(n), np.zeros(n)
     available = np.zeros(len(lower))
@@ -143,7 +183,9 @@ def _penalties(
             if upper[types[j], i] > 0:
                 typical[i] += curvature[j, i]
                 opened[i] += 1
-    typical *= (_ROOT_PENALTY if m > _MANY_CELLS and not len(parent) else _PENALTY) / np.maximum(opened, 1)
+    is_large_root = m > _MANY_CELLS and not len(parent)
+    penalty = _ROOT_PENALTY if is_large_root else _PENALTY
+    typical *= penalty / np.maximum(opened, 1)
     type_penalty = np.zeros(lower.shape)
     for k in range(len(lower)):
         for i in range(n):
@@ -176,8 +218,9 @@ def _price(target: Floats, step: Floats, j: int, total: int, price: float) -> fl
             level += target[i] if positive else 0.0
             slope += step[j, i] if positive else 0.0
             count += positive
-        if count == 0:
-            level, slope, count = target.sum(), step[j].sum(), -2
+        if count == 0:  # the sum is flat here, so start again as if no entry were clipped
+            level, slope = target.sum(), step[j].sum()
+            count = -2  # unlike any real count, and unlike the first `previous`
         price = (total - level) / slope
         if count == previous and attempt > 0:
             break
@@ -187,7 +230,7 @@ def _price(target: Floats, step: Floats, j: int, total: int, price: float) -> fl
 
 @kernel(inline="always")
 def gradient_into(out: Floats, objective: Objective, field: Floats, x: Floats, j: int) -> None:
-    """Row j of Hx - b."""
+    """Write row j of the gradient, Hx - b, into `out`. `field` is M A x."""
     for i in range(len(out)):
         out[i] = objective.diagonal[j, i] * x[j, i] - objective.b[j, i]
     for slot in range(objective.cell_starts[j], objective.cell_starts[j + 1]):
@@ -197,7 +240,7 @@ def gradient_into(out: Floats, objective: Objective, field: Floats, x: Floats, j
 
 
 @kernel(inline="always")
-def spread(change: Floats, objective: Objective, field: Floats, j: int) -> None:
+def update_field(change: Floats, objective: Objective, field: Floats, j: int) -> None:
     """Keep `field` equal to M A x after row j of x changes."""
     for slot in range(objective.cell_starts[j], objective.cell_starts[j + 1]):
         r = objective.marginals[slot]
@@ -209,7 +252,7 @@ def spread(change: Floats, objective: Objective, field: Floats, j: int) -> None:
 
 @kernel()
 def curvatures(objective: Objective) -> Floats:
-    """The diagonal of each child's H. M never links two marginals of one cell."""
+    """Give the diagonal of each child's H, by cell and child. M never links two marginals of one cell."""
     result = objective.diagonal.copy()
     for j in range(len(result)):
         for slot in range(objective.cell_starts[j], objective.cell_starts[j + 1]):
@@ -223,6 +266,7 @@ def curvatures(objective: Objective) -> Floats:
 
 @kernel(inline="always")
 def _shuffle(order: Ints, state: np.uint64) -> np.uint64:
+    """Shuffle in place, by Fisher and Yates with Knuth's linear congruential generator. Returns its new state."""
     for last in range(len(order) - 1, 0, -1):
         state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
         other = (state >> np.uint64(32)) * np.uint64(last + 1) >> np.uint64(32)

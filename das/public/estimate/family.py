@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from das.model.arrays import Floats, Ints
-from das.public.estimate.descent import descend
+from das.public.estimate.descent import coordinate_descent
 from das.public.estimate.general import solve_general
-from das.public.estimate.problem import Constraints, Objective, fits_areas
+from das.public.estimate.problem import Constraints, Objective, fits_exact_areas
 from das.public.estimate.rounding import FlowSolver, cheapest_flow, round_family
 
 
@@ -27,8 +27,8 @@ class Totals:
 
 
 def _native_least_squares(objective: Objective, constraints: Constraints) -> tuple[Floats, bool]:
-    x = descend(objective, constraints)
-    if x is not None and fits_areas(constraints, x):
+    x = coordinate_descent(objective, constraints)
+    if x is not None and fits_exact_areas(constraints, x):
         return x, False
     return solve_general(objective, constraints), True
 

@@ -42,7 +42,7 @@ def programme(objective: Objective, constraints: Constraints, lift: bool = True)
     blocks = [own, mixing] if lift else [own + sums.T @ mixing @ sums]
     lifted, types = sums.shape[0] if lift else 0, len(c.lower)
     first_area = len(cell) + lifted
-    size = first_area + c.areas.lower.size
+    size = first_area + c.exact_areas.lower.size
 
     def summing(group: Ints, groups: int, start: int = 0) -> sparse.csr_array:
         return sparse.csr_array((np.ones(len(group)), (group, start + np.arange(len(group)))), shape=(groups, size))
@@ -60,15 +60,15 @@ def programme(objective: Objective, constraints: Constraints, lift: bool = True)
     if lifted:
         link = sparse.hstack([sums, -sparse.eye_array(lifted, size - len(cell))], format="csr")
         rows.append((link, np.zeros(lifted), np.zeros(lifted)))
-    if len(c.areas.owners):
-        area, kind = np.divmod(np.arange(c.areas.lower.size), types)
-        slots = kind * n + c.areas.owners[area]
+    if len(c.exact_areas.owners):
+        area, kind = np.divmod(np.arange(c.exact_areas.lower.size), types)
+        slots = kind * n + c.exact_areas.owners[area]
         divided = (by_type - summing(slots, types * n, first_area))[np.unique(slots)]
         rows.append((divided, np.zeros(divided.shape[0]), np.zeros(divided.shape[0])))
-        rows.append((summing(area, len(c.areas.totals), first_area), c.areas.totals, c.areas.totals))
+        rows.append((summing(area, len(c.exact_areas.totals), first_area), c.exact_areas.totals, c.exact_areas.totals))
 
     start = np.maximum(objective.guess[open_entries], 0)
-    origin = np.concatenate([start, (sums @ start)[:lifted], c.areas.lower.ravel()])
+    origin = np.concatenate([start, (sums @ start)[:lifted], c.exact_areas.lower.ravel()])
     P = sparse.block_diag([*blocks, sparse.csc_array((size - first_area,) * 2)], format="csc")
     q = np.concatenate([-objective.b[open_entries], np.zeros(size - len(cell))])
     # The gradient at the origin is taken in x alone, where its large terms cancel.
@@ -76,8 +76,8 @@ def programme(objective: Objective, constraints: Constraints, lift: bool = True)
     scale = 1 / max(P.diagonal().max(), 1e-300)
     A = sparse.vstack([row[0] for row in rows], format="csr")
     low, high = (np.concatenate([row[side] for row in rows]) - A @ origin for side in (1, 2))
-    least = np.concatenate([np.zeros(len(cell)), np.full(lifted, -np.inf), c.areas.lower.ravel()]) - origin
-    most = np.concatenate([np.full(first_area, np.inf), c.areas.upper.ravel()]) - origin
+    least = np.concatenate([np.zeros(len(cell)), np.full(lifted, -np.inf), c.exact_areas.lower.ravel()]) - origin
+    most = np.concatenate([np.full(first_area, np.inf), c.exact_areas.upper.ravel()]) - origin
     return Programme(P * scale, q * scale, A, low, high, least, most, open_entries, origin)
 
 

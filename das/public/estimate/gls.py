@@ -10,21 +10,25 @@ import numpy as np
 
 from das.model.arrays import Bools, Floats, Ints, distinct_rows, sum_by
 from das.model.kernels import kernel
+from das.model.schema import Query
 from das.model.tree import Geounits
 from das.public.estimate.basis import Basis
 from das.public.estimate.measurements import Measurements
-from das.public.estimate.parts import Moments, Parts, join_parts, parts_of_sums, whole_parts
+from das.public.estimate.overlaps import Moments, Overlaps, join_overlaps, overlaps_of_sums, whole_overlaps
 
 
 @dataclass(frozen=True)
 class Estimates:
+    """Some geounits' estimates from their own subtrees, with their covariances."""
+
     mean: Floats  # by geounit, dense cell and free cell
     covariance: Floats  # by geounit and pattern
     open_cells: Bools  # by geounit and dense cell; the others are known to be empty
     informed: Bools  # False where nothing in the subtree is measured; the covariance is then a stand-in, I
-    parts: Parts | None = None
+    overlaps: Overlaps | None = None  # with the areas that are being estimated, if any are
 
     def total_variances(self) -> Floats:
+        """Give the variance of each geounit's estimated total."""
         return self.covariance[:, 0].sum((1, 2)) * self.mean.shape[2]
 
 
@@ -35,28 +39,29 @@ def from_blocks(
     measured: Measurements,
     areas: tuple[Ints, Floats] | None = None,
 ) -> tuple[Estimates, Geounits]:
-    """Estimates for pools of like siblings, which is all that their parent needs, and those pools as geounits.
+    """Estimate pools of like siblings, which is all that their parent needs. Also returns the pools as geounits.
 
     `areas` gives each block's area, or -1, and the sums of dense cells to follow for each area.
     """
     open_types = open_types & (blocks.totals != 0)[:, None]
     area = areas[0] if areas else np.zeros(len(blocks), np.int64)
-    first, pool = distinct_rows(np.column_stack([blocks.parents, area, open_types, measured.weights.view(np.int64)]))
+    likeness = np.column_stack([blocks.parents, area, open_types, measured.weights.view(np.int64)])
+    first, pool = distinct_rows(likeness)
     pools = replace(blocks.take(first), totals=sum_by(blocks.totals, pool, len(first)))
     open_cells = basis.open_cells(open_types[first])
     unknown = Estimates(
-        np.zeros((len(first), *basis.shape)),
-        np.repeat(diagonal(open_cells), len(basis.subsets), axis=1),
-        open_cells,
-        np.zeros(len(first), bool),
-        whole_parts(basis, area[first], areas[1]) if areas else None,
+        mean=np.zeros((len(pools), *basis.shape)),
+        covariance=np.repeat(diagonal(open_cells), len(basis.subsets), axis=1),
+        open_cells=open_cells,
+        informed=np.zeros(len(pools), bool),
+        overlaps=whole_overlaps(basis, area[first], sums=areas[1]) if areas else None,
     )
     weights = measured.weights[first] / np.bincount(pool)[:, None]
-    return _observe(basis, unknown, _pooled(basis, measured, pool, len(first)), weights), pools
+    return _observe(basis, unknown, _pooled(basis, measured, pool, len(pools)), weights), pools
 
 
 def from_children(basis: Basis, below: Estimates, children: Geounits, measured: Measurements) -> Estimates:
-    """The estimates of the parents whose measurements these are."""
+    """Estimate parents from their children's estimates, `below`, and their own measurements."""
     count, parents = len(measured.weights), children.parents
     if children.level <= basis.product.exact_level:
         area, first = children.area_groups()
@@ -67,7 +72,7 @@ def from_children(basis: Basis, below: Estimates, children: Geounits, measured: 
 
 
 def from_parents(basis: Basis, parents: Moments, children: Geounits, below: Estimates) -> Moments:
-    """The pass down: each child's estimate from all the measurements, given its parent's and its own subtree's."""
+    """Give each child its final estimate, from its parent's and its own subtree's. This is the pass down."""
     owners = children.parents
     if children.level <= basis.product.exact_level:
         owners, first = children.area_groups()
@@ -77,18 +82,22 @@ def from_parents(basis: Basis, parents: Moments, children: Geounits, below: Esti
 
 
 def _shared_out(basis: Basis, parents: Moments, below: Estimates, owners: Ints) -> Moments:
-    mean, covariance = (sum_by(part, owners, len(parents[0])) for part in (below.mean, below.covariance))
-    gain = below.covariance @ np.linalg.pinv(covariance, rtol=1e-11, hermitian=True)[owners]
-    return (
-        below.mean + basis.apply(gain, (parents[0] - mean)[owners]),
-        below.covariance + gain @ (parents[1] - covariance)[owners] @ gain.swapaxes(2, 3),
-    )
+    """Share out the gap between each parent's final estimate and its children's sum, by their covariances."""
+    final_mean, final_covariance = parents
+    summed_mean = sum_by(below.mean, owners, len(final_mean))
+    summed_covariance = sum_by(below.covariance, owners, len(final_mean))
+    gain = below.covariance @ np.linalg.pinv(summed_covariance, rtol=1e-11, hermitian=True)[owners]
+    mean = below.mean + basis.apply(gain, (final_mean - summed_mean)[owners])
+    covariance = below.covariance + gain @ (final_covariance - summed_covariance)[owners] @ gain.swapaxes(2, 3)
+    return mean, covariance
 
 
 def with_totals(estimates: Estimates, totals: Ints) -> Estimates:
     """Condition on exact totals, where that is still to be done."""
-    covariance, free_cells = estimates.covariance.copy(), estimates.mean.shape[2]
-    size, variances = np.abs(covariance[:, 0]).max((1, 2)), estimates.total_variances()
+    covariance = estimates.covariance.copy()  # a total touches only pattern 0, in which nothing is in contrast
+    free_cells = estimates.mean.shape[2]
+    size = np.abs(covariance[:, 0]).max((1, 2))  # against which rounding error is judged
+    variances = estimates.total_variances()
     rows = np.flatnonzero(estimates.informed & (variances > 1e-11 * size * free_cells))
     gain = covariance[rows, 0].sum(2) / variances[rows, None]
     mean = estimates.mean.copy()
@@ -99,29 +108,44 @@ def with_totals(estimates: Estimates, totals: Ints) -> Estimates:
 
 
 def joined(pieces: list[Estimates], rows: Ints) -> Estimates:
-    """One set of estimates, in which the pieces' geounits, end to end, stand at `rows`."""
-    order, starts = np.argsort(rows), np.cumsum([0, *(len(piece.mean) for piece in pieces)])
-    names = ("mean", "covariance", "open_cells", "informed")
-    arrays = {name: np.concatenate([getattr(piece, name) for piece in pieces])[order] for name in names}
-    parts = [replace(p.parts, owners=rows[start + p.parts.owners]) for p, start in zip(pieces, starts) if p.parts]
-    return Estimates(**arrays, parts=join_parts(parts) if parts else None)
+    """Join pieces into one set of estimates, in which their geounits, taken end to end, stand at `rows`."""
+    order = np.argsort(rows)
+    overlaps = []
+    start = 0
+    for piece in pieces:
+        if piece.overlaps:
+            overlaps.append(replace(piece.overlaps, owners=rows[start + piece.overlaps.owners]))
+        start += len(piece.mean)
+    return Estimates(
+        mean=np.concatenate([piece.mean for piece in pieces])[order],
+        covariance=np.concatenate([piece.covariance for piece in pieces])[order],
+        open_cells=np.concatenate([piece.open_cells for piece in pieces])[order],
+        informed=np.concatenate([piece.informed for piece in pieces])[order],
+        overlaps=join_overlaps(overlaps) if overlaps else None,
+    )
 
 
 def diagonal(values: Floats) -> Floats:
-    """Diagonal matrices that serve for every pattern."""
+    """Make a diagonal matrix of each geounit's values, in a shape that serves for every pattern."""
     return values[:, None, :, None] * np.eye(values.shape[1])
 
 
 def _added(basis: Basis, below: Estimates, group: Ints, groups: int) -> Estimates:
+    """Add up the estimates of each group of geounits, whose errors are independent."""
     mean = sum_by(below.mean, group, groups)
     covariance = sum_by(below.covariance, group, groups)
-    open_cells, informed = (sum_by(f.astype(np.int64), group, groups) > 0 for f in (below.open_cells, below.informed))
-    parts = below.parts and parts_of_sums(basis, below.parts, (below.mean, below.covariance), group, (mean, covariance))
-    return Estimates(mean, covariance, open_cells, informed, parts)
+    open_cells = sum_by(below.open_cells.astype(np.int64), group, groups) > 0
+    informed = sum_by(below.informed.astype(np.int64), group, groups) > 0
+    overlaps = None
+    if below.overlaps:
+        overlaps = overlaps_of_sums(
+            basis, below.overlaps, children=(below.mean, below.covariance), parent=group, summed=(mean, covariance)
+        )
+    return Estimates(mean, covariance, open_cells, informed, overlaps)
 
 
 def _observe(basis: Basis, before: Estimates, answers: Floats, weights: Floats) -> Estimates:
-    """With prior covariance C and the measurements' precision W, the new covariance is (I + CW)^-1 C."""
+    """Take in measurements. With covariance C before, and their precision W, the new one is (I + CW)^-1 C."""
     precision = np.einsum("nq,qpij->npij", weights, basis.query_precisions)
     is_measured, identity = weights.any(1), np.eye(basis.shape[0])
     system = before.covariance @ precision
@@ -135,27 +159,41 @@ def _observe(basis: Basis, before: Estimates, answers: Floats, weights: Floats) 
 
 
 def _weighted_answers(basis: Basis, answers: Floats, weights: Floats) -> Floats:
-    """Q'Wy."""
+    """Give Q'Wy as histograms: in each cell, the weighted sum of the answers that it counts in."""
     count, start = len(answers), 0
-    by_subset: dict[tuple[bool, ...], Floats] = {}
+    by_subset: dict[tuple[bool, ...], Floats] = {}  # adding up small margins first is faster
     for number, query in enumerate(basis.product.queries):
-        y = answers[:, start : start + query.size].reshape(count, *query.shape)
+        y = _in_basis(basis, query, answers[:, start : start + query.size])
         start += query.size
-        dimension = {axis.attribute: 1 + i for i, axis in enumerate(query.axes)}
-        kept = [dimension.pop(a) for a in basis.dense + basis.free if a in dimension]
-        y, subset = y.transpose(0, *kept, *dimension.values()), basis.free_subset(query)
-        y = y.sum(tuple(range(1 + len(kept), y.ndim))) if dimension else y
-        y = y.reshape(count, -1, *(size if split else 1 for size, split in zip(basis.free_shape, subset)))
-        y = y * (weights[:, number] / basis.summed_out(query)).reshape(-1, *[1] * (y.ndim - 1))
+        weight = weights[:, number] / basis.summed_out(query)
+        y = y * np.expand_dims(weight, tuple(range(1, y.ndim)))
+        subset = basis.free_subset(query)
         by_subset[subset] = y[:, basis.dense_answers(query)] + by_subset.get(subset, 0)
     result = np.zeros((count, basis.shape[0], *basis.free_shape))
-    for part in by_subset.values():
-        result += part
+    for margin in by_subset.values():
+        result += margin
     return result.reshape(count, *basis.shape)
 
 
+def _in_basis(basis: Basis, query: Query, answers: Floats) -> Floats:
+    """Arrange a query's answers by geounit, dense answer and each free attribute, summing out the other attributes.
+
+    A free attribute on which the query does not split has length 1.
+    """
+    count = len(answers)
+    dimension_of = {axis.attribute: 1 + at for at, axis in enumerate(query.axes)}
+    in_basis = basis.dense + basis.free
+    kept = [dimension_of[attribute] for attribute in in_basis if attribute in dimension_of]
+    dropped = [dimension for attribute, dimension in dimension_of.items() if attribute not in in_basis]
+    y = answers.reshape(count, *query.shape).transpose(0, *kept, *dropped)
+    if dropped:
+        y = y.sum(tuple(range(1 + len(kept), y.ndim)))
+    free_shape = [size if splits else 1 for size, splits in zip(basis.free_shape, basis.free_subset(query))]
+    return y.reshape(count, -1, *free_shape)
+
+
 def _pooled(basis: Basis, measured: Measurements, pool: Ints, pools: int) -> Floats:
-    """The sum of each pool's answers, with the queries end to end."""
+    """Add up each pool's answers, with the queries end to end."""
     sizes = np.array([query.size for query in basis.product.queries])
     return _sum_answers(measured.values, measured.offsets, measured.weights, sizes, pool, pools)
 

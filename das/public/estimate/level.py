@@ -10,7 +10,7 @@ import numpy as np
 from das.errors import DasError
 from das.model.agreement import agreement_of
 from das.model.arrays import Histograms, Ints, histograms
-from das.model.bounds import Bounds, no_areas
+from das.model.bounds import Bounds, no_exact_areas
 from das.model.product import Product
 from das.model.tree import Geounits
 from das.public.estimate.family import Solver, Totals, solve_family
@@ -115,14 +115,14 @@ def _constraints(parent: Ints, types: Ints, children: Geounits, bounds: Bounds, 
         _, first, groups = np.unique(children.areas[rows], return_index=True, return_inverse=True)
         totals = children.totals[rows][first]
     lower, upper = (np.array(side[rows].T, order="C") for side in (bounds.lower, bounds.upper))
-    return Constraints(parent, types, lower, upper, groups, totals, bounds.areas.binding(rows.start, rows.stop))
+    return Constraints(parent, types, lower, upper, groups, totals, bounds.exact_areas.binding(rows.start, rows.stop))
 
 
 def _within_parts(parent: Ints, parts: Ints, bounds: Bounds, rows: slice) -> Constraints:
     """Each child's count in each part is given. Only the parent's own parts are kept."""
     used, types = np.unique(parts, return_inverse=True)
     given = np.array(bounds.lower[rows][:, used].T, order="C")
-    return Constraints(parent, types, given, given, _NONE, _NONE, no_areas(len(used)))
+    return Constraints(parent, types, given, given, _NONE, _NONE, no_exact_areas(len(used)))
 
 
 def _renumbered(nesting: Ints) -> Ints:

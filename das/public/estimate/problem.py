@@ -7,7 +7,7 @@ import numpy as np
 from ortools.graph.python import max_flow
 
 from das.model.arrays import Bools, Floats, Ints, sum_by
-from das.model.bounds import Areas
+from das.model.bounds import ExactAreas
 
 
 class Objective(NamedTuple):
@@ -37,7 +37,9 @@ class Constraints:
     upper: Ints
     groups: Ints  # each child's entry of `totals`; empty when no total is fixed
     totals: Ints  # the exact total of each group of children
-    areas: Areas  # the exact areas inside each child, where its bounds alone do not ensure that they can be met
+    exact_areas: (
+        ExactAreas  # the exact areas inside each child, where its bounds alone do not ensure that they can be met
+    )
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -50,9 +52,9 @@ class Constraints:
         return sum_by(x, self.types, len(self.lower))
 
 
-def fits_areas(constraints: Constraints, x: Floats) -> bool:
+def fits_exact_areas(constraints: Constraints, x: Floats) -> bool:
     """Whether every child's type sums can be divided among its exact areas, to within a hundredth of a record."""
-    areas, unit = constraints.areas, 10**6
+    areas, unit = constraints.exact_areas, 10**6
     if not len(areas.owners):
         return True
     types, children = constraints.lower.shape

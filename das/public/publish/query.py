@@ -14,7 +14,7 @@ from das.files.report_csv import beside
 from das.model.arrays import Floats
 from das.public.estimate.basis import Basis
 from das.public.estimate.measurements import LEAST_LINEAR_VARIANCE
-from das.public.estimate.parts import Moments, area_moments
+from das.public.estimate.overlaps import Moments, area_moments
 from das.public.publish.areas import Assignment
 from das.public.publish.questions import Question
 from das.public.release.reading import read_measurements
@@ -30,8 +30,8 @@ def estimate_areas(release: Release, basis: Basis, sums: Floats, assignment: Ass
     """Estimate some sums of cells in each area, with their covariances, from one pass up the whole tree."""
     linear = Linear(release, basis, partial(read_measurements, release, least_variance=LEAST_LINEAR_VARIANCE))
     estimates = sum_up(IN_PROCESS, linear, (assignment.areas_of, sums))[0]
-    assert estimates.parts is not None
-    return area_moments(basis, estimates.parts, (estimates.mean, estimates.covariance), len(assignment.names))
+    assert estimates.overlaps is not None
+    return area_moments(basis, estimates.overlaps, (estimates.mean, estimates.covariance), len(assignment.names))
 
 
 def answer_rows(release: Release, question: Question, assignment: Assignment) -> Iterator[pa.Table]:

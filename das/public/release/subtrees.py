@@ -8,7 +8,7 @@ import numpy as np
 
 from das.files.folder import Folder
 from das.model.arrays import Bools, Floats, Ints, Texts, positions
-from das.model.bounds import Areas, Bounds
+from das.model.bounds import Bounds, ExactAreas
 from das.model.tree import Geounits
 from das.public.estimate.gls import Estimates
 
@@ -28,7 +28,7 @@ def summary_file(level: int, shard: int) -> str:
 def write_summary(staging: Folder, level: int, shard: int, geocodes: Texts, summary: Summary) -> None:
     bounds, estimates = summary.bounds, summary.estimates
     arrays = {"geocodes": geocodes.astype(str), "lower": bounds.lower, "upper": bounds.upper}
-    arrays |= {f"area_{name}": getattr(bounds.areas, name) for name in _AREA_FIELDS}
+    arrays |= {f"area_{name}": getattr(bounds.exact_areas, name) for name in _AREA_FIELDS}
     if estimates:  # most cells are closed, and are left out
         arrays |= {
             "open_cells": estimates.open_cells,
@@ -65,7 +65,7 @@ def read_summaries(staging: Folder, geounits: Geounits) -> Summary:
     def column(name: str) -> Floats:
         return np.ascontiguousarray(np.concatenate(pieces[name])[area_order if name.startswith("area_") else order])
 
-    bounds = Bounds(column("lower"), column("upper"), Areas(*(column(f"area_{name}") for name in _AREA_FIELDS)))
+    bounds = Bounds(column("lower"), column("upper"), ExactAreas(*(column(f"area_{name}") for name in _AREA_FIELDS)))
     if "mean" not in pieces:
         return Summary(bounds, None)
     return Summary(bounds, Estimates(column("mean"), column("covariance"), column("open_cells"), column("informed")))

@@ -14,7 +14,7 @@ from das.model.tree import Geounits, Shard, Tree
 from das.public.estimate.basis import Basis
 from das.public.estimate.gls import Estimates, from_blocks, from_children, from_parents, joined, with_totals
 from das.public.estimate.measurements import Measurements
-from das.public.estimate.parts import Moments
+from das.public.estimate.overlaps import Moments
 from das.public.release.reading import pack_estimates
 from das.store.release import Pack, Release
 

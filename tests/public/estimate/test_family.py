@@ -16,7 +16,7 @@ CLOSE = 5e-3  # records
 @pytest.mark.parametrize("seed", range(60))
 def test_the_native_solver_reaches_both_optima(seed):
     family = random_family(seed)
-    x = descent.descend(family.objective, family.constraints)
+    x = descent.coordinate_descent(family.objective, family.constraints)
     assert np.abs(x - l2_optimum(family)).max() < CLOSE
     whole = round_family(x, family.constraints, family.nesting)
     assert violation(family.constraints, whole) <= 0
@@ -37,7 +37,7 @@ def test_gurobi_reaches_the_same_optima():
     assert len(licensed) > 20
     with gurobi_solver() as gurobi:
         for family in licensed:
-            x = descent.descend(family.objective, family.constraints)
+            x = descent.coordinate_descent(family.objective, family.constraints)
             assert np.abs(gurobi.least_squares(family.objective, family.constraints)[0] - x).max() < CLOSE
             ours, theirs = (round_family(x, family.constraints, family.nesting, s.flow) for s in (NATIVE, gurobi))
             assert l1_distance(family, x, ours) == pytest.approx(l1_distance(family, x, theirs), abs=CLOSE)

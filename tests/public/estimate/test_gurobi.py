@@ -48,7 +48,7 @@ def test_an_answer_that_is_not_optimal_is_reported_by_its_status(monkeypatch, st
 
     family = random_family(1, max_children=2)
     network = rounding_network(
-        descent.descend(family.objective, family.constraints), family.constraints, family.nesting, roam=True
+        descent.coordinate_descent(family.objective, family.constraints), family.constraints, family.nesting, roam=True
     )
     monkeypatch.setattr(gp, "Model", Stopping)
     with gurobi.gurobi_solver() as solver:
