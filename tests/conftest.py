@@ -13,6 +13,7 @@ from tiny import Tiny
 
 from das import api
 from das.engine import choice
+from das.engine.spark import Spark, java_fault
 from das.engine.tasks import IN_PROCESS
 
 REAL_DATA = Path(__file__).parents[2] / "shared" / "data"
