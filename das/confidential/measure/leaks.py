@@ -240,7 +240,7 @@ def _is_suspect(values: Floats, totals: Ints, invariants: list[Ints]) -> bool:
 
 
 def _answers(product: Product, counts: Histograms, largest_table: int) -> Histograms:
-    """Tabulate by area: the total, the cells of the product's tables, and each axis with and without its first level."""
+    """Tabulate by area: the total, the product's tables, and each axis with and without its first level."""
     total = merge_cells(counts, np.zeros(product.schema.size, np.int32), 1)
     pieces = [total]
     for query in product.tables:
