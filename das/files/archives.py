@@ -62,6 +62,12 @@ class ZipFolder(ReadOnlyFolder):
         return self.list()[name]
 
 
+def uri_of(file: File) -> str:
+    """Say where a file is."""
+    folder, name = file
+    return f"{folder.uri}/{name}"
+
+
 def files_at(uri: str) -> tuple[Folder, list[str]]:
     """The file that the user named, or those of a folder, without hidden files and documentation."""
     folder, name = file_at(uri)

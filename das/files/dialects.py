@@ -1,200 +1,87 @@
-"""CSV as people save it: any common encoding and separator, with titles, blank rows and padding."""
+"""Finding the header and the separator of CSV as people save it, with titles, comments and blank rows above it."""
 
-import codecs
 import csv
-import gzip
-import io
 import itertools
 import re
-import zipfile
-import zlib
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import IO
-
-import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.csv as arrow_csv
 
 from das.errors import BadInput
-from das.files.folder import Folder
-from das.files.lines import Span, read_span, unpacked
+from das.files.text import TextFile
+from das.files.unreadable import unknown_encoding
 
 _HEAD_BYTES = 1 << 20
 _HEADER_LINES = 50  # how far down a header is looked for, past any comments
-_SNIFFED_BYTES = 1 << 28  # that decide between UTF-8 and Latin-1; a later surprise is an error
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF8, "utf-8"),
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-)
-
-
-class UnreadableRow(BadInput):
-    """`detail` quotes the row, so the message leaves it out: the caller knows whether it may be shown."""
-
-    def __init__(self, message: str, detail: str = "") -> None:
-        super().__init__(message)
-        self.detail = detail
+_DELIMITERS = ",;\t|"
+_LINE = re.compile(r"[^\r\n]*(?:\r+\n|\r|\n)|[^\r\n]+")  # with its end
+_MISREAD_MARKS = ("ï»¿", "ÿþ", "þÿ")  # byte-order marks as Latin-1: the rest of the file is not what they say
 
 
 @dataclass(frozen=True)
 class Dialect:
-    encoding: str
+    """How the rows of one CSV file are written."""
+
+    rows: TextFile  # what follows the header
     delimiter: str
-    start: int  # the first byte after the header
     columns: int
 
 
+@dataclass(frozen=True)
+class _Candidate:
+    """A line that may be the header, as one separator splits it."""
+
+    line: int
+    delimiter: str
+    cells: list[str]
+
+
 def column_key(name: str) -> str:
+    """Give the form in which the names of columns are compared: in upper case, and without padding."""
     return name.strip(" \t\u00a0\ufeff").upper()
 
 
-@contextmanager
-def reading(uri: str) -> Iterator[None]:
-    """The libraries' own messages quote the data, so they are kept apart."""
-    try:
-        yield
-    except FileNotFoundError:
-        raise BadInput(f"{uri} is gone, or is a link to nothing. Restore it.") from None
-    except (
-        pa.ArrowException,
-        UnicodeError,
-        EOFError,
-        zlib.error,
-        gzip.BadGzipFile,
-        zipfile.BadZipFile,
-        csv.Error,
-    ) as error:
-        message = f"{uri} is damaged, cut short, or not the kind of file that its name says. Write it again."
-        raise UnreadableRow(message, str(error)) from None
-
-
-def find_header(folder: Folder, name: str, expected: Sequence[str]) -> tuple[tuple[str, ...], Dialect]:
-    with unpacked(folder, name) as stream:
-        head = stream.read(_HEAD_BYTES)
-        if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1")):
-            raise BadInput(f"{folder.uri}/{name} is a workbook, an archive or Parquet, not CSV. Save it as CSV.")
-        mark, encoding = _encoding(head, stream)
-    text = codecs.getincrementaldecoder(encoding)().decode(head[len(mark) :])
-    lines = re.findall(r"[^\r\n]*(?:\r+\n|\r|\n)|[^\r\n]+", text)
-    lines = lines[: _HEADER_LINES + len(list(itertools.takewhile(lambda line: line.startswith("#"), lines)))]
+def find_header(text: TextFile, expected: Sequence[str]) -> tuple[tuple[str, ...], Dialect]:
+    """Find a file's header and dialect. The header is the first of the lines that name the most `expected` columns."""
+    lines = _first_lines(text)
     candidates = [
-        (len(set(map(column_key, cells)) & set(expected)), len(cells) > 1, -number, delimiter, cells)
+        _Candidate(number, delimiter, cells)
         for number, line in enumerate(lines)
-        for delimiter in ",;\t|"
-        if (cells := next(csv.reader([line.rstrip("\r\n")], delimiter=delimiter, skipinitialspace=True), []))
+        for delimiter in _DELIMITERS
+        if (cells := _cells(line, delimiter))
     ]
     if not candidates:
-        raise BadInput(f"{folder.uri}/{name} is empty. It needs a header row with the columns {', '.join(expected)}.")
-    *_, number, delimiter, header = max(candidates, key=lambda candidate: candidate[:3])
-    titles = csv.reader(lines[:-number], delimiter=delimiter, skipinitialspace=True)
-    if any(_is_record(cells, header, expected) for cells in titles):
-        raise BadInput(f"{folder.uri}/{name} seems to have records above its header. Move the header to the top.")
-    start = len(mark) + len("".join(lines[: 1 - number]).encode(encoding))
-    return tuple(header), Dialect(encoding, delimiter, start, len(header))
+        raise BadInput(f"{text.uri} is empty. It needs a header row with the columns {', '.join(expected)}.")
+    header = max(candidates, key=lambda candidate: _likeness(candidate, expected))
+    titles = csv.reader(lines[: header.line], delimiter=header.delimiter, skipinitialspace=True)
+    if any(_is_record(cells, header.cells, expected) for cells in titles):
+        raise BadInput(f"{text.uri} seems to have records above its header. Move the header to the top.")
+    heading = "".join(lines[: header.line + 1])
+    return tuple(header.cells), Dialect(text.after(heading), header.delimiter, columns=len(header.cells))
+
+
+def _first_lines(text: TextFile) -> list[str]:
+    """Read the lines among which the header must be."""
+    head = text.head(_HEAD_BYTES)
+    if head.startswith(_MISREAD_MARKS):
+        raise unknown_encoding(text.uri)
+    lines = _LINE.findall(head)
+    comments = list(itertools.takewhile(lambda line: line.startswith("#"), lines))
+    return lines[: len(comments) + _HEADER_LINES]
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    return next(csv.reader([line.rstrip("\r\n")], delimiter=delimiter, skipinitialspace=True), [])
+
+
+def _likeness(candidate: _Candidate, expected: Sequence[str]) -> tuple[int, bool]:
+    """Score a line as a header: by the expected columns that it names, and then by whether it is split at all."""
+    named = set(map(column_key, candidate.cells)) & set(expected)
+    return len(named), len(candidate.cells) > 1
 
 
 def _is_record(cells: list[str], header: list[str], expected: Sequence[str]) -> bool:
-    """Whether a row fills every column that is read, with a number in one. A title or a row of labels does not."""
+    """Say whether a row fills every column that is read, with a number in one. A title or a row of labels does not."""
     if len(cells) != len(header) or cells[0].startswith("#"):
         return False
     read = [cell.strip() for cell, name in zip(cells, header) if column_key(name) in expected]
     return all(read) and any(cell.isdigit() for cell in read)
-
-
-def _encoding(head: bytes, rest: IO[bytes] | gzip.GzipFile) -> tuple[bytes, str]:
-    for mark, encoding in _BYTE_ORDER_MARKS:
-        if head.startswith(mark):
-            return mark, encoding
-    if head[:200].count(0) > len(head[:200]) // 4:
-        return b"", "utf-16-le" if head[1:200:2].count(0) > head[:200:2].count(0) else "utf-16-be"
-    decoder = codecs.getincrementaldecoder("utf-8")()
-    chunk = head
-    is_utf8 = True
-    is_windows = True
-    for _ in range(_SNIFFED_BYTES // _HEAD_BYTES):
-        if not chunk:
-            break
-        if not chunk.isascii() or decoder.getstate()[0]:
-            is_windows = is_windows and not re.search(b"[\x81\x8d\x8f\x90\x9d]", chunk)
-            try:
-                decoder.decode(chunk)
-            except UnicodeDecodeError:
-                is_utf8 = False
-        chunk = rest.read(_HEAD_BYTES)
-    return b"", "utf-8" if is_utf8 else "cp1252" if is_windows else "latin-1"
-
-
-@contextmanager
-def _rows(folder: Folder, name: str, dialect: Dialect, span: Span | None) -> Iterator[IO[bytes] | gzip.GzipFile]:
-    if span is None:
-        with unpacked(folder, name) as stream:
-            stream.read(dialect.start)
-            yield stream
-        return
-    data = read_span(folder, name, span)
-    if data.count(b'"') % 2:
-        raise BadInput(
-            f"{folder.uri}/{name} is read in pieces, and one ends inside quotation marks. Remove the stray mark, or, "
-            "if cells hold line breaks, compress the file with gzip, so that one task reads it."
-        )
-    yield io.BytesIO(data)
-
-
-def csv_batches(
-    folder: Folder, name: str, dialect: Dialect, columns: list[int], span: Span | None
-) -> Iterator[pa.RecordBatch]:
-    uri = f"{folder.uri}/{name}"
-    ragged: list[str] = []
-
-    def on_ragged_row(row: arrow_csv.InvalidRow) -> str:
-        if not row.text.strip(f' \t"\x1a{dialect.delimiter}'):
-            return "skip"
-        ragged.append(f"row {row.number} after {f'byte {span[0]}' if span else 'the header'}: {row.text[:200]}")
-        return "error"
-
-    names = [str(i) for i in range(dialect.columns)]
-    with _rows(folder, name, dialect, span) as stream:
-        try:
-            reader = arrow_csv.open_csv(
-                stream,
-                arrow_csv.ReadOptions(
-                    use_threads=False, block_size=1 << 23, column_names=names, encoding=dialect.encoding
-                ),
-                arrow_csv.ParseOptions(
-                    delimiter=dialect.delimiter, newlines_in_values=True, invalid_row_handler=on_ragged_row
-                ),
-                arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
-            )
-            for batch in reader:
-                yield _without_blank_rows(uri, dialect, batch).select(columns)
-        except pa.ArrowInvalid as error:
-            if ragged:
-                raise UnreadableRow(
-                    f"{uri} has a row with more or fewer cells than its header. No row is ever dropped: "
-                    "correct it, or remove it if it is a note.",
-                    ragged[0],
-                ) from None
-            if "Empty CSV" not in str(error):
-                raise
-
-
-def _without_blank_rows(uri: str, dialect: Dialect, batch: pa.RecordBatch) -> pa.RecordBatch:
-    filled = None
-    for values in batch.columns:
-        here = pc.not_equal(pc.utf8_trim_whitespace(values), "")
-        filled = here if filled is None else pc.or_(filled, here)
-    # A quote that is never closed swallows the rows after it into one cell, which may be in a column we ignore.
-    many_cells = rf"[\r\n]([^\r\n]*\{dialect.delimiter}){{{dialect.columns - 1}}}"
-    for values in batch.columns:
-        broken = pc.or_(pc.match_substring(values, "\n"), pc.match_substring(values, "\r"))
-        if pc.any(broken).as_py() and (swallowed := values.filter(pc.match_substring_regex(values, many_cells))):
-            raise UnreadableRow(
-                f"{uri} has a quotation mark that is not closed, so whole rows fall inside one cell. Remove it.",
-                swallowed[0].as_py()[:200],
-            )
-    return batch.filter(filled)

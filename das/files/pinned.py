@@ -11,9 +11,9 @@ from functools import partial
 from typing import IO
 
 from das.errors import BadInput
-from das.files.dialects import reading
 from das.files.folder import TRIES, Folder, ReadOnlyFolder
 from das.files.ranges import Ranges
+from das.files.unreadable import reading
 
 CHUNK_BYTES = 1 << 20
 _CHUNKS_PER_TASK = 64

@@ -10,9 +10,12 @@ import pyarrow.parquet as pq
 
 from das.errors import BadInput
 from das.files.data_files import data_files
-from das.files.dialects import Dialect, column_key, csv_batches, find_header, reading
+from das.files.dialects import Dialect, column_key, find_header
 from das.files.folder import Folder
 from das.files.lines import Span, spans_of
+from das.files.rows import csv_batches
+from das.files.text import text_file
+from das.files.unreadable import reading
 from das.model.arrays import consecutive_batches, run_starts
 
 COUNT = "COUNT"  # an optional column: how many identical rows this one stands for
@@ -59,9 +62,7 @@ class Table:
     def splits(self) -> list["Table"]:
         """The table in pieces that tasks can read side by side."""
         if self.dialect:
-            is_wide = self.dialect.encoding.startswith(("utf-16", "utf-32"))
-            spans = [None] if is_wide else spans_of(self.folder, self.name, self.dialect.start)
-            return [replace(self, span=span) for span in spans]
+            return [replace(self, span=span) for span in spans_of(self.dialect.rows)]
         sizes, pieces = self.folder.list(self.name), []
         for name in self.files:
             whole = replace(self, files=(name,))
@@ -88,9 +89,7 @@ class Table:
         for name in self.files:
             with reading(f"{self.folder.uri}/{name}"):
                 if self.dialect:
-                    batches = csv_batches(
-                        self.folder, name, self.dialect, [self.columns.index(c) for c in columns], self.span
-                    )
+                    batches = csv_batches(self.dialect, [self.columns.index(column) for column in columns], self.span)
                 else:
                     batches = self._parquet_batches(name, columns, coded)
                 for batch in batches:
@@ -150,12 +149,14 @@ def open_table(folder: Folder, name: str, expected: Sequence[str]) -> Table:
         if not name.lower().endswith(".parquet"):
             if not folder.exists(name):
                 raise BadInput(f"There is no file {folder.uri}/{name}. Check the path; a CSV table is one file.")
-            return Table(folder, name, (name,), name, *find_header(folder, name, expected))
+            header, dialect = find_header(text_file(folder, name), expected)
+            return Table(folder, name, files=(name,), first=name, header=header, dialect=dialect)
         files = table_files(folder, name)
         if not files:
             raise BadInput(f"There is no Parquet file at {folder.uri}/{name}. Check the path.")
         with folder.open(files[0]) as stream:
-            return Table(folder, name, files, files[0], tuple(pq.read_schema(stream).names), None)
+            header = tuple(pq.read_schema(stream).names)
+        return Table(folder, name, files, first=files[0], header=header, dialect=None)
 
 
 def _as_text(values: pa.Array) -> pa.Array:

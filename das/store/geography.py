@@ -7,8 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from das.errors import BadInput
-from das.files.dialects import UnreadableRow, column_key
+from das.files.dialects import column_key
 from das.files.tables import Table
+from das.files.unreadable import UnreadableRow
 from das.model.codes import read_geoids, tidy
 from das.model.hierarchy import Hierarchy
 from das.model.us.census import AREA_WIDTHS, is_census

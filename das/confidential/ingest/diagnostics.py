@@ -11,8 +11,8 @@ from functools import partial
 
 from das.engine.tasks import guarded_by
 from das.errors import BadInput, DasError
-from das.files.dialects import UnreadableRow
 from das.files.folder import Folder
+from das.files.unreadable import UnreadableRow
 
 DIAGNOSTICS = "diagnostics"
 MAX_ROWS = 1000  # kept for each fault in each pack

@@ -11,13 +11,14 @@ import pyarrow.compute as pc
 
 from das.errors import BadInput, suggest
 from das.files.data_files import NOT_PRIVATE_PART
-from das.files.dialects import column_key, reading
+from das.files.dialects import column_key
 from das.files.digests import digest
 from das.files.folder import Folder
 from das.files.marks import is_marked
 from das.files.outputs import is_unfinished
 from das.files.places import folder_at
 from das.files.tables import COUNT, Table, find_table, table_files, table_names
+from das.files.unreadable import reading
 from das.model.arrays import Ints, as_arrow, consecutive_batches
 from das.model.hierarchy import Hierarchy
 from das.model.product import Product

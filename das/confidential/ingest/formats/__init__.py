@@ -8,7 +8,6 @@ from functools import partial
 from das.confidential.ingest.diagnostics import DIAGNOSTICS, withholding
 from das.confidential.ingest.formats.cef import import_cef
 from das.confidential.ingest.formats.delimited import import_delimited
-from das.confidential.ingest.formats.fixed_width import uri_of
 from das.confidential.ingest.formats.ipums import import_ipums
 from das.confidential.ingest.formats.job import Import, Output
 from das.confidential.ingest.formats.summary_files import import_summary_files
@@ -16,7 +15,7 @@ from das.confidential.ingest.pinning import pinned
 from das.confidential.ingest.source import MADE_FROM_MARKED, NOT_PRIVATE
 from das.engine.tasks import Engine
 from das.errors import BadInput
-from das.files.archives import File, files_at, unzipped
+from das.files.archives import File, files_at, unzipped, uri_of
 from das.files.folder import Folder
 from das.files.marks import has_note, is_marked
 from das.files.outputs import new_output

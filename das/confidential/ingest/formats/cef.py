@@ -11,13 +11,12 @@ import pyarrow.compute as pc
 from das.confidential.ingest.formats import fields
 from das.confidential.ingest.formats.cef_control import Counts, check_counts, counts_of, is_control, read_controls
 from das.confidential.ingest.formats.fields import PERSON_FIELDS, PLACE, UNIT_FIELDS, Columns, keys, recoded
-from das.confidential.ingest.formats.fixed_width import Layout, Piece, columns_of, owners, pieces_of, records, uri_of
+from das.confidential.ingest.formats.fixed_width import Layout, Piece, columns_of, owners, pieces_of, records
 from das.confidential.ingest.formats.job import Import, Keyed, Output, write_part
 from das.errors import BadInput
 from das.files.archives import File
-from das.files.dialects import reading
-from das.files.lines import unpacked
 from das.files.tables import Table, open_table
+from das.files.text import file_of_codes
 from das.model.codes import tidy
 from das.model.us.census import GQ_TYPES, HIERARCHY, HOUSEHOLDER_AGES, MERGED_GQ_TYPES
 
@@ -42,10 +41,10 @@ _HOUSEHOLD = {  # a household's fields, from the unit record's
 def import_cef(job: Import) -> list[str]:
     """Write the units and the persons, each with its block, and check their numbers against any control records."""
     geographies = [job.geography] if job.geography else list(filter(_is_geography, job.files))
-    others = [file for file in job.files if file not in geographies]
+    others = [file_of_codes(*file) for file in job.files if file not in geographies]
     control_files = list(filter(is_control, others))
     controls = read_controls(control_files)
-    pieces: list[Piece | Table] = [*pieces_of([file for file in others if file not in control_files])]
+    pieces: list[Piece | Table] = [*pieces_of([text for text in others if text not in control_files])]
     if not geographies:
         raise BadInput("There is no GRF-C, with its column OIDTABBLK, beside the CEF. Name it as source.geography.")
     blocks = [split for file in geographies for split in open_table(*file, ["OIDTABBLK", *PLACE]).splits()]
@@ -60,8 +59,10 @@ def import_cef(job: Import) -> list[str]:
 
 
 def _is_geography(file: File) -> bool:
-    with reading(uri_of(file)), unpacked(*file) as stream:
-        return b"OIDTABBLK" in stream.read(1 << 14).upper().replace(b"\0", b"")
+    folder, name = file
+    if name.lower().endswith(".parquet"):
+        return "OIDTABBLK" in open_table(folder, name, expected=[]).columns
+    return "OIDTABBLK" in file_of_codes(folder, name).head().upper()
 
 
 def _units_and_blocks(item: Piece | Table) -> Iterator[Keyed]:
@@ -74,7 +75,7 @@ def _units_and_blocks(item: Piece | Table) -> Iterator[Keyed]:
         return
     for kind, record in records(item, LAYOUTS):
         if kind == "unit":
-            yield kind, pa.table(_unit(uri_of(item[0]), record))
+            yield kind, pa.table(_unit(item.text.uri, record))
 
 
 def _unit(where: str, record: Columns) -> Columns:
@@ -109,7 +110,7 @@ def _persons_and_units(item: Piece | Table) -> Iterator[Keyed]:
             geoids = HIERARCHY.join([batch[name] for name in PLACE])
             yield "unit", pa.table({"KEY": batch["MAFID"], "GEOID": geoids, "HHSIZE": batch["HHSIZE"]})
         return
-    where = uri_of(item[0])
+    where = item.text.uri
     for kind, record in records(item, LAYOUTS):
         if kind == "person":
             person = {name: recoded(where, name, record[name], int) for name in ("RTYPE", "QAGE", "CENHISP", "CENRACE")}

@@ -1,20 +1,17 @@
 """The Census Edited File's control records, which say how many records of each kind a state's files hold."""
 
-import re
 from collections import Counter
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from das.confidential.ingest.formats.fixed_width import lines_of, uri_of
 from das.errors import BadInput
-from das.files.archives import File
-from das.files.dialects import UnreadableRow, reading
-from das.files.lines import unpacked
+from das.files.rows import cut, line_batches
+from das.files.text import TextFile
+from das.files.unreadable import UnreadableRow
 
 Counts = Counter[tuple[str, str]]  # by state and RTYPE
 _LENGTH = 67
-_RECORD = re.compile(rb"(\d\d).{5}((?:[ \d]{10}){6})")  # the state, a version, and six counts
 _COUNTS = {  # in order, each with the record types that it counts
     "units": "24",
     "housing units": "2",
@@ -23,33 +20,48 @@ _COUNTS = {  # in order, each with the record types that it counts
     "persons in housing units": "3",
     "persons in group quarters": "5",
 }
+# After the state come five characters of version, and then ten for each count.
+_FIELDS = {"state": (1, 2)} | {name: (8 + 10 * number, 17 + 10 * number) for number, name in enumerate(_COUNTS)}
 
 
-def is_control(file: File) -> bool:
-    """Whether a file is named as a control file is, or begins with a line of that length, which no other record has."""
-    with reading(uri_of(file)), unpacked(*file) as stream:
-        line = stream.read(4 * _LENGTH).removeprefix(b"\xef\xbb\xbf").lstrip(b"\r\n").partition(b"\n")[0]
-    return len(line.rstrip(b"\r\x1a")) == _LENGTH or "_CNT_" in file[1].rpartition("/")[2].upper()
+def is_control(text: TextFile) -> bool:
+    """Say whether a file is named as a control file is, or begins with a line of that length, as no other does."""
+    return len(text.first_line()) == _LENGTH or "_CNT_" in text.name.rpartition("/")[2].upper()
 
 
-def read_controls(files: list[File]) -> dict[str, list[int]]:
-    """Each state's six counts."""
+def read_controls(texts: list[TextFile]) -> dict[str, list[int]]:
+    """Read each state's six counts."""
     controls: dict[str, list[int]] = {}
-    for file in files:
-        lines = [line for run in lines_of((file, None)) for line in run.to_pylist()]
-        for line in lines or [b""]:
-            record = _RECORD.fullmatch(line)
-            fields = [record[2][at : at + 10].strip() for at in range(0, 60, 10)] if record else []
-            if not record or not all(field.isdigit() for field in fields):
-                raise UnreadableRow(
-                    f"{uri_of(file)} is not a control record of {_LENGTH} characters: a state, a version and six "
-                    "counts. Fetch it again.",
-                    repr(line),
-                )
-            if (state := record[1].decode()) in controls:
-                raise BadInput(f"{uri_of(file)} is a second control record for state {state}. Keep one delivery.")
-            controls[state] = list(map(int, fields))
+    for text in texts:
+        lines = [line for batch in line_batches(text) for line in batch.to_pylist()]
+        if not lines:
+            raise _not_a_control(text, b"")
+        for line in lines:
+            state, counts = _read_control(text, line)
+            if state in controls:
+                raise BadInput(f"{text.uri} is a second control record for state {state}. Keep one delivery.")
+            controls[state] = counts
     return controls
+
+
+def _read_control(text: TextFile, line: bytes) -> tuple[str, list[int]]:
+    """Read one record's state and counts."""
+    if len(line) != _LENGTH:
+        raise _not_a_control(text, line)
+    record = pa.table(cut(text, pa.array([line]), _FIELDS)).to_pylist()[0]
+    state = record["state"]
+    counts = [record[name].strip(" ") for name in _COUNTS]
+    if not all(number.isascii() and number.isdigit() for number in (state, *counts)):
+        raise _not_a_control(text, line)
+    return state, list(map(int, counts))
+
+
+def _not_a_control(text: TextFile, line: bytes) -> UnreadableRow:
+    return UnreadableRow(
+        f"{text.uri} is not a control record of {_LENGTH} characters: a state, a version and six counts. "
+        "Fetch it again.",
+        repr(line),
+    )
 
 
 def counts_of(geoids: pa.Array, types: pa.Array) -> Counts:

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from das.files.dialects import UnreadableRow
 from das.files.tables import Table
+from das.files.unreadable import UnreadableRow
 from das.model.arrays import as_arrow
 from das.model.codes import read_geoids, tidy
 from das.model.schema import canonical

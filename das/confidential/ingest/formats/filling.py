@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 
 from das.confidential.ingest.formats.fields import UNIT_FIELDS, Columns, as_records
 from das.confidential.ingest.formats.fixed_width import columns_of
-from das.files.dialects import UnreadableRow
 from das.files.tables import COUNT
+from das.files.unreadable import UnreadableRow
 from das.model.arrays import Ints, as_arrow
 
 _PERSONS_PER_HOME = 2.5

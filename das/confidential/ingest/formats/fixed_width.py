@@ -2,70 +2,60 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from das.confidential.ingest.formats.fields import Columns, refuse_unless
-from das.files.archives import File
-from das.files.dialects import reading
-from das.files.lines import Span, line_runs, spans_of
+from das.files.lines import Span, spans_of
+from das.files.rows import cut, line_batches
+from das.files.text import TextFile
 from das.model.arrays import as_arrow, positions
 
-Piece = tuple[File, Span | None]
+
+@dataclass(frozen=True)
+class Piece:
+    """The lines of a file that one task reads."""
+
+    text: TextFile
+    span: Span | None  # None for the whole file
 
 
 @dataclass(frozen=True)
 class Layout:
+    """One kind of fixed-width record: how its lines are known, and where its fields are."""
+
     starts_with: str  # any of these characters
     length: int
     fields: dict[str, tuple[int, int]]  # the first and last character, counted from 1
 
 
-def pieces_of(files: list[File]) -> list[Piece]:
-    return [(file, span) for file in files for span in spans_of(*file)]
-
-
-def uri_of(file: File) -> str:
-    return f"{file[0].uri}/{file[1]}"
-
-
-def lines_of(piece: Piece) -> Iterator[pa.Array]:
-    """As bytes, without line ends or blank lines."""
-    file, span = piece
-    with reading(uri_of(file)):
-        for run in line_runs(*file, span):
-            text = run.removeprefix(b"\xef\xbb\xbf").replace(b"\r", b"").rstrip(b"\x1a")
-            lines = pc.split_pattern(pa.array([text], pa.large_binary()), b"\n").flatten().cast(pa.binary())
-            yield lines.filter(pc.invert(pc.match_substring_regex(lines, r"^\s*$")))
-
-
-def cut(lines: pa.Array, fields: dict[str, tuple[int, int]]) -> Columns:
-    return {name: pc.binary_slice(lines, first - 1, last).cast(pa.string()) for name, (first, last) in fields.items()}
+def pieces_of(texts: list[TextFile]) -> list[Piece]:
+    """Cut files into pieces that tasks can read side by side."""
+    return [Piece(text, span) for text in texts for span in spans_of(text)]
 
 
 def records(piece: Piece, layouts: dict[str, Layout]) -> Iterator[tuple[str, Columns]]:
-    """Each layout's fields. A line that fits none is refused."""
+    """Read a piece as batches of fields, each with the name of its layout. A line that fits none is refused."""
     expected = " or ".join(
         f"a {name} ({layout.length} characters, the first {' or '.join(layout.starts_with)})"
         for name, layout in layouts.items()
     )
-    for lines in lines_of(piece):
-        first = pc.binary_slice(lines, 0, 1)
-        lengths = pc.binary_length(lines)
-        known = np.zeros(len(lines), bool)
-        found = {}
+    refusal = f"{piece.text.uri} has a line that is not {expected}. Check source.format, and that the file is whole."
+    for lines in line_batches(piece.text, piece.span):
+        fits = {name: _fits(layout, lines) for name, layout in layouts.items()}
+        refuse_unless(reduce(pc.or_, fits.values()), lines, refusal)
         for name, layout in layouts.items():
-            starts = pa.array([character.encode() for character in layout.starts_with])
-            fits = pc.and_(pc.is_in(first, starts), pc.equal(lengths, layout.length))
-            known |= fits.to_numpy(zero_copy_only=False)
-            found[name] = lines.filter(fits)
-        remedy = "Check source.format, and that the file is whole."
-        refuse_unless(pa.array(known), lines, f"{uri_of(piece[0])} has a line that is not {expected}. {remedy}")
-        with reading(uri_of(piece[0])):
-            cuts = {name: cut(rows, layouts[name].fields) for name, rows in found.items() if len(rows)}
-        yield from cuts.items()
+            own = lines.filter(fits[name])
+            if len(own):
+                yield name, cut(piece.text, own, layout.fields)
+
+
+def _fits(layout: Layout, lines: pa.Array) -> pa.Array:
+    starts = pa.array(list(layout.starts_with), pa.binary())
+    return pc.and_(pc.is_in(pc.binary_slice(lines, 0, 1), starts), pc.equal(pc.binary_length(lines), layout.length))
 
 
 def owners(rows: pa.Table, among: pa.Table | None, key: str, what: str, owner: str) -> pa.Table:

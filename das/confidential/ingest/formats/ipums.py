@@ -7,9 +7,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from das.confidential.ingest.formats.fields import keys, recoded
-from das.confidential.ingest.formats.fixed_width import Layout, Piece, columns_of, owners, pieces_of, records, uri_of
+from das.confidential.ingest.formats.fixed_width import Layout, Piece, columns_of, owners, pieces_of, records
 from das.confidential.ingest.formats.job import Import, Keyed, Output, distinct, write_part
 from das.errors import BadInput
+from das.files.text import file_of_codes
 
 _PLACE = {"STATEFIP": (54, 55), "COUNTY": (56, 59), "ENUMDIST": (125, 128)}
 _PERSON = {"SEX": (73, 73), "AGE": (74, 76), "RACE": (85, 85), "HISPAN": (89, 89), "CITIZEN": (118, 118)}
@@ -20,7 +21,8 @@ LAYOUTS = {
 
 
 def import_ipums(job: Import) -> list[str]:
-    districts = job.join("Placing the persons", _read, pieces_of(job.files), partial(_write, job.output))
+    pieces = pieces_of([file_of_codes(*file) for file in job.files])
+    districts = job.join("Placing the persons", _read, pieces, partial(_write, job.output))
     if not job.output.has("persons"):
         raise BadInput("source.path holds no person records. Name the extract's .dat or .dat.gz file.")
     listed = distinct(pa.concat_tables(districts)).sort_by([(name, "ascending") for name in _PLACE])
@@ -29,7 +31,7 @@ def import_ipums(job: Import) -> list[str]:
 
 
 def _read(piece: Piece) -> Iterator[Keyed]:
-    where = uri_of(piece[0])
+    where = piece.text.uri
     for kind, record in records(piece, LAYOUTS):
         key = keys(where, "SERIAL", record.pop("SERIAL"))
         codes = {

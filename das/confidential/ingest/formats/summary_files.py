@@ -7,16 +7,15 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv as arrow_csv
 from scipy import sparse
 
-from das.confidential.ingest.formats.fixed_width import cut, lines_of, uri_of
+from das.confidential.ingest.formats.fields import Columns
 from das.confidential.ingest.formats.from_tables import BlockTables, persons_of, units_of
 from das.confidential.ingest.formats.job import Import, Output, write_part
 from das.errors import BadInput
-from das.files.archives import File
-from das.files.dialects import reading
-from das.files.lines import unpacked
+from das.files.archives import File, uri_of
+from das.files.rows import cut, field_batches, line_batches
+from das.files.text import TextFile, file_of_codes
 from das.model.arrays import Histograms, as_arrow, positions
 from das.model.us.census import GEO_AREAS, GEO_FIELDS, GEO_KEYS, SEGMENTS
 from das.model.us.tables import published_tables
@@ -24,7 +23,9 @@ from das.model.us.tables import published_tables
 _GEO_2010 = {"SUMLEV": (9, 11), "LOGRECNO": (19, 25), "STATE": (28, 29), "COUNTY": (30, 32)}
 _GEO_2010 |= {"TRACT": (55, 60), "BLOCK": (62, 65), "COUSUB": (37, 41), "PLACE": (46, 50), "AIANHH": (77, 80)}
 _GEO_2010 |= {"CD": (154, 155), "SLDU": (156, 158), "SLDL": (159, 161), "SDUNI": (194, 198)}
-_NAME = re.compile(r"(?P<state>.*?)(?P<part>geo|0000[123])(?P<year>[^/]*)", re.IGNORECASE)
+_NAME = re.compile(r"(?P<state>.*?)(?P<kind>geo|0000[123])(?P<year>[^/]*)", re.IGNORECASE)
+_SEGMENT_FILES = {"2010": ("00001", "00002"), "2020": ("00001", "00002", "00003")}
+_RECORD_NUMBER_FIELD = 5  # of a segment; the cells follow it
 _NOTES = {
     "all": "Race, Hispanic origin, voting age, and occupied and vacant housing units are exact in every block.",
     "2020": "Filled in: which persons of a block live in group quarters, by a seeded draw that keeps table P5; and one "
@@ -35,93 +36,93 @@ _NOTES = {
 
 
 def import_summary_files(job: Import) -> list[str]:
+    """Write records that reproduce every block's tables, with a task for each state."""
+    states = list(enumerate(_by_state(job.files)))
+    years = job.map("Turning tables into records", partial(_convert, job.output), states)
+    if len(set(years)) > 1:
+        raise BadInput("source.path holds both the 2010 and the 2020 layout. Import each census by itself.")
+    return [_NOTES["all"], _NOTES[years[0]]]
+
+
+def _by_state(files: list[File]) -> list[dict[str, File]]:
+    """Sort the files by state, and within a state by what they are: geo, or the number of a segment."""
     states: dict[str, dict[str, File]] = {}
-    for file in job.files:
-        name = _NAME.fullmatch(file[1].rpartition("/")[2].lower())
-        if not name or states.setdefault(name["state"], {}).setdefault(name["part"][-1], file) != file:
+    for file in files:
+        _, path = file
+        name = _NAME.fullmatch(path.rpartition("/")[2].lower())
+        if not name or name["kind"] in states.get(name["state"], {}):
             raise BadInput(
                 f"{uri_of(file)} is not one of a state's summary files, or repeats one. Their names hold geo, 00001, "
                 "00002 and 00003. Move it out, or check source.format."
             )
-    layouts = job.map("Turning tables into records", partial(_convert, job.output), list(enumerate(states.values())))
-    if len(set(layouts)) > 1:
-        raise BadInput("source.path holds both the 2010 and the 2020 layout. Import each census by itself.")
-    return [_NOTES["all"], _NOTES[layouts[0]]]
+        states.setdefault(name["state"], {})[name["kind"]] = file
+    return list(states.values())
 
 
 def _convert(output: Output, task: tuple[int, dict[str, File]]) -> str:
+    """Write one state's persons, units and geography, and return the year of its layout."""
     number, files = task
-    is_2020 = "o" in files and b"|" in _first_line(files["o"])
-    if missing := [part for part in ("o123" if is_2020 else "o12") if part not in files]:
-        name = "geo" if missing[0] == "o" else f"0000{missing[0]}"
-        raise BadInput(
-            f"{uri_of(next(iter(files.values())))} has no {name} file beside it. Give the whole folder or zip."
-        )
-    blocks = pa.concat_tables(_blocks(files["o"], is_2020)).sort_by("GEOID")
-    if not len(blocks):
-        raise BadInput(f"{uri_of(files['o'])} lists no blocks (summary level 750). Give the state's whole file.")
+    texts = {kind: file_of_codes(*file) for kind, file in files.items()}
+    is_2020 = "geo" in texts and "|" in texts["geo"].first_line()
+    year = "2020" if is_2020 else "2010"
+    for kind in ("geo", *_SEGMENT_FILES[year]):
+        if kind not in texts:
+            present = next(iter(texts.values()))
+            raise BadInput(f"{present.uri} has no {kind} file beside it. Give the whole folder or zip.")
+    geography = texts["geo"]
+    batches = [_blocks(batch) for batch in _geography_fields(geography, year)]
+    if not any(map(len, batches)):
+        raise BadInput(f"{geography.uri} lists no blocks (summary level 750). Give the state's whole file.")
+    blocks = pa.concat_tables(batches).sort_by("GEOID")
     tables: dict[str, Histograms] = {}
-    for segment, names in enumerate(SEGMENTS[: 3 if is_2020 else 2], 1):
-        tables |= _segment(files[str(segment)], names, as_arrow(blocks["LOGRECNO"]))
-    found = BlockTables(uri_of(files["o"]), as_arrow(blocks["GEOID"]), tables)
+    for kind, names in zip(_SEGMENT_FILES[year], SEGMENTS):
+        tables |= _segment(texts[kind], names, as_arrow(blocks["LOGRECNO"]))
+    found = BlockTables(geography.uri, as_arrow(blocks["GEOID"]), tables)
     write_part(output, "persons", number, persons_of(found))
     write_part(output, "units", number, units_of(found))
     write_part(output, "geography", number, [blocks.drop_columns("LOGRECNO")])
-    return "2020" if is_2020 else "2010"
+    return year
 
 
-def _first_line(file: File) -> bytes:
-    with reading(uri_of(file)), unpacked(*file) as stream:
-        return stream.read(1 << 13).partition(b"\n")[0]
+def _fields(text: TextFile, width: int, types: dict[int, pa.DataType]) -> Iterator[pa.RecordBatch]:
+    """Read some of the `width` fields of a file, which bars separate in 2020 and commas in 2010."""
+    line = text.first_line()
+    delimiter = "|" if "|" in line else ","
+    if line.count(delimiter) != width - 1:
+        raise BadInput(f"{text.uri} does not have the {width} fields of its layout. Fetch the Bureau's file again.")
+    return field_batches(text, delimiter, width, types)
 
 
-def _fields(file: File, count: int, types: dict[int, pa.DataType]) -> Iterator[pa.RecordBatch]:
-    """Some fields of a delimited file without a header, counted from 1."""
-    line = _first_line(file)
-    delimiter = "|" if b"|" in line else ","
-    if line.count(delimiter.encode()) != count - 1:
-        raise BadInput(f"{uri_of(file)} does not have the {count} fields of its layout. Fetch the Bureau's file again.")
-    with reading(uri_of(file)), unpacked(*file) as stream:
-        yield from arrow_csv.open_csv(
-            stream,
-            arrow_csv.ReadOptions(
-                use_threads=False,
-                block_size=1 << 23,
-                column_names=[str(n + 1) for n in range(count)],
-                encoding="latin-1",
-            ),
-            arrow_csv.ParseOptions(delimiter=delimiter, quote_char=False),
-            arrow_csv.ConvertOptions(
-                column_types={str(n): kind for n, kind in types.items()},
-                include_columns=list(map(str, types)),
-                null_values=[],
-            ),
-        )
-
-
-def _blocks(file: File, is_2020: bool) -> Iterator[pa.Table]:
-    if is_2020:
-        names = GEO_KEYS | GEO_AREAS
-        found = _fields(file, GEO_FIELDS, dict.fromkeys(names.values(), pa.string()))
-        batches = (dict(zip(names, batch.columns)) for batch in found)
+def _geography_fields(text: TextFile, year: str) -> Iterator[Columns]:
+    """Read the codes of every row of the geography file, which is delimited in 2020 and fixed-width in 2010."""
+    if year == "2020":
+        numbers = GEO_KEYS | GEO_AREAS
+        for batch in _fields(text, GEO_FIELDS, dict.fromkeys(numbers.values(), pa.string())):
+            yield dict(zip(numbers, batch.columns))
     else:
-        batches = (cut(lines, _GEO_2010) for lines in lines_of((file, None)))
-    for batch in batches:
-        is_block = pc.equal(batch.pop("SUMLEV"), "750")
-        rows = {name: pc.utf8_trim_whitespace(values.filter(is_block)) for name, values in batch.items()}
-        geoids = pc.binary_join_element_wise(*(rows.pop(name) for name in ("STATE", "COUNTY", "TRACT", "BLOCK")), "")
-        yield pa.table({"GEOID": geoids, **rows, "LOGRECNO": pc.utf8_ltrim(rows["LOGRECNO"], "0")})
+        for lines in line_batches(text):
+            yield cut(text, lines, _GEO_2010)
 
 
-def _segment(file: File, names: tuple[str, ...], records: pa.Array) -> dict[str, Histograms]:
-    """Each table's cells, by block."""
+def _blocks(batch: Columns) -> pa.Table:
+    """Keep the rows of the geography file that are blocks, each with its GEOID."""
+    is_block = pc.equal(batch.pop("SUMLEV"), "750")
+    rows = {name: pc.utf8_trim_whitespace(values.filter(is_block)) for name, values in batch.items()}
+    codes = [rows.pop(name) for name in ("STATE", "COUNTY", "TRACT", "BLOCK")]
+    geoids = pc.binary_join_element_wise(*codes, "")
+    return pa.table({"GEOID": geoids, **rows, "LOGRECNO": pc.utf8_ltrim(rows["LOGRECNO"], "0")})
+
+
+def _segment(text: TextFile, names: tuple[str, ...], records: pa.Array) -> dict[str, Histograms]:
+    """Read the cells of a segment's tables, for the blocks that have these record numbers."""
     ends = np.cumsum([len(published_tables()[name].labels) for name in names])
+    width = _RECORD_NUMBER_FIELD + int(ends[-1])
     numbers, pieces = [], []
-    for batch in _fields(file, 5 + ends[-1], dict.fromkeys(range(5, 6 + ends[-1]), pa.int64())):
+    for batch in _fields(text, width, dict.fromkeys(range(_RECORD_NUMBER_FIELD, width + 1), pa.int64())):
         numbers.append(batch.column(0))
         pieces.append(sparse.csr_array(np.column_stack([column.to_numpy() for column in batch.columns[1:]])))
     at = positions(records, pa.concat_arrays(numbers))
     if (at < 0).any():
-        raise BadInput(f"{uri_of(file)} lacks some blocks of its geography file. Fetch the state's files again.")
+        raise BadInput(f"{text.uri} lacks some blocks of its geography file. Fetch the state's files again.")
     cells = sparse.vstack(pieces, format="csr")[at]
     return {name: cells[:, start:end] for name, start, end in zip(names, [0, *ends], ends)}

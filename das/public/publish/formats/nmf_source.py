@@ -14,11 +14,11 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from das.errors import BadInput
-from das.files.dialects import reading
 from das.files.folder import Folder
 from das.files.marks import NOT_PRIVATE_NOTE, is_marked
 from das.files.places import file_at, folder_at
 from das.files.tables import open_table
+from das.files.unreadable import reading
 from das.model.arrays import Ints, as_arrow, positions
 from das.model.budget import GAUSSIAN, Noise, variance
 from das.model.codes import tidy
