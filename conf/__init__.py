@@ -1,1 +1,1 @@
-"""Settings and product presets, shipped inside the package as `das.conf`."""
+"""Product presets, shipped inside the package as `das.conf`."""

@@ -15,13 +15,13 @@ from unittest.mock import patch
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "support"))
 
-from das.measure import stages
-from das.spark import Cluster
 from helpers import village, write_input
 
 from das import api
 from das.commands import COMMANDS
 from das.config import presets
+from das.measure import stages
+from das.spark import Cluster
 
 ACCOUNT = "ledger.path=ledger", "dataset.id=village"
 OWN_PRODUCT = """

@@ -11,7 +11,8 @@ import pytest
 from helpers import PERSON, ROOT, das, in_order, read, snapshot, values
 
 from das import api
-from das.commands import COMMANDS
+from das.cli.declaring import keys_of
+from das.cli.keys import COMMANDS
 
 INTERFACE = json.loads((ROOT / "tests/frozen/version1.json").read_text())
 ACCOUNT = "ledger.path=ledger", "dataset.id=village"
@@ -87,7 +88,7 @@ def test_the_api_and_the_commands_keep_their_names():
         assert name in api.__all__
         assert (str(inspect.signature(found)) if inspect.isfunction(found) else found.exit_status) == expected
     for command, keys in INTERFACE["keys"].items():
-        assert set(keys) <= set(COMMANDS[command].keys)
+        assert set(keys) <= set(keys_of(COMMANDS[command].config))
 
 
 def test_a_given_release_is_known_by_its_manifest_and_not_by_its_product(tmp_path, capsys):

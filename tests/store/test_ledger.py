@@ -13,12 +13,12 @@ from das.store.ledger import Ledger
 
 RACER = """
 import sys
-from das.config import load_settings, plan_of
+from das.commands.plans import plan_of
 from das.errors import LedgerRefusal
 from das.store.ledger import Charge, Ledger
 
 uri, name = sys.argv[1:]
-charge = Charge(name, None, plan_of(load_settings("", [], [])).product.budget, "", True, "")
+charge = Charge(name, None, plan_of().product.budget, "", True, "")
 allow = Ledger._allow
 
 

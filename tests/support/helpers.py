@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow.parquet as pq
 
 from das.cli import main
-from das.config import load_settings, plan_of
+from das.commands.plans import PlanChoice, plan_of
 
 ROOT = Path(__file__).parents[2]
 BIN = Path(sys.executable).parent
@@ -80,4 +80,4 @@ def write_input(folder, tables, form="parquet"):
 
 
 def product_named(name):
-    return plan_of(load_settings("", ["product"], [f"product={name}"])).product
+    return plan_of(PlanChoice(product=str(name))).product

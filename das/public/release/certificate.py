@@ -4,14 +4,15 @@ import platform
 from collections import Counter
 from contextlib import suppress
 from importlib import metadata
+from typing import Any
 
 from das import __version__
 from das.files.pages import render
 from das.model.accounting import statement
 from das.model.agreement import agreement_of
+from das.model.plan import Plan
 from das.model.worst_case import SpineShape
 from das.public.release.method import Method
-from das.public.release.summary import account_text, repair_text
 from das.store.earlier import builds_on
 from das.store.release import SEAL, Release, read_document
 
@@ -44,3 +45,20 @@ def certificate(release: Release, method: Method, tally: Counter[str], spine: Sp
         versions=versions,
         files=dict(sorted(release.files.items())),
     )
+
+
+def account_text(plan: Plan, account: dict[str, Any] | None) -> str:
+    """Say what the noise was charged to."""
+    if plan.is_imported:
+        return "none: the noise was drawn elsewhere, and its variances may differ from this plan's shares"
+    if account is None:
+        return "none: this release is unaccounted"
+    if account["revision"]:
+        return f"charged to {account['dataset']}, as revision {account['revision']}"
+    return f"charged to {account['dataset']}"
+
+
+def repair_text(plan: Plan, records: int, blocks: int) -> str:
+    """Say how many records were repaired, and how many blocks could not be."""
+    block = plan.product.hierarchy.levels[-1]
+    return f"{records:,} records changed type to fit their {block}'s units; {blocks:,} {block}s still do not fit"

@@ -1,20 +1,29 @@
-"""`das COMMAND key=value ...`: arguments to one function call, and errors to an exit status."""
+"""`das COMMAND key=value ...`: arguments to one function call, and errors to an exit status.
+
+`keys` and `groups` declare every key, `parsing` reads them, and `usage` makes the help from them. None of those imports
+anything heavy. The modules that are named as those of `das.commands` parse, call and print.
+"""
 
 import os
+import pkgutil
 import sys
 from collections.abc import Sequence
+from typing import Any
 
-from das import __version__
-from das.commands import COMMANDS, KEYS
+from das import __version__, progress
+from das.cli.keys import COMMANDS
+from das.cli.terminal import Terminal
+from das.cli.usage import overview, usage
 from das.errors import BadInput, DasError, suggest
 from das.interruption import interrupt_only_once
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """The exit status."""
+    """Run a command line, by default the process's own, and give its exit status."""
     if arguments is None:  # the process is ours, and however it is told to end, confidential scratch files must go
         interrupt_only_once()
-    name, *overrides = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+        arguments = sys.argv[1:]
+    name, *overrides = arguments or ["--help"]
     try:
         if name in ("--help", "-h", "help"):
             print(overview())
@@ -22,12 +31,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
             print(f"das {__version__}")
         elif name not in COMMANDS:
             raise BadInput(f"There is no command {name}. {suggest(name, COMMANDS)}")
-        elif {"--help", "-h"} & set(overrides):
-            print(usage(name))
+        elif "--help" in overrides or "-h" in overrides:
+            print(usage(COMMANDS[name]))
         else:
-            from das import api
-
-            getattr(api, "import_" if name == "import" else name.replace("-", "_"))(*overrides)
+            execute(name, overrides)
         sys.stdout.flush()
     except DasError as error:
         print(f"das: {error}", file=sys.stderr)
@@ -43,15 +50,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return 0
 
 
-def overview() -> str:
-    commands = "\n".join(f"  {name:<13}{command.does}" for name, command in COMMANDS.items())
-    return (
-        "das publishes a census under differential privacy.\n\nusage: das COMMAND key=value ...\n\n"
-        f"{commands}\n\n`das COMMAND --help` gives a command's keys and an example."
-    )
-
-
-def usage(name: str) -> str:
-    command = COMMANDS[name]
-    keys = "\n".join(f"  {key:<23}{KEYS.get(f'{name} {key}') or KEYS[key]}" for key in command.keys)
-    return f"das {name}: {command.does}\n\nkeys:\n{keys}\n\nexample:\n  das {name} {command.example}"
+def execute(name: str, overrides: Sequence[str]) -> Any:
+    """Parse a command's keys, call it with its progress on standard error, and print its result. Gives its value."""
+    handler = pkgutil.resolve_name(COMMANDS[name].handler)  # only now, so that no other command's modules are loaded
+    with progress.reported_to(Terminal()):
+        return handler(overrides)

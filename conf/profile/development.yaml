@@ -1,2 +1,0 @@
-# No ledger or approval is needed, and a test seed is allowed.
-name: development

@@ -1,2 +1,0 @@
-# A ledger and an approved plan are required, and nothing that is not private may run.
-name: production

@@ -1,3 +1,0 @@
-# The tabulation hierarchy itself.
-name: standard
-follow: []

@@ -1,0 +1,397 @@
+"""Every command and its keys: a Hydra structured config for each, whose docstring is its line in the help."""
+
+from dataclasses import dataclass
+
+from das.cli import groups, values
+from das.cli.declaring import group, key, required
+from das.cli.values import Exact
+from das.commands import defaults
+from das.engine.choice import ENGINES
+
+_PROFILES = values.choice("development", "production")
+_DEFAULT_PROFILE = "development"
+_A_RELEASE = "a release folder"
+_RELEASES = "a release, or a list such as '[PERSONS,UNITS]'"
+_SUBJECTS = "a release or a baseline, or a list such as '[A,B]'"
+_GEOLEVEL = "the areas, as a tabulation level such as tract"
+
+# Keys that several commands take
+
+
+@dataclass
+class WithEngine:
+    """Where the tasks run."""
+
+    engine: str | None = key(
+        "spark, or local for this machine's cores with no Java",
+        read=values.choice(*ENGINES),
+        otherwise="spark, if there is Java",
+        listed_last=True,
+    )
+    local: groups.Local = group(groups.Local)
+    spark: groups.Spark = group(groups.Spark)
+
+
+@dataclass
+class WithIdleEngine:
+    """`engine`, for a command that does not need one, so that a script can give it to every command."""
+
+    engine: str | None = key(
+        "spark or local; it makes no difference to this command", read=values.choice(*ENGINES), listed_last=True
+    )
+
+
+@dataclass
+class WithProduct:
+    """What is published."""
+
+    product: str = key("a preset, or a .yaml file of your own", defaults.PRODUCT)
+
+
+@dataclass
+class WithSpine(WithProduct):
+    """All of a plan but its budget."""
+
+    spine: groups.Spine = group(groups.Spine)
+    given: groups.Given = group(groups.Given)
+
+
+@dataclass
+class WithPlan(WithSpine):
+    """All of a plan."""
+
+    budget: groups.Budget = group(groups.Budget)
+
+
+@dataclass
+class WithMethod:
+    """How the microdata are estimated."""
+
+    estimator: str | None = key("gls, bayes or topdown", otherwise="gls, if it can serve the product")
+    solver: str | None = key("native or gurobi", otherwise="native")
+
+
+@dataclass
+class WithLedger:
+    """The ledger that is told of the command."""
+
+    ledger: groups.Ledger = group(groups.Ledger)
+    dataset: groups.Dataset = group(groups.Dataset)
+
+
+@dataclass
+class WithAreas:
+    """The areas of a table."""
+
+    geolevel: str | None = key(_GEOLEVEL)
+    areas: groups.Areas = group(groups.Areas)
+
+
+@dataclass
+class WithQuery(WithAreas):
+    """One table, and its areas."""
+
+    query: str | None = key("a table: total, detailed, or attributes and recodes joined by *", otherwise="total")
+
+
+@dataclass
+class WithFormat:
+    """How the result is printed."""
+
+    format: str | None = key("text or json", read=values.choice("text", "json"), otherwise="text")
+
+
+# The commands
+
+
+@dataclass
+class RunKeys(WithEngine, WithLedger, WithMethod, WithPlan):
+    """Measure, estimate and verify a release."""
+
+    input: groups.Input = group(groups.Input)
+    output: groups.Output = group(groups.Output)
+    ledger: groups.ChargedLedger = group(groups.ChargedLedger)
+    profile: str = key(
+        "development, or production, which requires a ledger and plan.digest", _DEFAULT_PROFILE, read=_PROFILES
+    )
+    plan: groups.Approval = group(groups.Approval)
+    geography: groups.Geography = group(groups.Geography)
+    noise: groups.Noise = group(groups.Noise)
+    work: groups.Work = group(groups.Work)
+    lock: groups.Lock = group(groups.Lock)
+    spark: groups.RunSpark = group(groups.RunSpark)
+
+
+@dataclass
+class CheckKeys(RunKeys):
+    """Refuse whatever run would, without drawing noise."""
+
+
+@dataclass
+class MeasureKeys(RunKeys):
+    """Write and seal the noisy measurements."""
+
+
+@dataclass
+class EstimateKeys(WithEngine, WithMethod):
+    """Make the microdata from sealed measurements alone."""
+
+    release: str = required(_A_RELEASE, may_be_list=True)
+    output: groups.CopyOutput = group(groups.CopyOutput)
+    lock: groups.Lock = group(groups.Lock)
+
+
+@dataclass
+class VerifyKeys(WithEngine, WithLedger):
+    """Check a release against its digests, invariants and budget."""
+
+    release: str = required(_A_RELEASE, may_be_list=True)
+    profile: str = key(
+        "production also fails a release that is not private, not charged or not of plan.digest",
+        _DEFAULT_PROFILE,
+        read=_PROFILES,
+    )
+    plan: groups.ReleaseApproval = group(groups.ReleaseApproval)
+
+
+@dataclass
+class ImportKeys(WithEngine, WithLedger):
+    """Turn the field's files into an input folder, or the Bureau's measurements into sealed ones."""
+
+    source: groups.Source = group(groups.Source)
+    output: groups.Output = group(groups.Output)
+
+
+@dataclass
+class TabulateKeys(WithIdleEngine, WithAreas):
+    """Write the published tables, or any cross-tabulation."""
+
+    release: tuple[str, ...] = required(_RELEASES, read=values.paths, may_be_list=True)
+    output: groups.Output = group(groups.Output)
+    query: tuple[str, ...] = key(
+        "tables, with commas between: P1 to P5, H1, or attributes joined by *",
+        (),
+        read=values.texts,
+        otherwise="the product's",
+    )
+    geolevel: str | None = key(_GEOLEVEL, otherwise="every level")
+
+
+@dataclass
+class ExportKeys(WithIdleEngine):
+    """Write releases in one of the Bureau's layouts."""
+
+    format: str = required("mdf_text, ppmf, pl94 (needs persons and units) or bureau_nmf")
+    release: tuple[str, ...] = required(_RELEASES, read=values.paths, may_be_list=True)
+    output: groups.Output = group(groups.Output)
+
+
+@dataclass
+class QueryKeys(WithIdleEngine, WithQuery):
+    """Estimate any table for any areas, without bias and with margins of error."""
+
+    release: str = required(_A_RELEASE, may_be_list=True)
+    output: groups.Output = group(groups.Output)
+    cells: groups.CellArithmetic = group(groups.CellArithmetic)
+
+
+@dataclass
+class BudgetKeys(WithEngine, WithFormat, WithPlan):
+    """Show every share and noise scale, rho and epsilon."""
+
+    release: str | None = key(
+        "in place of the other keys: a release, for the figures on its own spine", may_be_list=True
+    )
+    output: groups.ReviewOutput = group(groups.ReviewOutput)
+
+
+@dataclass
+class EvaluateKeys(WithEngine, WithLedger):
+    """Report how far releases are from the truth."""
+
+    input: groups.StudyInput = group(groups.StudyInput)
+    release: tuple[str, ...] = required(_SUBJECTS, read=values.paths, may_be_list=True)
+    output: groups.Output = group(groups.Output)
+    areas: groups.StudyAreas = group(groups.StudyAreas)
+
+
+@dataclass
+class BaselineKeys(WithEngine, WithLedger, WithProduct):
+    """Write an older method's microdata, for comparison only."""
+
+    method: str = required("block_by_block or swap")
+    input: groups.Input = group(groups.Input)
+    output: groups.Output = group(groups.Output)
+    budget: groups.Budget = group(groups.Budget)
+    swap: groups.Swap = group(groups.Swap)
+    noise: groups.Noise = group(groups.Noise)
+
+
+@dataclass
+class SweepKeys(WithEngine, WithSpine):
+    """Draw the frontier of privacy and accuracy, on public data."""
+
+    input: groups.StudyInput = group(groups.StudyInput)
+    output: groups.Output = group(groups.Output)
+    sweep: groups.Sweep = group(groups.Sweep)
+    swap: groups.Swap = group(groups.Swap)
+    seed: int = key("the first draw's test seed", defaults.SEED, read=values.whole())
+
+
+@dataclass
+class StrategyKeys(WithEngine, WithFormat, WithProduct):
+    """Choose the queries and shares that best serve some tables."""
+
+    workload: groups.Workload = group(groups.Workload)
+    release: str | None = key("or an earlier release, whose public spine gives exact errors", may_be_list=True)
+    output: groups.ProductOutput = group(groups.ProductOutput)
+    budget: groups.Budget = group(groups.Budget)
+
+
+@dataclass
+class AuditKeys(WithEngine, WithLedger):
+    """Attack your own release, and test the noise."""
+
+    audit: groups.Audit = group(groups.Audit)
+    input: groups.AuditInput = group(groups.AuditInput)
+    release: tuple[str, ...] = key(_SUBJECTS, (), read=values.paths, may_be_list=True)
+    output: groups.OptionalOutput = group(groups.OptionalOutput)
+    swap: groups.Swap = group(groups.Swap)
+    seed: int = key("for the outside file, the linking and the swap", defaults.SEED, read=values.whole())
+    budget: groups.AuditBudget = group(groups.AuditBudget)
+    noise: groups.Noise = group(groups.Noise)
+
+
+@dataclass
+class SpecialTabKeys(WithEngine, WithLedger, WithQuery, WithProduct):
+    """Make one more table, or check a count, with fresh noise that the ledger pays for."""
+
+    input: groups.Input = group(groups.Input)
+    output: groups.TableOutput = group(groups.TableOutput)
+    areas: groups.SpecialAreas = group(groups.SpecialAreas)
+    ledger: groups.ChargedLedger = group(groups.ChargedLedger)
+    cells: groups.Cells = group(groups.Cells)
+    check: groups.Claim = group(groups.Claim)
+    budget: groups.TableBudget = group(groups.TableBudget)
+    noise: groups.Noise = group(groups.Noise)
+    work: groups.Work = group(groups.Work)
+    lock: groups.Lock = group(groups.Lock)
+
+
+@dataclass
+class LedgerKeys(WithFormat):
+    """Set a dataset's cap, enter a release's loss, or show what has been spent."""
+
+    ledger: groups.KeptLedger = group(groups.KeptLedger)
+    dataset: groups.KeptDataset = group(groups.KeptDataset)
+    budget: groups.Delta = group(groups.Delta)
+
+
+@dataclass
+class ScheduledKeys(WithEngine):
+    """Run a schedule's products, in order, on the newest complete input."""
+
+    schedule: groups.Schedule = group(groups.Schedule)
+
+
+@dataclass
+class SynthKeys(WithEngine):
+    """Write a made-up, census-shaped input."""
+
+    output: groups.Output = group(groups.Output)
+    scale: Exact = key("1 is the size of the 2020 United States", f"{float(defaults.SYNTH_SCALE):g}", read=values.exact)
+    seed: int = key("the same seed gives the same files", defaults.SEED, read=values.whole())
+    states: int | None = key("how many states", read=values.whole(1, 51), otherwise="from 3 to 51, by scale")
+
+
+@dataclass(frozen=True)
+class Command:
+    """One command of the command line."""
+
+    name: str
+    config: type
+    handler: str  # the function that parses, calls and prints, as `pkgutil.resolve_name` takes it
+    example: str
+
+    @property
+    def does(self) -> str:
+        """Its line in the help."""
+        sentence = self.config.__doc__ or ""
+        return sentence[:1].lower() + sentence[1:].removesuffix(".")
+
+
+_COMMANDS = (
+    Command("run", RunKeys, "das.cli.releasing:run", example="input.path=IN output.path=OUT"),
+    Command("check", CheckKeys, "das.cli.releasing:check", example="input.path=IN output.path=OUT"),
+    Command("measure", MeasureKeys, "das.cli.releasing:measure", example="input.path=IN output.path=OUT"),
+    Command("estimate", EstimateKeys, "das.cli.releasing:estimate", example="release=OUT"),
+    Command("verify", VerifyKeys, "das.cli.releasing:verify", example="release=OUT"),
+    Command(
+        "import",
+        ImportKeys,
+        "das.cli.inputs:import_",
+        example="source.format=pl94 source.path=ri2010.pl.zip output.path=IN",
+    ),
+    Command(
+        "tabulate",
+        TabulateKeys,
+        "das.cli.publishing:tabulate",
+        example="release='[PERSONS,UNITS]' geolevel=tract output.path=DIR",
+    ),
+    Command(
+        "export",
+        ExportKeys,
+        "das.cli.publishing:export",
+        example="release='[PERSONS,UNITS]' format=pl94 output.path=DIR",
+    ),
+    Command(
+        "query",
+        QueryKeys,
+        "das.cli.publishing:query",
+        example="release=OUT query=total areas.path=districts.csv areas.column=SLDL output.path=totals.csv",
+    ),
+    Command("budget", BudgetKeys, "das.cli.planning:budget", example="budget.rho=1/2"),
+    Command(
+        "evaluate", EvaluateKeys, "das.cli.comparing:evaluate", example="input.path=IN release=OUT output.path=DIR"
+    ),
+    Command(
+        "baseline",
+        BaselineKeys,
+        "das.cli.comparing:baseline",
+        example="method=block_by_block input.path=IN output.path=DIR",
+    ),
+    Command(
+        "sweep",
+        SweepKeys,
+        "das.cli.sweeping:sweep",
+        example="input.path=IN input.public=true sweep.rho=0.1,0.5,2.56 sweep.target=8 output.path=DIR",
+    ),
+    Command(
+        "strategy",
+        StrategyKeys,
+        "das.cli.planning:strategy",
+        example="workload.tables=P1,P2,P3,P4,P5 output.path=plan.yaml",
+    ),
+    Command("audit", AuditKeys, "das.cli.auditing:audit", example="input.path=IN release=OUT output.path=DIR"),
+    Command(
+        "special-tab",
+        SpecialTabKeys,
+        "das.cli.special:special_tab",
+        example="input.path=IN query=hispanic geolevel=county budget.rho=0.01 ledger.path=L dataset.id=ID "
+        "output.path=t.csv",
+    ),
+    Command(
+        "ledger",
+        LedgerKeys,
+        "das.cli.planning:ledger",
+        example="ledger.path=LEDGER dataset.id=census2020 ledger.cap_rho=2.7",
+    ),
+    Command("scheduled", ScheduledKeys, "das.cli.schedule:scheduled", example="schedule.path=schedule.yaml"),
+    Command("synth", SynthKeys, "das.cli.inputs:synth", example="output.path=IN scale=0.001"),
+)
+COMMANDS = {command.name: command for command in _COMMANDS}
+
+
+def command_of(config: type) -> Command:
+    """Give the command whose keys these are."""
+    return next(command for command in _COMMANDS if command.config is config)

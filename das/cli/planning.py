@@ -1,0 +1,83 @@
+"""Parse, call and print: the commands about budgets."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from das import progress
+from das.cli.arguments import budget_of, engine_of, fraction_of, plan_choice_of
+from das.cli.declaring import keys_of
+from das.cli.keys import BudgetKeys, LedgerKeys, StrategyKeys, WithEngine
+from das.cli.parsing import parse
+from das.commands import planning
+from das.commands.arguments import LedgerChoice
+from das.commands.plans import PlanChoice
+from das.errors import BadInput
+from das.model.accounting import statement_text
+from das.public.planning.strategy import comparison
+from das.store.ledger_statement import ledger_text
+
+
+def budget(overrides: Sequence[str]) -> dict[str, Any]:
+    """Carry out `das budget`, and give the figures."""
+    keys = parse(BudgetKeys, overrides)
+    if keys.release:
+        named = {override.partition("=")[0].lstrip("+") for override in overrides}
+        if others := named - {"release", "format", *keys_of(WithEngine)}:
+            raise BadInput(f"A release has its own plan, so {min(others)} does not apply. Leave out one of the two.")
+        spending = planning.budget_of_release(keys.release, engine=engine_of(keys))
+    else:
+        spending = planning.budget(plan_choice_of(keys, keys.budget), output=keys.output.path)
+    if spending.review:
+        progress.say(
+            f"Wrote {' and '.join(spending.review.names)} in {spending.review.folder}. "
+            f"Once approved, run it with plan.digest={spending.plan.digest}"
+        )
+    if keys.format == "json":
+        _print_json(spending.statement)
+    else:
+        print(statement_text(spending.plan, spending.statement))
+    return spending.statement
+
+
+def ledger(overrides: Sequence[str]) -> dict[str, Any]:
+    """Carry out `das ledger`, and give the dataset's statement."""
+    keys = parse(LedgerKeys, overrides)
+    statement = planning.ledger(
+        LedgerChoice(keys.ledger.path, keys.dataset.id),
+        cap_rho=fraction_of(keys.ledger.cap_rho),
+        enter=keys.ledger.enter,
+        delta=fraction_of(keys.budget.delta),
+    )
+    if keys.format == "json":
+        _print_json(statement)
+    else:
+        print(ledger_text(statement))
+    return statement
+
+
+def strategy(overrides: Sequence[str]) -> dict[str, Any]:
+    """Carry out `das strategy`, and give the new product with each plan's expected errors."""
+    keys = parse(StrategyKeys, overrides)
+    chosen = planning.strategy(
+        PlanChoice(product=keys.product, budget=budget_of(keys.budget)),
+        tables=keys.workload.tables,
+        geolevels=keys.workload.geolevels,
+        areas=keys.workload.areas,
+        release=keys.release,
+        output=keys.output.path,
+        engine=engine_of(keys) if keys.release else None,
+    )
+    if keys.format == "json":
+        _print_json(chosen.comparison)
+    else:
+        print(comparison(chosen.comparison, chosen.shape, keys.release is not None))
+    if chosen.saved_at:
+        progress.say(f"Run it with product={chosen.saved_at}")
+    else:
+        progress.say("To keep it, add output.path=FILE.yaml")
+    return chosen.comparison
+
+
+def _print_json(document: dict[str, Any]) -> None:
+    print(json.dumps(document, indent=1))

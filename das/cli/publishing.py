@@ -1,0 +1,53 @@
+"""Parse, call and print: the commands that publish from a release."""
+
+from collections.abc import Sequence
+
+from das.cli.keys import ExportKeys, QueryKeys, TabulateKeys, WithAreas
+from das.cli.parsing import parse
+from das.commands import publishing
+from das.public.publish.areas import AreaChoice
+from das.public.publish.questions import LEAST_DENOMINATOR
+
+
+def query(overrides: Sequence[str]) -> int:
+    """Carry out `das query`, and give the number of rows."""
+    keys = parse(QueryKeys, overrides)
+    answered = publishing.query(
+        keys.release,
+        keys.output.path,
+        areas=areas_of(keys),
+        table=keys.query,
+        cells=keys.cells.sum,
+        minus=keys.cells.minus,
+        over=keys.cells.over,
+    )
+    print(f"Wrote {answered.rows:,} estimates to {answered.uri}, with standard errors and 90% intervals.")
+    print("They are for research use. They are not the official counts, and can be fractional or negative.")
+    if keys.cells.over:
+        print(f"A share is blank where its denominator is within {LEAST_DENOMINATOR} standard errors of zero.")
+    return answered.rows
+
+
+def tabulate(overrides: Sequence[str]) -> list[str]:
+    """Carry out `das tabulate`, and give the tables' paths."""
+    keys = parse(TabulateKeys, overrides)
+    written = publishing.tabulate(keys.release, keys.output.path, tables=keys.query, areas=areas_of(keys))
+    tables = ", ".join(written.tables)
+    levels = ", ".join(dict.fromkeys(path.partition("/")[0] for path in written.paths))
+    print(f"Wrote {tables} for {levels} to {written.uri}, as CSV and Parquet.", *written.warnings, sep="\n")
+    return written.paths
+
+
+def export(overrides: Sequence[str]) -> list[str]:
+    """Carry out `das export`, and give the files' names."""
+    keys = parse(ExportKeys, overrides)
+    written = publishing.export(keys.release, keys.output.path, layout=keys.format)
+    print(f"Wrote {len(written.files):,} files in the {keys.format} layout to {written.uri}.")
+    for warning in written.warnings:
+        print(warning)
+    return written.files
+
+
+def areas_of(keys: WithAreas) -> AreaChoice:
+    """Gather the keys that name a table's areas."""
+    return AreaChoice(geolevel=keys.geolevel, path=keys.areas.path, column=keys.areas.column, within=keys.areas.within)

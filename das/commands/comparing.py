@@ -1,0 +1,112 @@
+"""The commands that compare published figures with the truth."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from das.commands import defaults
+from das.commands.arguments import LedgerChoice, check_some, engine_or_default, one_of, record_read
+from das.commands.plans import DEFAULT_PLAN, PlanChoice, plan_of
+from das.confidential.studies import block_by_block
+from das.confidential.studies.output import study_output
+from das.confidential.studies.running import BASELINES, StudyAreas, evaluate_product, write_baseline
+from das.confidential.studies.subjects import BASELINE_FILES, Subject, open_subjects
+from das.confidential.studies.views import views_of
+from das.engine.tasks import Engine
+from das.errors import BadInput
+from das.files.digests import json_bytes
+from das.model.plan import FORMAT_VERSION
+
+USUAL_AREAS = StudyAreas()
+
+
+@dataclass(frozen=True)
+class Evaluated:
+    """A folder with `report.html` and `metrics.json`."""
+
+    uri: str
+    metrics: dict[str, Any]  # confidential, unless the input is public
+    findings: list[str]  # a few sentences; none for a confidential input, since errors give away the truth
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """A folder with an older method's microdata. It is as confidential as the input."""
+
+    uri: str
+    document: dict[str, Any]  # its `baseline.json`
+
+
+def evaluate(
+    source: str,
+    releases: Sequence[str],
+    output: str,
+    *,
+    is_public: bool = False,
+    areas: StudyAreas = USUAL_AREAS,
+    ledger: LedgerChoice | None = None,
+    engine: Engine | None = None,
+) -> Evaluated:
+    """Report how far releases, or baselines, are from the input at `source`."""
+    from das.confidential.studies.report import findings, report_page  # Matplotlib is slow to import
+
+    subjects = open_subjects(check_some(releases))
+    engine = engine_or_default(engine)
+    by_product = _by_product(subjects)
+    units = next(filter(_has_occupancy, subjects), None)
+    with study_output(output, writes=["metrics.json", "report.html"]) as folder:
+        record_read(ledger, "evaluate", source)
+        products = {
+            name: evaluate_product(engine, source, folder, alike, areas=areas, units=units)
+            for name, alike in by_product.items()
+        }
+        metrics = {"format_version": FORMAT_VERSION, "confidential": not is_public, "products": products}
+        folder.write("metrics.json", json_bytes(metrics))
+        folder.write("report.html", report_page(metrics))
+    sentences = []
+    if is_public:
+        sentences = [sentence for product in products.values() for sentence in findings(product)]
+    return Evaluated(folder.uri, metrics, sentences)
+
+
+def _by_product(subjects: list[Subject]) -> dict[str, list[Subject]]:
+    """Group subjects by their product's name, and refuse any of one name that cannot be compared."""
+    groups: dict[str, list[Subject]] = {}
+    for subject in subjects:
+        product = subject.plan.product
+        alike = groups.setdefault(product.name, [])
+        alike.append(subject)
+        first = alike[0].plan.product
+        if product.schema != first.schema or product.hierarchy != first.hierarchy:
+            raise BadInput(
+                f"{subject.name} and {alike[0].name} have different cells or geolevels. Evaluate them apart."
+            )
+    return groups
+
+
+def _has_occupancy(subject: Subject) -> bool:
+    product = subject.plan.product
+    return product.table == "units" and views_of(product).has("h1")
+
+
+def baseline(
+    source: str,
+    output: str,
+    *,
+    method: str,
+    plan: PlanChoice = DEFAULT_PLAN,
+    swap_rate: float = defaults.SWAP_RATE,
+    test_seed: int | None = None,
+    ledger: LedgerChoice | None = None,
+    engine: Engine | None = None,
+) -> Baseline:
+    """Write the microdata of an older method, `block_by_block` or `swap`, for comparison only."""
+    one_of(BASELINES, method, key="method")
+    made = plan_of(plan, has_test_seed=test_seed is not None, source=source, output=output)
+    engine = engine_or_default(engine)
+    if method == "block_by_block":
+        block_by_block.check_size(made.product)
+    with study_output(output, writes=BASELINE_FILES) as folder:
+        record_read(ledger, "baseline", source)
+        document = write_baseline(engine, made, source, folder, method=method, swap_rate=swap_rate, seed=test_seed)
+    return Baseline(folder.uri, document)

@@ -1,0 +1,21 @@
+"""The defaults that the commands' functions and the command line share. This imports nothing heavy."""
+
+from fractions import Fraction
+
+PRODUCT = "pl94_persons"
+SPINES = ("bureau2020", "optimized", "standard")
+SPINE = "standard"
+LOCK_SECONDS = 120
+SEED = 1
+SWAP_RATE = 0.05
+SYNTH_SCALE = Fraction("0.01")
+
+SWEEP_REPEATS = 3
+SWEEP_TABLE = "total"
+SWEEP_METRIC = "mae"
+SWEEP_STEPS = 4
+
+AUDIT_COVERAGE = 1.0
+AUDIT_RUNS = 1_000_000
+AUDIT_NOISE_SCALE = Fraction(1)
+AUDIT_EPSILON = Fraction(1)

@@ -1,0 +1,123 @@
+"""The commands that publish from a release. None can reach confidential data."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from das import progress
+from das.commands.arguments import check_some, one_of
+from das.errors import BadInput
+from das.files.folder import Folder
+from das.files.outputs import new_file_at, new_output
+from das.files.places import folder_at
+from das.files.report_csv import write_csv
+from das.public.publish.areas import AreaChoice, assign
+from das.public.publish.formats.nmf_export import export_nmf
+from das.public.publish.formats.nmf_layout import RUNS, STATE_TOTALS
+from das.public.publish.formats.records import export_records, records_file
+from das.public.publish.formats.summary_files import export_summary_files
+from das.public.publish.provenance import PROVENANCE, warnings, write_provenance
+from das.public.publish.query import answer_rows
+from das.public.publish.questions import ask
+from das.public.publish.tabulate import choose_tables, table_folders, write_tables
+from das.store.release import MANIFEST, Release, check_not_in_a_release, open_release, open_sealed
+
+LAYOUTS = ("mdf_text", "ppmf", "pl94", "bureau_nmf")
+EVERY_LEVEL = AreaChoice()
+
+
+@dataclass(frozen=True)
+class Answered:
+    """A CSV file of estimates."""
+
+    uri: str
+    rows: int
+
+
+@dataclass(frozen=True)
+class Tabulated:
+    """A folder of tables."""
+
+    uri: str
+    tables: list[str]
+    paths: list[str]  # in the folder, without .csv or .parquet
+    warnings: list[str]  # one for each reason why a release has no guarantee
+
+
+@dataclass(frozen=True)
+class Exported:
+    """A folder of files in one of the Bureau's layouts."""
+
+    uri: str
+    files: list[str]
+    warnings: list[str]  # one for each reason why a release has no guarantee
+
+
+def query(
+    release: str,
+    output: str,
+    *,
+    areas: AreaChoice,
+    table: str | None = None,
+    cells: str | None = None,
+    minus: str | None = None,
+    over: str | None = None,
+) -> Answered:
+    """Write unbiased estimates, with their standard errors and 90% intervals, to a CSV file.
+
+    They are of a table, by default the total; or of a sum of `cells`, less the sum `minus`, divided by the sum `over`.
+    """
+    sealed = open_sealed(release)
+    check_not_in_a_release(output)
+    folder, name = new_file_at(output)
+    question = ask(sealed.product, table, cells, minus, over)
+    if not sealed.folder.exists(MANIFEST):
+        progress.say(
+            f"{sealed.folder.uri} has no {MANIFEST}, so it is not a release. These are its sealed measurements."
+        )
+    with folder.writing(name) as stream:
+        rows = write_csv(stream, answer_rows(sealed, question, assign(sealed, areas)))
+    return Answered(f"{folder.uri}/{name}", rows)
+
+
+def tabulate(
+    releases: Sequence[str], output: str, *, tables: Sequence[str] = (), areas: AreaChoice = EVERY_LEVEL
+) -> Tabulated:
+    """Write tables as CSV and Parquet. By default they are the products' own."""
+    opened, folder = _open(releases, output)
+    wanted = choose_tables(opened, list(tables))
+    with new_output(folder, writes=[*table_folders(opened, areas), "labels.*", *PROVENANCE]):
+        paths = write_tables(folder, wanted, areas)
+        write_provenance(folder, opened)
+    return Tabulated(folder.uri, tables=[table.name for table in wanted], paths=paths, warnings=warnings(opened))
+
+
+def export(releases: Sequence[str], output: str, *, layout: str) -> Exported:
+    """Write releases in one of the Bureau's `LAYOUTS`."""
+    one_of(LAYOUTS, layout, key="format")
+    opened, folder = _open(releases, output)
+    with new_output(folder, writes=[*_exported_names(layout, opened), *PROVENANCE]):
+        if layout == "bureau_nmf":
+            for release in opened:
+                export_nmf(release, folder)
+        elif layout == "pl94":
+            export_summary_files(opened, folder)
+        else:
+            export_records(layout, opened, folder)
+        write_provenance(folder, opened)
+    return Exported(folder.uri, files=list(folder.list()), warnings=warnings(opened))
+
+
+def _exported_names(layout: str, releases: list[Release]) -> list[str]:
+    if layout == "bureau_nmf":
+        return [*RUNS.values(), STATE_TOTALS]
+    if layout == "pl94":
+        return ["??geo2020.pl", "??0000[123]2020.pl"]
+    return [records_file(layout, release) for release in releases]
+
+
+def _open(releases: Sequence[str], output: str) -> tuple[list[Release], Folder]:
+    opened = [open_release(uri) for uri in check_some(releases)]
+    if len({release.product.name for release in opened}) < len(opened):
+        raise BadInput("release lists two releases of one product. Give each its own output.path.")
+    check_not_in_a_release(output)
+    return opened, folder_at(output)
