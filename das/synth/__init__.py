@@ -1,45 +1,5 @@
 """A made-up nation in the shape of the 2020 United States. The same seed gives the same files on any cluster."""
 
-from collections import Counter
-from functools import partial
+from das.synth.nation import write_nation, write_tracts
 
-from das.engine.tasks import Engine
-from das.files.folder import Folder
-from das.files.outputs import new_output
-from das.files.parquet import parquet_bytes, part
-from das.files.places import folder_at
-from das.store.release import check_not_in_a_release
-from das.synth.areas import Tracts, lay_out_blocks, plan_nation
-from das.synth.people import populate
-
-_TRACTS_PER_FILE = 120
-_BYTES_PER_TRACT = 250_000  # of its rows, in memory
-
-
-def write_nation(engine: Engine, uri: str, scale: float, seed: int, states: int | None) -> dict[str, int]:
-    return write_tracts(engine, uri, plan_nation(scale, seed, states), seed)
-
-
-def write_tracts(engine: Engine, uri: str, nation: Tracts, seed: int) -> dict[str, int]:
-    check_not_in_a_release(uri)
-    starts = range(0, len(nation.county), _TRACTS_PER_FILE)
-    runs = list(enumerate(nation.take(slice(start, start + _TRACTS_PER_FILE)) for start in starts))
-    with new_output(folder_at(uri), writes=["geography.parquet", "units.parquet", "persons.parquet"]) as folder:
-        size = len(nation.county) * _BYTES_PER_TRACT
-        written = engine.map("Making up a nation", partial(_write_run, folder, seed), runs, size=size)
-    sizes = sum(written, Counter())
-    areas = {"states": len(set(nation.state)), "counties": len(set(zip(nation.state, nation.county)))}
-    return {**areas, "tracts": len(nation.county), **sizes}
-
-
-def _write_run(folder: Folder, seed: int, run: tuple[int, Tracts]) -> Counter[str]:
-    number, tracts = run
-    blocks = lay_out_blocks(tracts, seed, number)
-    persons, units = populate(tracts, blocks, seed, number)
-    for name, table in (("geography", blocks.geography), ("units", units), ("persons", persons)):
-        coded = [column for column in table.column_names if column != "MAFID"]
-        data = parquet_bytes(
-            table, private=True, use_dictionary=coded, column_encoding={"MAFID": "DELTA_BINARY_PACKED"}
-        )
-        folder.write(f"{name}.parquet/{part(number)}", data)
-    return Counter(blocks=len(blocks.geography), units=len(units), persons=len(persons))
+__all__ = ["write_nation", "write_tracts"]
