@@ -17,18 +17,20 @@ from das.model.worst_case import SpineShape, attribute_share, move_shares
 
 
 def statement(plan: Plan, spine: SpineShape | None = None, earlier: Sequence[Earlier] = ()) -> dict[str, Any]:
-    """Every figure of a plan. Exact figures are text, and the rest are numbers.
+    """Give every privacy figure of a plan, as a JSON document. Exact figures are text, and the rest are numbers.
 
-    Without the real `spine`, the figures are the worst that the spine's rule allows.
+    Without the real `spine`, the figures are the worst that the spine's rule allows. `earlier` has the releases whose
+    counts this one shows, the given one first.
     """
     product, budget = plan.product, plan.product.budget
     levels = product.hierarchy.levels
+    _, delta = budget.guarantee()
     return {
         "product": product.name,
         "title": product.title,
         "mechanism": budget.mechanism,
-        **_spend(budget, Fraction(1)),
-        "delta": float(budget.guarantee()[1]),
+        **_spend(budget, share=Fraction(1)),
+        "delta": float(delta),
         "private": plan.private,
         "unit": unit_of(product),
         "neighbours": neighbours_of(product),
@@ -55,7 +57,7 @@ def statement(plan: Plan, spine: SpineShape | None = None, earlier: Sequence[Ear
 
 
 def invariant_level(product: Product, earlier: Sequence[Earlier]) -> int:
-    """The lowest level whose totals are invariants, in this product or in a release whose counts it repeats."""
+    """Give the lowest level whose totals are invariants, in this product or in a release whose counts it repeats."""
     levels = product.hierarchy.levels
     if agreement_of(product).repeats_counts and earlier and earlier[0].exact_totals in levels:
         return max(fixed_level(product), levels.index(earlier[0].exact_totals))
@@ -63,23 +65,24 @@ def invariant_level(product: Product, earlier: Sequence[Earlier]) -> int:
 
 
 def unit_totals(losses: Sequence[Loss], delta: Fraction) -> dict[str, dict[str, Any]]:
-    """By protected unit, what these losses come to together."""
-    return {
-        total.unit: {
+    """Give what these losses come to together, for each protected unit, as a JSON document."""
+    totals = {}
+    for total in totals_by_unit(losses):
+        epsilon = epsilon_of(total.rho, delta)
+        totals[total.unit] = {
             "neighbours": total.neighbours,
             "rho": float(total.rho),
             "rho_exact": str(total.rho),
-            "epsilon": epsilon_of(total.rho, delta),
+            "epsilon": epsilon,
             "invariants": list(total.invariants),
-            "text": f"For one {total.unit}: rho = {digits_up(total.rho)}, so epsilon = "
-            f"{up(epsilon_of(total.rho, delta))} at delta = {digits_up(delta)}, where {total.neighbours}.",
+            "text": f"For one {total.unit}: rho = {digits_up(total.rho)}, so epsilon = {up(epsilon)} "
+            f"at delta = {digits_up(delta)}, where {total.neighbours}.",
         }
-        for total in totals_by_unit(losses)
-    }
+    return totals
 
 
 def _together(product: Product, earlier: Sequence[Earlier]) -> dict[str, dict[str, Any]]:
-    """The totals with the earlier releases. There are none unless the loss of each is known."""
+    """Give the totals with the earlier releases. There are none unless the loss of each is known."""
     losses = [each.loss for each in earlier if each.loss]
     if not earlier or len(losses) < len(earlier):
         return {}
@@ -107,46 +110,67 @@ def _worst_case_text(plan: Plan, spine: SpineShape | None) -> str:
 
 
 def _spend(budget: Budget, share: Fraction) -> dict[str, Any]:
-    rho = budget.total * share if budget.mechanism == GAUSSIAN else (budget.total * share) ** 2 / 2
-    return {"share": str(share), "rho": float(rho), "rho_exact": str(rho), "epsilon": budget.guarantee(share)[0]}
+    """Give the figures of a share of the budget."""
+    rho = budget.rho_of(share)
+    epsilon, _ = budget.guarantee(share)
+    return {"share": str(share), "rho": float(rho), "rho_exact": str(rho), "epsilon": epsilon}
 
 
 def _queries(product: Product, level: int) -> dict[str, Any]:
-    return {
-        query.name: {
-            "share": str(product.budget.query_shares[level][number]),
-            "answers": query.size,
-            "scale": str(noise.scale),
-            "variance": variance(noise),
-        }
-        for number, query in enumerate(product.queries)
-        if (noise := product.budget.noise(level, 1, number))
-    }
+    """Give the figures of each query that a level measures, for a geounit that spends only its own level's share."""
+    queries = {}
+    for number, query in enumerate(product.queries):
+        noise = product.budget.noise(level, reach=1, query=number)
+        if noise is not None:
+            queries[query.name] = {
+                "share": str(product.budget.query_shares[level][number]),
+                "answers": query.size,
+                "scale": str(noise.scale),
+                "variance": variance(noise),
+            }
+    return queries
 
 
 def meaning(budget: Budget) -> str:
-    """What the budget's epsilon promises, for a reader who does not know the word."""
+    """Explain what the budget's epsilon promises, for a reader who does not know the word."""
     epsilon, delta = budget.guarantee()
-    factor = up(math.exp(epsilon), 2 if epsilon < 4 else 0) if epsilon < 30 else f"e^{up(epsilon, 0)}"
     chance = f", give or take a probability of {digits_up(delta)}" if delta else ""
-    # A test's power at level a is at most e^epsilon a under pure DP, and under zCDP it is bounded through each
-    # order of Renyi divergence, which gives exp(-(sqrt(ln 1/a) - sqrt(rho))^2).
-    gap = max(math.sqrt(math.log(100)) - math.sqrt(budget.rho), 0)
-    power = min(math.exp(-(gap**2)), 1 if delta else math.exp(min(epsilon, 10)) / 100)
-    test = (
-        f"Someone who knows all the other records, and tests a guess about that one so as to be wrongly convinced 1% "
-        f"of the time, is rightly convinced at most {math.ceil(power * 100)}% of the time (1% would be no evidence)."
-        if power < 0.99
-        else "A budget this large gives no useful guarantee."
-    )
+    power = _most_power(budget.rho, epsilon, delta)
+    if power < 0.99:
+        test = (
+            "Someone who knows all the other records, and tests a guess about that one so as to be wrongly convinced "
+            f"1% of the time, is rightly convinced at most {math.ceil(power * 100)}% of the time "
+            "(1% would be no evidence)."
+        )
+    else:
+        test = "A budget this large gives no useful guarantee."
     return (
-        f"If any one record had been different, no outcome of the release would be more than {factor} times as "
-        f"likely or unlikely{chance}. {test} This holds given the invariants, which are published exactly."
+        f"If any one record had been different, no outcome of the release would be more than {_factor(epsilon)} times "
+        f"as likely or unlikely{chance}. {test} This holds given the invariants, which are published exactly."
     )
+
+
+def _factor(epsilon: float) -> str:
+    """Write e^epsilon, rounded up, with no more digits than a reader can use."""
+    if epsilon < 4:
+        return up(math.exp(epsilon), decimals=2)
+    if epsilon < 30:
+        return up(math.exp(epsilon), decimals=0)
+    return f"e^{up(epsilon, decimals=0)}"
+
+
+def _most_power(rho: Fraction, epsilon: float, delta: Fraction) -> float:
+    """Bound the power of any test between two neighbours whose rate of false alarms, a, is 1 in 100."""
+    # Under zCDP it is bounded through each order of Renyi divergence, which gives exp(-(sqrt(ln 1/a) - sqrt(rho))^2).
+    gap = max(math.sqrt(math.log(100)) - math.sqrt(rho), 0)
+    power = math.exp(-(gap**2))
+    if delta == 0:  # under pure DP it is also at most a e^epsilon, which is far past 1 at an epsilon of 10
+        power = min(power, math.exp(min(epsilon, 10)) / 100)
+    return power
 
 
 def headline(budget: Budget, unit: str) -> str:
-    """The guarantee in one line."""
+    """State a budget's guarantee for this protected unit, in one line."""
     epsilon, delta = budget.guarantee()
     if budget.mechanism == GAUSSIAN:
         figures = f"rho = {digits_up(budget.rho)} (zCDP), so epsilon = {up(epsilon)} at delta = {digits_up(delta)}"
@@ -156,25 +180,19 @@ def headline(budget: Budget, unit: str) -> str:
 
 
 def product_headline(product: Product) -> str:
-    """The product's guarantee in one line."""
+    """State the product's guarantee in one line."""
     return headline(product.budget, unit_of(product))
 
 
 def statement_text(plan: Plan, found: dict[str, Any]) -> str:
-    """The plan's `statement`, for a terminal."""
-    budget = plan.product.budget
-    scale = "sigma^2" if budget.mechanism == GAUSSIAN else "scale"
-    width = max(len(query.name) for query in plan.product.queries) + 2
-    lines = [f"{found['product']}: {found['title']}", f"{budget.mechanism} noise; {product_headline(plan.product)}"]
-    lines += [f"exactly: {budget.unit} = {budget.total}"]
-    for name, level in found["geolevels"].items():
-        lines += ["", f"{name}: share {level['share']}"]
-        lines += [f"  {'query':<{width}}{'share':>11}{'answers':>10}{'std. dev.':>11}{'variance':>16}  {scale}"]
-        lines += [
-            f"  {query:<{width}}{row['share']:>11}{row['answers']:>10,}{row['variance'] ** 0.5:>11.2f}"
-            f"{row['variance']:>16.6f}  {row['scale']}"
-            for query, row in level["queries"].items()
-        ]
+    """Lay out `found`, the plan's `statement`, for a terminal."""
+    product, budget = plan.product, plan.product.budget
+    heading = (
+        f"{found['product']}: {found['title']}\n"
+        f"{budget.mechanism} noise; {product_headline(product)}\n"
+        f"exactly: {budget.unit} = {budget.total}"
+    )
+    tables = [_level_table(product, name, level) for name, level in found["geolevels"].items()]
     notes = [
         "An only child is not measured. Its share goes to its parent, whose noise is then smaller than shown.",
         *guarantee_notes(found),
@@ -182,11 +200,28 @@ def statement_text(plan: Plan, found: dict[str, Any]) -> str:
     ]
     if not plan.private:
         notes.append(f"NOT PRIVATE: {'; '.join(plan.not_private)}. None of these figures holds.")
-    return "\n\n".join(["\n".join(lines), *(textwrap.fill(note, 110) for note in notes), f"Plan digest: {plan.digest}"])
+    paragraphs = [textwrap.fill(note, width=110) for note in notes]
+    return "\n\n".join([heading, *tables, *paragraphs, f"Plan digest: {plan.digest}"])
+
+
+def _level_table(product: Product, name: str, level: dict[str, Any]) -> str:
+    """Lay out one of a statement's geolevels, with a row for each query."""
+    scale = "sigma^2" if product.budget.mechanism == GAUSSIAN else "scale"
+    width = max(len(query.name) for query in product.queries) + 2
+    lines = [
+        f"{name}: share {level['share']}",
+        f"  {'query':<{width}}{'share':>11}{'answers':>10}{'std. dev.':>11}{'variance':>16}  {scale}",
+    ]
+    for query, row in level["queries"].items():
+        lines.append(
+            f"  {query:<{width}}{row['share']:>11}{row['answers']:>10,}{row['variance'] ** 0.5:>11.2f}"
+            f"{row['variance']:>16.6f}  {row['scale']}"
+        )
+    return "\n".join(lines)
 
 
 def guarantee_notes(found: dict[str, Any]) -> list[str]:
-    """From a `statement`: whom it protects, on what conditions, and the figures for smaller changes."""
+    """Put into paragraphs whom a `statement` protects, on what conditions, and its figures for smaller changes."""
     unit = found["unit"]
     smaller = f"Epsilon for one attribute of a {unit}: {_epsilons(found['by_attribute'])}"
     if found["location_within"]:

@@ -1,7 +1,7 @@
 """Array types, and the few array operations that every room needs."""
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -17,29 +17,57 @@ Histograms: TypeAlias = sparse.csr_array  # one row per geounit, one column per 
 
 
 def as_arrow(texts: Texts | Sequence[str] | pa.Array | pa.ChunkedArray) -> pa.Array:
+    """Convert texts of any kind to one Arrow array of strings."""
     if isinstance(texts, pa.ChunkedArray):
         texts = texts.combine_chunks()
-    return texts.cast(pa.string()) if isinstance(texts, pa.Array) else pa.array(texts, pa.string())
+    if isinstance(texts, pa.Array):
+        return texts.cast(pa.string())
+    return pa.array(texts, pa.string())
 
 
 def as_texts(column: pa.Array | pa.ChunkedArray) -> Texts:
+    """Convert an Arrow column to a NumPy array of strings."""
     return as_arrow(column).to_numpy(zero_copy_only=False)
 
 
+def numbered(texts: pa.Array | pa.ChunkedArray) -> Ints:
+    """Number texts from 0 in order of first appearance, so that equal texts have equal numbers."""
+    return as_arrow(texts).dictionary_encode().indices.to_numpy().astype(np.int64)
+
+
 def positions(keys: Any, among: Any) -> Ints:
-    """Where each text key stands in `among`, or -1."""
+    """Find where each text key stands in `among`, or -1."""
     return pc.index_in(as_arrow(keys), as_arrow(among)).fill_null(-1).to_numpy().astype(np.int64)
 
 
 def histograms(rows: Ints, cells: Ints, counts: Ints, shape: tuple[int, int]) -> Histograms:
-    """Sparse histograms from entries, with repeats added and zeros dropped."""
+    """Build sparse histograms from entries, with repeats added and zeros dropped."""
     result = sparse.csr_array((np.asarray(counts, np.int64), (rows, cells)), shape=shape)
     result.sum_duplicates()
     result.eliminate_zeros()
     return result
 
 
+class Entries(NamedTuple):
+    """Some entries of histograms."""
+
+    rows: Ints
+    cells: Ints
+    counts: Ints
+
+
+def from_entries(pieces: Sequence[Entries], shape: tuple[int, int]) -> Histograms:
+    """Build sparse histograms from one or more pieces of their entries."""
+    return histograms(
+        rows=np.concatenate([piece.rows for piece in pieces]),
+        cells=np.concatenate([piece.cells for piece in pieces]),
+        counts=np.concatenate([piece.counts for piece in pieces]),
+        shape=shape,
+    )
+
+
 def entry_rows(counts: Histograms) -> Ints:
+    """Give the row of each stored entry, to go with `counts.indices` and `counts.data`."""
     return np.repeat(np.arange(counts.shape[0]), np.diff(counts.indptr))
 
 
@@ -62,19 +90,23 @@ def sum_by(values: NDArray[Any], group: Ints, groups: int) -> NDArray[Any]:
 
 
 def run_starts(keys: NDArray[Any]) -> Ints:
-    """The index at which each run of equal keys begins."""
-    return np.flatnonzero(np.concatenate([np.ones(min(len(keys), 1), bool), keys[1:] != keys[:-1]]))
+    """Find the index at which each run of equal keys begins."""
+    is_start = np.ones(len(keys), bool)
+    is_start[1:] = keys[1:] != keys[:-1]
+    return np.flatnonzero(is_start)
 
 
 def consecutive_batches(sizes: Ints, target: int) -> Ints:
     """Number consecutive items into batches of even size, near `target`, without splitting an item."""
-    batches = max(1, -(-int(sizes.sum()) // target))
+    total = max(1, int(sizes.sum()))
+    batches = (total + target - 1) // target
     before = np.cumsum(sizes) - sizes
-    return np.unique(before * batches // max(1, int(sizes.sum())), return_inverse=True)[1]
+    _, batch = np.unique(before * batches // total, return_inverse=True)  # a large item may leave a number unused
+    return batch
 
 
 def distinct_rows(rows: Ints) -> tuple[Ints, Ints]:
-    """The first of each set of equal rows, and each row's set. Sets are in order of their values."""
+    """Find the first of each set of equal rows, and each row's set. Sets are in order of their values."""
     order = np.lexsort(rows.T[::-1])
     is_first = np.ones(len(rows), bool)
     is_first[1:] = (rows[order[1:]] != rows[order[:-1]]).any(1)

@@ -5,7 +5,7 @@ must also be able to reach its total within its own bounds. So a geounit up ther
 whatever it is given must be divisible among them. A family below is then always feasible.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,19 +14,23 @@ from das.model.product import Product
 from das.model.tree import Geounits
 
 UNBOUNDED = 2**31 - 1  # no count can be larger
+_FEW_TYPES = 3  # see `_merged`
 
 
 @dataclass(frozen=True)
 class ExactAreas:
-    """Exact areas, or sums of them. Those of one owner are adjacent."""
+    """Areas whose totals are invariants, or sums of them, with their bounds. Those of one owner are adjacent."""
 
-    owners: Ints
+    owners: Ints  # the geounit that holds each
     lower: Ints  # by area, then type
     upper: Ints
     totals: Ints
 
     def binding(self, start: int, stop: int) -> "ExactAreas":
-        """Those of the owners from `start` to `stop`, less any owner's only area, which its own bounds describe."""
+        """Take those of the owners from `start` to `stop`, and number those owners from 0.
+
+        An owner's only area is left out, as the owner's own bounds describe it.
+        """
         if not len(self.owners):
             return self
         rows = np.arange(*np.searchsorted(self.owners, [start, stop]))
@@ -38,14 +42,17 @@ class ExactAreas:
 
 @dataclass(frozen=True)
 class Bounds:
+    """The least and the most records of each type that some geounits may have."""
+
     lower: Ints  # by geounit, then type
     upper: Ints
     exact_areas: ExactAreas  # empty at and below the exact level
 
 
 def no_exact_areas(types: int) -> ExactAreas:
+    """Give an empty set of exact areas, for this many types."""
     none, no_rows = np.zeros(0, np.int64), np.zeros((0, types), np.int64)
-    return ExactAreas(none, no_rows, no_rows, none)
+    return ExactAreas(owners=none, lower=no_rows, upper=no_rows, totals=none)
 
 
 def block_bounds(product: Product, units: Ints) -> Bounds:
@@ -61,22 +68,27 @@ def block_bounds(product: Product, units: Ints) -> Bounds:
 
 
 def parent_bounds(bounds: Bounds, children: Geounits, parents: int, exact_level: int) -> Bounds:
+    """Give the bounds of this many parents, from those of their children."""
     if children.level > exact_level:
+        lower = sum_by(bounds.lower, children.parents, parents)
         upper = np.minimum(sum_by(bounds.upper, children.parents, parents), UNBOUNDED)
-        return Bounds(sum_by(bounds.lower, children.parents, parents), upper, bounds.exact_areas)
+        return Bounds(lower, upper, bounds.exact_areas)
     if children.level == exact_level:
-        group, first = children.area_groups()
-        lower, upper = (sum_by(side, group, len(first)) for side in (bounds.lower, bounds.upper))
-        areas = ExactAreas(children.parents[first], lower, upper, children.totals[first])
-    else:
+        area, first = children.area_groups()
         areas = ExactAreas(
-            children.parents[bounds.exact_areas.owners],
-            bounds.exact_areas.lower,
-            bounds.exact_areas.upper,
-            bounds.exact_areas.totals,
+            owners=children.parents[first],
+            lower=sum_by(bounds.lower, area, len(first)),
+            upper=sum_by(bounds.upper, area, len(first)),
+            totals=children.totals[first],
         )
+    else:
+        areas = replace(bounds.exact_areas, owners=children.parents[bounds.exact_areas.owners])
     areas = _merged(areas)
-    return Bounds(sum_by(areas.lower, areas.owners, parents), sum_by(areas.upper, areas.owners, parents), areas)
+    return Bounds(
+        lower=sum_by(areas.lower, areas.owners, parents),
+        upper=sum_by(areas.upper, areas.owners, parents),
+        exact_areas=areas,
+    )
 
 
 def _merged(areas: ExactAreas) -> ExactAreas:
@@ -86,12 +98,18 @@ def _merged(areas: ExactAreas) -> ExactAreas:
     an area whose upper bounds never bind is a simplex on its open types, and like simplices add up to a simplex.
     """
     totals = areas.totals[:, None]
-    lower = np.maximum(areas.lower, totals - (areas.upper.sum(1, keepdims=True) - areas.upper))
+    most_of_other_types = areas.upper.sum(1, keepdims=True) - areas.upper
+    lower = np.maximum(areas.lower, totals - most_of_other_types)
     spare = totals - lower.sum(1, keepdims=True)
     room = np.minimum(areas.upper - lower, spare)
-    key = areas.owners[:, None]
-    if lower.shape[1] > 3:
-        simplex = ((room == spare) | (room == 0)).all(1, keepdims=True)
-        key = np.hstack([key, np.where(simplex, 0, spare), np.where(simplex, room > 0, room)])
+    key = areas.owners[:, None]  # areas with the same key are added up
+    if lower.shape[1] > _FEW_TYPES:
+        is_simplex = ((room == spare) | (room == 0)).all(1, keepdims=True)
+        key = np.hstack([key, np.where(is_simplex, 0, spare), np.where(is_simplex, room > 0, room)])
     keys, group = np.unique(key, axis=0, return_inverse=True)
-    return ExactAreas(keys[:, 0], *(sum_by(part, group, len(keys)) for part in (lower, lower + room, areas.totals)))
+    return ExactAreas(
+        owners=keys[:, 0],
+        lower=sum_by(lower, group, len(keys)),
+        upper=sum_by(lower + room, group, len(keys)),
+        totals=sum_by(areas.totals, group, len(keys)),
+    )

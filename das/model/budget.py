@@ -20,29 +20,41 @@ GEOMETRIC = "geometric"
 MECHANISMS = (GAUSSIAN, GEOMETRIC)
 SENSITIVITY = 2
 MAX_DEVIATION = 50_000  # of any one noise distribution: the sampler's tables grow with it
-_HUGE_SCALE = Fraction(10**24)  # far past that limit, and still safe as a float
+_LEAST_TOTAL, _MOST_TOTAL = Fraction(1, 10**12), 10**12
+_HUGE_SCALE = Fraction(10**24)  # far past MAX_DEVIATION, and still safe as a float
 
 
 @dataclass(frozen=True)
 class Noise:
-    """P(x) is proportional to exp(-x^2 / (2 scale)) for the discrete Gaussian, exp(-|x| / scale) for the geometric."""
+    """A distribution of noise on the whole numbers.
+
+    P(x) is proportional to exp(-x^2 / (2 scale)) for the discrete Gaussian, and to exp(-|x| / scale) for the geometric.
+    """
 
     mechanism: str
     scale: Fraction
 
     @property
     def cost(self) -> Fraction:
-        """Rho for the discrete Gaussian (Canonne, Kamath and Steinke 2020), epsilon for the geometric."""
-        return SENSITIVITY / (2 * self.scale) if self.mechanism == GAUSSIAN else SENSITIVITY / self.scale
+        """The privacy loss of one query with this noise.
+
+        It is rho for the discrete Gaussian (Canonne, Kamath and Steinke 2020), and epsilon for the geometric.
+        """
+        if self.mechanism == GAUSSIAN:
+            return SENSITIVITY / (2 * self.scale)
+        return SENSITIVITY / self.scale
 
     @staticmethod
     def costing(mechanism: str, cost: Fraction) -> "Noise":
-        return Noise(mechanism, SENSITIVITY / (2 * cost) if mechanism == GAUSSIAN else SENSITIVITY / cost)
+        """Give the noise whose `cost` is exactly this."""
+        if mechanism == GAUSSIAN:
+            return Noise(mechanism, scale=SENSITIVITY / (2 * cost))
+        return Noise(mechanism, scale=SENSITIVITY / cost)
 
 
 @lru_cache(maxsize=4096)
 def variance(noise: Noise) -> float:
-    """The distribution's own variance, which is below sigma^2 for a narrow discrete Gaussian."""
+    """Give the distribution's own variance, which is below sigma^2 for a narrow discrete Gaussian."""
     scale = float(noise.scale)
     if noise.mechanism == GEOMETRIC:
         return 2 * math.exp(-1 / scale) / math.expm1(-1 / scale) ** 2
@@ -53,15 +65,19 @@ def variance(noise: Noise) -> float:
 
 
 def margin_of_error(noise: Noise, coverage: float = 0.9) -> int:
-    """The least k for which the noise lies within k of zero with this probability."""
-    scale, reach = float(noise.scale), range(1, 40 + int(25 * math.sqrt(variance(noise))))
-    weights = [2 * math.exp(-k / scale if noise.mechanism == GEOMETRIC else -k * k / (2 * scale)) for k in reach]
-    within = list(itertools.accumulate(weights, initial=1.0))
+    """Give the least k for which the noise lies within k of zero with this probability."""
+    scale = float(noise.scale)
+    distances = range(1, 40 + int(25 * math.sqrt(variance(noise))))
+    if noise.mechanism == GEOMETRIC:
+        weights = [2 * math.exp(-k / scale) for k in distances]
+    else:
+        weights = [2 * math.exp(-k * k / (2 * scale)) for k in distances]
+    within = list(itertools.accumulate(weights, initial=1.0))  # zero has the weight 1
     return bisect_left(within, coverage * within[-1])
 
 
-def reach_of_sum(noise: Noise, draws: int, chance: float) -> float:
-    """A distance from zero that the sum of this many draws passes with at most this chance."""
+def bound_on_sum(noise: Noise, draws: int, chance: float) -> float:
+    """Give a distance from zero that the sum of this many draws passes with at most this chance."""
     scale, log_odds = float(noise.scale), math.log(2 / chance)
     if noise.mechanism == GAUSSIAN:  # it is sub-Gaussian (Canonne, Kamath and Steinke 2020)
         return math.sqrt(2 * draws * scale * log_odds)
@@ -83,9 +99,18 @@ class Budget:
         for shares in (self.level_shares, *self.query_shares):
             if sum(shares) != 1 or min(shares) < 0:
                 raise BadInput(f"Budget shares sum to {sum(shares)}. Make them sum to exactly 1.")
-        if not Fraction(1, 10**12) <= self.total <= 10**12:
+        if not _LEAST_TOTAL <= self.total <= _MOST_TOTAL:
             raise BadInput(f"budget.{self.unit} is out of range. Give a number from 1e-12 to 1e12.")
-        smallest = min(g * q for g, shares in zip(self.level_shares, self.query_shares) for q in shares if q)
+        self._check_widest_noise()
+
+    def _check_widest_noise(self) -> None:
+        """Refuse a budget whose smallest share buys noise that is too wide to draw."""
+        smallest = min(
+            level_share * query_share
+            for level_share, query_shares in zip(self.level_shares, self.query_shares)
+            for query_share in query_shares
+            if query_share > 0
+        )
         scale = min(Noise.costing(self.mechanism, self.total * smallest).scale, _HUGE_SCALE)
         deviation = math.sqrt(variance(Noise(self.mechanism, scale)))
         if deviation > MAX_DEVIATION:
@@ -97,31 +122,44 @@ class Budget:
 
     @property
     def unit(self) -> str:
+        """The name of what `total` measures, as the key under `budget` has it."""
         return "rho" if self.mechanism == GAUSSIAN else "epsilon"
 
     @property
     def rho(self) -> Fraction:
-        """Pure epsilon-DP implies (epsilon^2 / 2)-zCDP (Bun and Steinke 2016)."""
-        return self.total if self.mechanism == GAUSSIAN else self.total**2 / 2
+        """The whole budget in zCDP."""
+        return self.rho_of(Fraction(1))
+
+    def rho_of(self, share: Fraction) -> Fraction:
+        """Give a share of the budget in zCDP."""
+        total = self.total * share
+        if self.mechanism == GAUSSIAN:
+            return total
+        return total**2 / 2  # pure epsilon-DP implies this much zCDP (Bun and Steinke 2016)
 
     def guarantee(self, share: Fraction = Fraction(1)) -> tuple[float, Fraction]:
-        """The (epsilon, delta) of a share of the budget."""
+        """Give the (epsilon, delta) of a share of the budget."""
         if self.mechanism == GEOMETRIC:
             return float(self.total * share), Fraction(0)
         return epsilon_of(self.total * share, self.delta), self.delta
 
     def noise(self, level: int, reach: int, query: int) -> Noise | None:
-        """The noise on a query of a geounit that spends the shares of `reach` levels, from its own down."""
+        """Give the noise on a query of a geounit that spends the shares of `reach` levels, from its own down.
+
+        Returns None if the query is not measured there.
+        """
         share = sum(self.level_shares[level : level + reach]) * self.query_shares[level][query]
-        return Noise.costing(self.mechanism, self.total * share) if share else None
+        if share == 0:
+            return None
+        return Noise.costing(self.mechanism, self.total * share)
 
 
 def epsilon_of(rho: Fraction, delta: Fraction) -> float:
-    """The tight conversion of Canonne, Kamath and Steinke (2020), rounded up.
+    """Convert rho to epsilon at this delta, by the tight bound of Canonne, Kamath and Steinke (2020).
 
-    Every order alpha gives a valid epsilon, so an inexact search can only overstate it.
+    Every order alpha gives a valid epsilon, so an inexact search can only overstate it. The result is rounded up.
     """
-    from scipy.optimize import minimize_scalar  # slow to import, and executors never need it
+    from scipy.optimize import minimize_scalar  # slow to import, and workers never need it
 
     if rho == 0:
         return 0.0

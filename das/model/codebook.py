@@ -7,6 +7,7 @@ from das.model.product import Product
 
 
 def codebook(product: Product) -> dict[str, Any]:
+    """Describe a product's levels, recodes, queries and invariants, as a JSON document."""
     schema = product.schema
     return {
         "format_version": FORMAT_VERSION,

@@ -24,6 +24,7 @@ _LARGEST = 10**300  # of a number, or of its inverse: any between is safe as a f
 
 class _TextLoader(yaml.CBaseLoader):
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        """Build a mapping, refusing a repeated key, of which YAML would silently keep the last."""
         seen = set()
         for key, _ in node.value:
             if not isinstance(key, yaml.ScalarNode):
@@ -35,7 +36,7 @@ class _TextLoader(yaml.CBaseLoader):
 
 
 def read_yaml(data: bytes, source: str) -> dict[str, Any]:
-    """The keys of a YAML file."""
+    """Parse a YAML file into its keys, with every scalar as text. `source` names the file in errors."""
     try:
         _check_extent(data, source)
         document = yaml.load(data, _TextLoader)
@@ -82,7 +83,8 @@ class Node:
     source: str = ""
 
     def fail(self, problem: str) -> NoReturn:
-        raise BadInput(": ".join(part for part in (self.source, self.key, problem) if part))
+        """Refuse this value, naming its file and its key."""
+        raise BadInput(": ".join(text for text in (self.source, self.key, problem) if text))
 
     @contextmanager
     def blamed(self) -> Iterator[None]:
@@ -93,18 +95,23 @@ class Node:
             self.fail(str(error))
 
     def __bool__(self) -> bool:
+        """Say whether there is a value here: one that is neither null nor empty."""
         return self.value not in (None, "", "null", "~", [], {})
 
     def get(self, name: str, default: Any = None) -> "Node":
-        return Node(self._mapping().get(name, default), f"{self.key}.{name}" if self.key else name, self.source)
+        """Step down to a key that may be absent."""
+        key = f"{self.key}.{name}" if self.key else name
+        return Node(self._mapping().get(name, default), key, self.source)
 
     def __getitem__(self, name: str) -> "Node":
+        """Step down to a key that is required."""
         child = self.get(name)
         if not child:
             child.fail("this key is required. Add it.")
         return child
 
     def only(self, *names: str) -> "Node":
+        """Refuse any key but these. Returns this node."""
         allowed = set(names)
         for name in self._mapping():
             if name not in allowed:
@@ -112,31 +119,40 @@ class Node:
         return self
 
     def items(self) -> list[tuple[str, "Node"]]:
+        """List the keys under this one, each with its node."""
         return [(name, self.get(name)) for name in self._mapping()]
 
     def each(self) -> list["Node"]:
-        """A list's items. One value stands for a list of one."""
+        """List the items of a list. One value stands for a list of one."""
         if not isinstance(self.value, list):
             return [self] if self else []
         return [Node(item, f"{self.key}[{i}]", self.source) for i, item in enumerate(self.value)]
 
     def text(self) -> str:
+        """Read a single value as text."""
         if not isinstance(self.value, str):
             self.fail("expected a single value. Remove the list or the keys under it.")
         return self.value
 
     def texts(self) -> tuple[str, ...]:
+        """Read a list, or a single value, as texts."""
         return tuple(item.text() for item in self.each())
 
     def choice(self, *options: str) -> str:
+        """Read a text that must be one of the options."""
         if self.text() not in options:
             self.fail(f"{self.value!r} is not allowed. {suggest(self.value, options)}")
         return self.value
 
     def flag(self) -> bool:
-        return bool(self) and Node(self.text().lower(), self.key, self.source).choice("true", "false") == "true"
+        """Read `true` or `false`, in any case. No value is false."""
+        if not self:
+            return False
+        lowered = Node(self.text().lower(), self.key, self.source)
+        return lowered.choice("true", "false") == "true"
 
     def number(self) -> Fraction:
+        """Read a decimal or a fraction, exactly."""
         text = self.text().replace("_", "").replace(" ", "")
         if not _NUMBER.fullmatch(text) or re.search(r"/0+$", text):
             self.fail(f"{self.value!r} is not a number. Write one such as 0.5, 1e-10 or 1/3.")
@@ -148,11 +164,13 @@ class Node:
         return number
 
     def positive(self) -> Fraction:
+        """Read a number above 0."""
         if self.number() <= 0:
             self.fail(f"{self.value} is not allowed. Give a number above 0.")
         return self.number()
 
     def whole(self, least: int = 0, most: int = 2**63 - 1) -> int:
+        """Read a whole number from `least` to `most`."""
         number = self.number()
         if number.denominator != 1 or not least <= number <= most:
             self.fail(f"{self.value} is not allowed. Give a whole number from {least:,} to {most:,}.")

@@ -5,12 +5,13 @@ from fractions import Fraction
 
 
 def up(value: float, decimals: int = 2) -> str:
-    """With this many decimals."""
+    """Write a figure with this many decimals, rounded up."""
     rounded = Decimal(repr(value)).quantize(Decimal(1).scaleb(-decimals), ROUND_CEILING, Context(prec=400))
     return f"{rounded:,f}"
 
 
 def digits_up(value: Fraction | float) -> str:
-    """With at most six significant digits."""
+    """Write a figure with at most six significant digits, rounded up."""
     exact = Fraction(repr(value)) if isinstance(value, float) else value
-    return f"{float(Context(prec=6, rounding=ROUND_CEILING).divide(exact.numerator, exact.denominator)):.6g}"
+    rounded = Context(prec=6, rounding=ROUND_CEILING).divide(exact.numerator, exact.denominator)
+    return f"{float(rounded):.6g}"

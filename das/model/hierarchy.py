@@ -1,20 +1,23 @@
-"""The tabulation hierarchy: how a block's GEOID is built from columns, and which part of it names each geolevel.
+"""The tabulation hierarchy: how a block's GEOID is built from columns, and how much of it names each geolevel.
 
 The code calls the lowest geolevel's areas blocks, whatever a product calls them.
 """
 
 from dataclasses import dataclass
+from itertools import accumulate
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from das.errors import BadInput, suggest
 
-SEPARATOR = "|"  # joins the parts of a GEOID when the codes are free text
+SEPARATOR = "|"  # joins the codes of a GEOID when they are free text
 
 
 @dataclass(frozen=True)
 class Hierarchy:
+    """The geolevels, and the columns of geographic codes that name their areas."""
+
     columns: tuple[str, ...]
     widths: tuple[int, ...]  # digits in each column; empty when the codes are free text
     levels: tuple[str, ...]  # root first
@@ -23,20 +26,24 @@ class Hierarchy:
 
     @property
     def lowest(self) -> int:
+        """The number of the blocks' level. The root's is 0."""
         return len(self.levels) - 1
 
     @property
     def pack_level(self) -> int:
         """The level whose whole subtrees go to one task: tracts, in the census hierarchy."""
-        return max(self.lowest - 2, min(1, self.lowest - 1))
+        if self.lowest < 2:  # there is nothing between the root and the blocks
+            return self.lowest - 1
+        return max(self.lowest - 2, 1)
 
     def level(self, name: str) -> int:
+        """Give the number of the geolevel with this name, or refuse."""
         if name not in self.levels:
             raise BadInput(f"There is no geolevel {name!r}. {suggest(name, self.levels)}")
         return self.levels.index(name)
 
     def geocodes(self, geoids: pa.Array, level: int) -> pa.Array:
-        """The tabulation area at `level` that holds each block."""
+        """Name the tabulation area at `level` that holds each block."""
         cut = self.cuts[level]
         if cut == 0:
             return pa.repeat(self.root, len(geoids))
@@ -44,12 +51,15 @@ class Hierarchy:
             return pc.utf8_slice_codeunits(geoids, 0, cut)
         return pc.binary_join(pc.list_slice(pc.split_pattern(geoids, SEPARATOR), 0, cut), SEPARATOR)
 
-    def join(self, parts: list[pa.Array]) -> pa.Array:
-        return pc.binary_join_element_wise(*parts, "" if self.widths else SEPARATOR)
+    def join(self, codes: list[pa.Array]) -> pa.Array:
+        """Make GEOIDs from the codes in each of the hierarchy's columns."""
+        separator = "" if self.widths else SEPARATOR
+        return pc.binary_join_element_wise(*codes, separator)
 
     def split(self, geoids: pa.Array) -> dict[str, pa.Array]:
+        """Cut GEOIDs into the codes of each of the hierarchy's columns."""
         if not self.widths:
-            parts = pc.split_pattern(geoids, SEPARATOR)
-            return {name: pc.list_element(parts, i) for i, name in enumerate(self.columns)}
-        starts = [sum(self.widths[:i]) for i in range(len(self.widths) + 1)]
+            codes = pc.split_pattern(geoids, SEPARATOR)
+            return {name: pc.list_element(codes, i) for i, name in enumerate(self.columns)}
+        starts = list(accumulate(self.widths, initial=0))
         return {name: pc.utf8_slice_codeunits(geoids, starts[i], starts[i + 1]) for i, name in enumerate(self.columns)}

@@ -37,7 +37,9 @@ class Earlier:
     @property
     def loss(self) -> Loss | None:
         """What it cost, if that was recorded."""
-        return None if self.rho is None else Loss(Fraction(self.rho), self.unit, tuple(self.invariants))
+        if self.rho is None:
+            return None
+        return Loss(Fraction(self.rho), self.unit, tuple(self.invariants))
 
 
 @dataclass(frozen=True)
@@ -51,51 +53,68 @@ class Total:
 
 
 def unit_of(product: Product) -> str:
-    """What one protected record stands for, such as "person" or "housing unit"."""
-    if product.units and product.units.counted is not None:
-        label = product.units.kinds.labels[product.units.counted].lower()
-        return "unit" if label == PERSON else label
-    return PERSON
+    """Name what one protected record stands for, such as "person" or "housing unit"."""
+    if product.units is None or product.units.counted is None:
+        return PERSON
+    label = product.units.kinds.labels[product.units.counted].lower()
+    if label == PERSON:  # a kind of unit that is merely called that must not be accounted for as a person
+        return "unit"
+    return label
 
 
 def fixed_level(product: Product) -> int:
-    """The lowest level whose areas the invariants let no record leave, or -1. A counted unit stays in its block."""
+    """Give the lowest level whose areas the invariants let no record leave, or -1.
+
+    A record that is itself a unit stays in its block, as each block's number of units is an invariant.
+    """
     if product.units and product.units.counted is not None:
         return product.hierarchy.lowest
     return product.exact_level
 
 
 def neighbours_of(product: Product) -> str:
-    """In words, the pairs of inputs that the product's guarantee is about."""
+    """Describe the pairs of inputs that the product's guarantee is about."""
     block = product.hierarchy.levels[-1]
-    place = f"but not its {block}" if fixed_level(product) == product.hierarchy.lowest else f"its {block} included"
+    may_move = fixed_level(product) < product.hierarchy.lowest
+    place = f"its {block} included" if may_move else f"but not its {block}"
     return f"two inputs that agree on the invariants and differ in the values of one row of {product.table}, {place}"
 
 
 def guarantee_of(product: Product) -> dict[str, str | list[str]]:
-    """Whom the product protects, against what change, and given what: for a seal and a manifest."""
+    """Say whom the product protects, against what change, and on what invariants, for a seal and a manifest."""
     return {"unit": unit_of(product), "neighbours": neighbours_of(product), "invariants": product.invariants()}
 
 
 def loss_of(product: Product) -> Loss:
-    """What one release of the product costs."""
+    """Give what one release of the product costs."""
     return Loss(product.budget.rho, unit_of(product), tuple(product.invariants()))
 
 
 def totals_by_unit(losses: Sequence[Loss]) -> list[Total]:
-    """The total for a person and, if any loss protects something else, for that. An unknown unit is taken as such."""
+    """Add up losses for a person and, if any of them protects something else, for that too.
+
+    A loss whose unit was not recorded is taken to protect something else, which gives the larger total.
+    """
     invariants = tuple(dict.fromkeys(invariant for loss in losses for invariant in loss.invariants))
+    of_persons = [loss for loss in losses if loss.unit == PERSON]
     of_units = [loss for loss in losses if loss.unit != PERSON]
-    persons_rho = sum((loss.rho for loss in losses if loss.unit == PERSON), Fraction(0))
+    persons_rho = sum((loss.rho for loss in of_persons), Fraction(0))
+    units_rho = sum((loss.rho for loss in of_units), Fraction(0))
     if not of_units:
         return [Total(PERSON, "one person's row changes, and may move", persons_rho, invariants)]
-    units_rho = sum((loss.rho for loss in of_units), Fraction(0))
-    unit = " or ".join(dict.fromkeys(loss.unit for loss in of_units if loss.unit)) or "unit"
-    move = (
-        "one person's row changes, and so do the rows of the unit that they leave and the unit that they join, "
-        f"which costs {_TWO_ROWS} times the units' rho"
+
+    for_a_person = Total(
+        unit=PERSON,
+        neighbours="one person's row changes, and so do the rows of the unit that they leave and the unit that they "
+        f"join, which costs {_TWO_ROWS} times the units' rho",
+        rho=persons_rho + _TWO_ROWS * units_rho,
+        invariants=invariants,
     )
-    return [
-        Total(PERSON, move, persons_rho + _TWO_ROWS * units_rho, invariants),
-        Total(unit, "one unit's row changes, and no person's row does", units_rho, invariants),
-    ]
+    names = dict.fromkeys(loss.unit for loss in of_units if loss.unit)
+    for_a_unit = Total(
+        unit=" or ".join(names) or "unit",
+        neighbours="one unit's row changes, and no person's row does",
+        rho=units_rho,
+        invariants=invariants,
+    )
+    return [for_a_person, for_a_unit]

@@ -16,6 +16,8 @@ IMPORTED = "imported"  # as a spine's name
 
 @dataclass(frozen=True)
 class Plan:
+    """All that is settled before any noise is drawn."""
+
     product: Product
     source: dict[str, Any]  # the product's YAML, with the budget keys that overrode it
     spine: SpineRule
@@ -27,6 +29,7 @@ class Plan:
 
     @property
     def private(self) -> bool:
+        """Whether the release has a privacy guarantee."""
         return not self.not_private
 
     @property
@@ -36,13 +39,15 @@ class Plan:
 
     @property
     def digest(self) -> str:
+        """The SHA-256 of `for_review`, by which an approval names the plan."""
         return hashlib.sha256(self.for_review()).hexdigest()
 
     def for_review(self) -> bytes:
-        """What a board approves. It leaves out the earlier release, which may not exist yet."""
+        """Write the plan as a board approves it. This leaves out the earlier release, which may not exist yet."""
         return (json.dumps(self.document() | {"given": None}, indent=1) + "\n").encode()
 
     def document(self) -> dict[str, Any]:
+        """Give the plan as a JSON document, which `plan_from` reads back."""
         return {
             "format_version": FORMAT_VERSION,
             "product": self.source,
@@ -52,22 +57,25 @@ class Plan:
         }
 
     def differences(self, other: "Plan") -> str:
-        """The parts in which two plans differ, for a message."""
+        """Name the keys in which two plans differ, for a message."""
         if self.product.name != other.product.name:
             return "product"
-        ours, theirs = (
-            {
-                **plan.source,
-                "spine": plan.spine,
-                "given.release": plan.given,
-                "being private (noise.test_seed)": plan.not_private,
-            }
-            for plan in (self, other)
-        )
-        return ", ".join(key for key in {**ours, **theirs} if ours.get(key) != theirs.get(key)) or "order of keys"
+        ours, theirs = self._by_key(), other._by_key()
+        differing = [key for key in ours | theirs if ours.get(key) != theirs.get(key)]
+        return ", ".join(differing) or "order of keys"
+
+    def _by_key(self) -> dict[str, Any]:
+        """Give the plan's contents under the names by which a user knows them."""
+        return {
+            **self.source,
+            "spine": self.spine,
+            "given.release": self.given,
+            "being private (noise.test_seed)": self.not_private,
+        }
 
 
 def check_version(document: dict[str, Any], what: str) -> None:
+    """Refuse a document of another format version. `what` names it in the message."""
     if document.get("format_version") != FORMAT_VERSION:
         raise BadInput(
             f"{what} has format version {document.get('format_version')}, and this das reads version "
@@ -76,12 +84,13 @@ def check_version(document: dict[str, Any], what: str) -> None:
 
 
 def plan_from(document: dict[str, Any], source: str) -> Plan:
+    """Read a plan back from its `document`. `source` names the file in errors."""
     check_version(document, source)
     spine = document["spine"]
     return Plan(
-        parse_product(document["product"], source),
-        document["product"],
-        SpineRule(spine["name"], tuple(spine["follow"])),
-        document["given"],
-        tuple(document["not_private"]),
+        product=parse_product(document["product"], source),
+        source=document["product"],
+        spine=SpineRule(spine["name"], follow=tuple(spine["follow"])),
+        given=document["given"],
+        not_private=tuple(document["not_private"]),
     )

@@ -15,7 +15,7 @@ MAX_RECORDS = 2_000_000_000  # noisy answers are 32-bit
 
 
 def too_many_records(table: str) -> BadInput:
-    """The refusal of a table that is past the limit."""
+    """Make the error that refuses a table that is past the limit."""
     return BadInput(f"{table} has more than {MAX_RECORDS:,} records, which is the limit. Publish it in parts.")
 
 
@@ -50,6 +50,8 @@ class PartitionRule:
 
 @dataclass(frozen=True)
 class Product:
+    """A data product, as its YAML describes it. `das.model.product_yaml.parse_product` makes one."""
+
     name: str
     title: str
     table: str  # the input table whose rows are protected
@@ -59,7 +61,7 @@ class Product:
     budget: Budget
     units: Units | None
     types: Query  # the one partition of the cells that bounds apply to
-    zeros: tuple[Selection, ...]
+    zeros: tuple[Selection, ...]  # the structural zeros: cells that no record can be in
     exact_level: int  # totals are invariants at this level and above; -1 for none
     totals_first: tuple[int, ...]  # the levels whose totals are fixed in a pass of their own
     nesting: tuple[Query, ...]  # ever finer partitions of the agreement's `held`, whose sums rounding also keeps close
@@ -67,13 +69,15 @@ class Product:
     tables: tuple[Query, ...]  # what is tabulated and evaluated unless the user says otherwise
 
     def answers(self, query: Query) -> Ints:
+        """Give the answer of a query that each cell counts in."""
         return answer_of_cell(self.schema.shape, query)
 
     def possible_cells(self) -> Bools:
+        """Flag the cells that are not structural zeros. The array is shared, and read-only."""
         return _possible_cells(self.schema, self.zeros)
 
     def invariants(self) -> list[str]:
-        """In words, what is used and published without noise."""
+        """List, in words, what is used and published without noise."""
         levels = self.hierarchy.levels
         found = [f"the list of areas, down to each {levels[-1]}"]
         if self.exact_level >= 0:

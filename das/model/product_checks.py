@@ -20,23 +20,33 @@ def check_size(document: Node) -> None:
     for section, limit in _MAX_ENTRIES.items():
         if _length(document.get(section)) > limit:
             document.get(section).fail(f"there are over {limit:,} entries, which is the limit. Use fewer.")
-    if _length(columns := document.get("geography").get("columns")) > _MAX_COLUMNS:
+    columns = document.get("geography").get("columns")
+    if _length(columns) > _MAX_COLUMNS:
         columns.fail(f"there are over {_MAX_COLUMNS} columns, which is the limit. Use fewer.")
-    sizes = {name: _codes_of(attribute) for name, attribute in document.get("attributes").items()}
+    attributes = [(node, _codes_of(node)) for _, node in document.get("attributes").items()]
+    kinds = [(node, _combinations(node.get("where"))) for _, node in document.get("units").items()]
+    _check_codes(attributes + kinds)
+    _check_selected(document, largest=max((codes for _, codes in attributes), default=0))
+
+
+def _check_codes(counts: list[tuple[Node, int]]) -> None:
+    """Refuse at the node whose number of codes takes the product past the limit."""
     codes = 0
-    for node, count in (
-        *((node, sizes[name]) for name, node in document.get("attributes").items()),
-        *((kind, _combinations(kind.get("where"))) for _, kind in document.get("units").items()),
-    ):
+    for node, count in counts:
         codes += count
         if codes > MAX_CODES:
             node.fail(
                 f"the product has over {MAX_CODES:,} codes and combinations of codes, which is the limit. Use bins for "
                 "a wide range, or recode the column before the run."
             )
-    selected, largest = 0, max(sizes.values(), default=0)
+
+
+def _check_selected(document: Node, largest: int) -> None:
+    """Refuse recodes and rules that may name too many levels, when no attribute has more than `largest`."""
+    selected = 0
     for node, whole_axes in _selections(document):
-        selected += whole_axes * largest + sum(min(_codes_in(word), largest) for word in _words(node.value))
+        named = sum(min(_codes_in(word), largest) for word in _words(node.value))
+        selected += whole_axes * largest + named
         if selected > MAX_SELECTED:
             node.fail(
                 f"the product's recodes and rules name over {MAX_SELECTED:,} levels in all, which is the limit. Use "
@@ -45,7 +55,7 @@ def check_size(document: Node) -> None:
 
 
 def _selections(document: Node) -> Iterator[tuple[Node, int]]:
-    """Each node that names levels, and how many times it goes through a whole attribute."""
+    """Yield each node that names levels, and how many times it goes through a whole attribute."""
     for _, attribute in document.get("attributes").items():
         yield attribute.get("also"), _length(attribute.get("also"))
     for _, recode in document.get("recodes").items():
@@ -63,16 +73,22 @@ def _length(node: Node) -> int:
 
 
 def _words(value: object) -> Iterator[str]:
-    if isinstance(value, list | dict):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _words(item)
-    elif isinstance(value, str):
+    """Yield every text inside a value, however deep, leaving out the keys."""
+    if isinstance(value, str):
         yield value
+    elif isinstance(value, dict):
+        yield from _words(list(value.values()))
+    elif isinstance(value, list):
+        for item in value:
+            yield from _words(item)
 
 
 def _codes_in(word: str) -> int:
+    """Count the codes that a word stands for: one, unless it is a range."""
     span = RANGE.fullmatch(word.strip())
-    return max(int(span[2]) - int(span[1]) + 1, 1) if span else 1
+    if not span:
+        return 1
+    return max(int(span[2]) - int(span[1]) + 1, 1)
 
 
 def _codes_of(attribute: Node) -> int:
@@ -81,9 +97,12 @@ def _codes_of(attribute: Node) -> int:
 
 
 def _combinations(where: Node) -> int:
-    """The codes in all the rows of a `{COLUMN: codes, ...}`."""
-    counts = [min(sum(map(_codes_in, _words(codes.value))), MAX_CODES + 1) for _, codes in where.items()]
-    return len(counts) * math.prod(counts) if len(counts) <= _MAX_COLUMNS else MAX_CODES + 1
+    """Count the codes in all the rows of a `{COLUMN: codes, ...}`. Past the limit, the count need not be exact."""
+    too_many = MAX_CODES + 1
+    counts = [min(sum(map(_codes_in, _words(codes.value))), too_many) for _, codes in where.items()]
+    if len(counts) > _MAX_COLUMNS:
+        return too_many
+    return len(counts) * math.prod(counts)
 
 
 def check_names(product: Product, document: Node) -> None:
@@ -108,16 +127,13 @@ def check_names(product: Product, document: Node) -> None:
 
 
 def _check_columns(product: Product, node: Node, attribute: Attribute) -> None:
-    if repeated := _repeated([*product.hierarchy.columns, *_columns(attribute)]):
+    if repeated := _repeated([*product.hierarchy.columns, *attribute.all_columns]):
         node.fail(f"the column {repeated} is already the geography's, or is named twice. Rename it.")
     if any(name.strip().upper() == "COUNT" for name, _ in attribute.also):
         node.fail("a column COUNT says how many records a row stands for. Rename it.")
 
 
-def _columns(attribute: Attribute) -> list[str]:
-    return [*attribute.columns, *(name for name, _ in attribute.also)]
-
-
 def _repeated(names: Sequence[str]) -> str | None:
+    """Find the first name that is there twice, whatever its case or padding."""
     counts = Counter(name.strip().upper() for name in names)
     return next((name for name in names if counts[name.strip().upper()] > 1), None)

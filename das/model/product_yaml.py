@@ -28,14 +28,18 @@ SECTIONS = (
 )
 MAX_QUERIES = 255  # the noise address has one byte for the query
 _MAX_DENOMINATOR = 10**100
+_MAX_IN_UNIT = 10**6  # records
+_USUAL_DELTA = Fraction(1, 10**10)
 MAX_PARTS = 20_000  # of a given partition: each geounit holds bounds for all of them
 
 
 def parse_product(document: dict[str, Any], source: str) -> Product:
+    """Build a product from its YAML document, or refuse it and name the key at fault. `source` names the file."""
     node = Node(document, source=source).only(*SECTIONS)
     schema = parse_schema(node["attributes"], node.get("recodes"))
     hierarchy = parse_hierarchy(node["geography"])
-    if {c.upper() for c in hierarchy.columns} & {c.upper() for a in schema.attributes for c in a.columns}:
+    geography_columns = {column.upper() for column in hierarchy.columns}
+    if any(column.upper() in geography_columns for attribute in schema.attributes for column in attribute.columns):
         node["attributes"].fail("an attribute uses a geography column. Use each column once.")
     queries, budget = _budget(node["budget"], schema, hierarchy)
     records = node.get("records").only("table", "kind", "not_applicable")
@@ -43,7 +47,9 @@ def parse_product(document: dict[str, Any], source: str) -> Product:
     if len(types) > 1:
         node["bounds_on"].fail("bounds apply to one partition of the cells. Name one attribute or recode.")
     estimation = node.get("estimation").only("totals_first", "rounding")
-    exact, partition = node.get("exact_totals"), _partition(node.get("given"), schema)
+    exact = node.get("exact_totals")
+    partition = _partition(node.get("given"), schema)
+    held = partition.query.axes if partition else types
     product = Product(
         name=checked_name(node["name"].text(), node["name"]),
         title=node.get("title", node["name"].value).text(),
@@ -55,42 +61,59 @@ def parse_product(document: dict[str, Any], source: str) -> Product:
         units=_units(node, types),
         types=Query("types", types),
         zeros=tuple(parse_selection(zero, schema) for zero in node.get("structural_zeros").each()),
-        exact_level=hierarchy.level(exact.choice(*hierarchy.levels)) if exact else -1,
-        totals_first=tuple(hierarchy.level(n.choice(*hierarchy.levels)) for n in estimation.get("totals_first").each()),
-        nesting=_nesting(estimation.get("rounding"), schema, partition.query.axes if partition else types),
+        exact_level=_level(exact, hierarchy) if exact else -1,
+        totals_first=tuple(_level(name, hierarchy) for name in estimation.get("totals_first").each()),
+        nesting=_nesting(estimation.get("rounding"), schema, held),
         given=partition or _occupancy(node.get("given"), types),
         tables=_tables(node.get("tables"), schema),
     )
-    if np.bincount(product.answers(product.types)[product.possible_cells()], minlength=product.types.size).min() == 0:
-        node["structural_zeros"].fail("they leave no cell for a whole bounded type. Drop that level instead.")
-    if isinstance(product.given, OccupancyRule) and product.exact_level != hierarchy.lowest:
-        node["given"].fail(f"occupancy needs each {hierarchy.levels[-1]}'s total to be exact. Set exact_totals to it.")
-    if partition and product.exact_level not in (-1, hierarchy.lowest):
-        exact.fail("the earlier release fixes every total. Remove this key.")
+    _check_together(product, node)
     return product
 
 
+def _check_together(product: Product, node: Node) -> None:
+    """Refuse sections that are each sound, and do not fit one another."""
+    hierarchy = product.hierarchy
+    types_of_possible = product.answers(product.types)[product.possible_cells()]
+    if np.bincount(types_of_possible, minlength=product.types.size).min() == 0:
+        node["structural_zeros"].fail("they leave no cell for a whole bounded type. Drop that level instead.")
+    if isinstance(product.given, OccupancyRule) and product.exact_level != hierarchy.lowest:
+        node["given"].fail(f"occupancy needs each {hierarchy.levels[-1]}'s total to be exact. Set exact_totals to it.")
+    if isinstance(product.given, PartitionRule) and product.exact_level not in (-1, hierarchy.lowest):
+        node["exact_totals"].fail("the earlier release fixes every total. Remove this key.")
+
+
+def _level(node: Node, hierarchy: Hierarchy) -> int:
+    return hierarchy.level(node.choice(*hierarchy.levels))
+
+
 def _axes(node: Node, schema: Schema) -> tuple[Axis, ...]:
-    return tuple(schema.axis(name.choice(*(axis.name for axis in schema.axes))) for name in node.each())
+    names = [axis.name for axis in schema.axes]
+    return tuple(schema.axis(each.choice(*names)) for each in node.each())
 
 
 def _tables(node: Node, schema: Schema) -> tuple[Query, ...]:
+    """Read `tables`. By default they are the total and each attribute alone."""
     tables = []
     for each in node.each():
         name = each.text()
         with each.blamed():
             tables.append(schema.query(name))
-    return tuple(tables) or tuple(map(schema.query, ("total", *(attribute.name for attribute in schema.attributes))))
+    if not tables:
+        tables = [schema.query("total"), *(schema.query(attribute.name) for attribute in schema.attributes)]
+    return tuple(tables)
 
 
-def _nesting(node: Node, schema: Schema, types: tuple[Axis, ...]) -> tuple[Query, ...]:
+def _nesting(node: Node, schema: Schema, held: tuple[Axis, ...]) -> tuple[Query, ...]:
+    """Read `estimation.rounding`, each of whose axes divides the partition before it, beginning with `held`."""
     axes = _axes(node, schema)
-    if math.prod(axis.size for axis in (*types, *axes)) >= 2**31:
+    if math.prod(axis.size for axis in (*held, *axes)) >= 2**31:
         node.fail("these make too many groups. List fewer.")
-    return tuple(Query("nesting", (*types, *axes[: i + 1])) for i in range(len(axes)))
+    return tuple(Query("nesting", (*held, *axes[: i + 1])) for i in range(len(axes)))
 
 
 def _budget(node: Node, schema: Schema, hierarchy: Hierarchy) -> tuple[tuple[Query, ...], Budget]:
+    """Read the `budget` section: the queries, and the budget that they share."""
     node.only("mechanism", "rho", "epsilon", "delta", "geolevels", "queries")
     mechanism = node.get("mechanism", GAUSSIAN).choice(*MECHANISMS)
     unit, other = ("rho", "epsilon") if mechanism == GAUSSIAN else ("epsilon", "rho")
@@ -110,20 +133,27 @@ def _budget(node: Node, schema: Schema, hierarchy: Hierarchy) -> tuple[tuple[Que
     for name, row in rows:
         with row.blamed():
             queries.append(schema.query(name))
-    by_level = tuple(zip(*(_shares_by_level(row, hierarchy) for _, row in rows)))
+    by_query = [_shares_by_level(row, hierarchy) for _, row in rows]
+    by_level = tuple(zip(*by_query))
     for level, shares in zip(hierarchy.levels, by_level):
         _check_sum(node["queries"], shares, f" at the level {level}")
         if not any(share and query.size == schema.size for query, share in zip(queries, shares)):
             node["queries"].fail(f"no query tells the cells apart at the level {level}. Give `detailed` a share there.")
     total = node[unit].positive()
     with node.blamed():
-        return tuple(queries), Budget(mechanism, total, delta, level_shares, by_level)
+        return tuple(queries), Budget(
+            mechanism, total=total, delta=delta, level_shares=level_shares, query_shares=by_level
+        )
 
 
 def delta_of(node: Node) -> Fraction:
-    if node and node.positive() >= 1:
+    """Read a delta, which lies between 0 and 1 and is 1e-10 by default."""
+    if not node:
+        return _USUAL_DELTA
+    delta = node.positive()
+    if delta >= 1:
         node.fail(f"{node.value} is not allowed. Give a number between 0 and 1, such as 1e-10.")
-    return node.number() if node else Fraction(1, 10**10)
+    return delta
 
 
 def _shares_by_level(node: Node, hierarchy: Hierarchy) -> tuple[Fraction, ...]:
@@ -133,17 +163,21 @@ def _shares_by_level(node: Node, hierarchy: Hierarchy) -> tuple[Fraction, ...]:
     for entry in entries:
         if entry.number() < 0:
             entry.fail("a share cannot be negative. Use 0 to leave the query out.")
-    return tuple(entry.number() for entry in entries) * (len(hierarchy.levels) // len(entries))
+    if len(entries) == 1:
+        entries = entries * len(hierarchy.levels)
+    return tuple(entry.number() for entry in entries)
 
 
 def _check_sum(node: Node, shares: tuple[Fraction, ...], where: str = "") -> None:
-    if any(denominator > _MAX_DENOMINATOR for denominator in accumulate((s.denominator for s in shares), math.lcm)):
+    common_so_far = accumulate((share.denominator for share in shares), math.lcm)  # lazy, so a huge one is never made
+    if any(denominator > _MAX_DENOMINATOR for denominator in common_so_far):
         node.fail(f"the shares{where} are too fine: their common denominator is over 1e100. Round them.")
     if sum(shares) != 1:
         node.fail(f"the shares{where} sum to {sum(shares)}. Make them sum to exactly 1; fractions such as 1/3 work.")
 
 
 def _units(product: Node, types: tuple[Axis, ...]) -> Units | None:
+    """Read the `units` section, with what `records` says of it."""
     node, records = product.get("units"), product.get("records")
     records_are_units = records.get("table").value == "units"
     if not node:
@@ -152,16 +186,27 @@ def _units(product: Node, types: tuple[Axis, ...]) -> Units | None:
         return None
     kinds = [kind.only("where", "holds", "min", "max", "also") for _, kind in node.items()]
     attribute = attribute_from_rows("kind", node, [(label, kind["where"]) for label, kind in node.items()])
-    more = dict.fromkeys(column for kind in kinds for column, _ in kind.get("also").items())
-    also = tuple((column, tuple(kind.get("also").get(column, "").text() for kind in kinds)) for column in more)
-    attribute = replace(attribute, also=also)
+    attribute = replace(attribute, also=_further_columns(kinds))
     if records_are_units:
         counted = attribute.labels.index(records["kind"].choice(*attribute.labels))
-        return Units(attribute, (), (), (), counted, records.get("not_applicable", "").text())
-    holds = tuple(_one_type(kind["holds"], types) if types or kind.get("holds") else 0 for kind in kinds)
-    least = tuple(kind.get("min", "0").whole(0, 10**6) for kind in kinds)
-    most = tuple(kind.get("max", "99999").whole(low, 10**6) for kind, low in zip(kinds, least))
-    return Units(attribute, holds, least, most, None)
+        not_applicable = records.get("not_applicable", "").text()
+        return Units(attribute, holds=(), least=(), most=(), counted=counted, not_applicable=not_applicable)
+    holds = tuple(_type_held(kind, types) for kind in kinds)
+    least = tuple(kind.get("min", "0").whole(least=0, most=_MAX_IN_UNIT) for kind in kinds)
+    most = tuple(kind.get("max", "99999").whole(least=low, most=_MAX_IN_UNIT) for kind, low in zip(kinds, least))
+    return Units(attribute, holds=holds, least=least, most=most, counted=None)
+
+
+def _further_columns(kinds: list[Node]) -> tuple[tuple[str, tuple[str, ...]], ...]:
+    """Give each column that any kind has under `also`, with its value for every kind. The default is blank."""
+    columns = dict.fromkeys(column for kind in kinds for column, _ in kind.get("also").items())
+    return tuple((column, tuple(kind.get("also").get(column, "").text() for kind in kinds)) for column in columns)
+
+
+def _type_held(kind: Node, types: tuple[Axis, ...]) -> int:
+    if not types and not kind.get("holds"):  # without `bounds_on` there is just one type
+        return 0
+    return _one_type(kind["holds"], types)
 
 
 def _one_type(node: Node, types: tuple[Axis, ...]) -> int:
@@ -174,6 +219,7 @@ def _one_type(node: Node, types: tuple[Axis, ...]) -> int:
 
 
 def _partition(node: Node, schema: Schema) -> PartitionRule | None:
+    """Read the `given` section, if it has `agrees_on`."""
     if not node.get("agrees_on"):
         return None
     names = node.only("product", "agrees_on")["agrees_on"]
@@ -186,6 +232,7 @@ def _partition(node: Node, schema: Schema) -> PartitionRule | None:
 
 
 def _occupancy(node: Node, types: tuple[Axis, ...]) -> OccupancyRule | None:
+    """Read a `given` section that names residents, if there is one."""
     if not node:
         return None
     node.only("product", "residents", "occupied")

@@ -19,7 +19,7 @@ _WHOLE_NUMBER = re.compile(r"\+?([0-9]+)(?:[.,]0{1,2})?")
 
 
 def canonical(code: str) -> str:
-    """A code as it is compared: `01`, ` 1` and `1.0` are all `1`."""
+    """Put a code in the form in which it is compared: `01`, ` 1` and `1.0` are all `1`."""
     code = code.strip()
     whole = _WHOLE_NUMBER.fullmatch(code)
     if not whole:
@@ -44,7 +44,13 @@ class Attribute:
 
     @property
     def size(self) -> int:
+        """The number of levels."""
         return len(self.codes)
+
+    @property
+    def all_columns(self) -> tuple[str, ...]:
+        """The columns that microdata have for it: its own, and then the further ones."""
+        return (*self.columns, *(name for name, _ in self.also))
 
 
 @dataclass(frozen=True)
@@ -59,21 +65,21 @@ class Axis:
 
     @property
     def size(self) -> int:
+        """The number of groups."""
         return len(self.labels)
 
     @property
     def is_whole_attribute(self) -> bool:
+        """Whether each level of the attribute is a group of its own, in the same order."""
         return self.groups == tuple(range(len(self.groups)))
 
     def select(self, word: str) -> list[int]:
-        """The groups that a code, a label or a range of codes such as `18..64` names."""
+        """Find the groups that a code, a label or a range of codes such as `18..64` names, or refuse."""
         found = self._by_code.get(canonical(word)) or self._by_label.get(word.strip().lower())
         if not found and (span := RANGE.fullmatch(word.strip())):
-            first, last = (
-                bisect_left(self._by_number, (int(span[1]),)),
-                bisect_left(self._by_number, (int(span[2]) + 1,)),
-            )
-            found = sorted({group for _, group in self._by_number[first:last]})
+            start = bisect_left(self._by_number, (int(span[1]),))
+            stop = bisect_left(self._by_number, (int(span[2]) + 1,))
+            found = sorted({group for _, group in self._by_number[start:stop]})
         if not found:
             raise BadInput(f"{self.name} has no code or label {word!r}. {suggest(word, self.labels)}")
         return list(found)
@@ -88,6 +94,7 @@ class Axis:
 
     @cached_property
     def _by_number(self) -> list[tuple[int, int]]:
+        """Each code that is a whole number, with its group, in order."""
         numbers = ((code, groups) for code, groups in self._by_code.items() if re.fullmatch(_WHOLE, code))
         return sorted((int(code), group) for code, groups in numbers for group in groups)
 
@@ -108,30 +115,37 @@ class Query:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The number of groups on each axis."""
         return tuple(axis.size for axis in self.axes)
 
     @property
     def size(self) -> int:
+        """The number of answers."""
         return math.prod(self.shape)
 
 
-Selection = tuple[tuple[Axis, tuple[int, ...]], ...]  # the cells that lie in one of the given groups on every axis
+Selection = tuple[tuple[Axis, tuple[int, ...]], ...]  # the cells that lie in one of the listed groups on every axis
 
 
 @dataclass(frozen=True)
 class Schema:
+    """The attributes whose levels make a histogram's cells, and the axes that a query may use."""
+
     attributes: tuple[Attribute, ...]
     axes: tuple[Axis, ...]  # the attributes, then the recodes
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The number of levels of each attribute."""
         return tuple(attribute.size for attribute in self.attributes)
 
     @property
     def size(self) -> int:
+        """The number of cells."""
         return math.prod(self.shape)
 
     def axis(self, name: str) -> Axis:
+        """Find the attribute or recode with this name, or refuse."""
         for axis in self.axes:
             if axis.name == name:
                 return axis
@@ -143,12 +157,14 @@ class Schema:
             return Query(name, ())
         if name == "detailed":
             return Query(name, self.axes[: len(self.attributes)])
-        axes = sorted((self.axis(part.strip()) for part in name.split("*")), key=lambda axis: axis.attribute)
+        axes = [self.axis(word.strip()) for word in name.split("*")]
+        axes.sort(key=lambda axis: axis.attribute)
         if len({axis.attribute for axis in axes}) < len(axes):
             raise BadInput(f"The query {name!r} uses one attribute twice. Keep one recode of each attribute.")
         return Query(name, tuple(axes))
 
     def cells_in(self, selection: Selection) -> Bools:
+        """Flag the cells that a selection holds."""
         inside = np.ones(self.shape, bool)
         for axis, groups in selection:
             inside &= _along(np.isin(axis.groups, groups), axis.attribute, len(self.shape))
@@ -157,7 +173,7 @@ class Schema:
 
 @lru_cache(maxsize=128)
 def answer_of_cell(shape: tuple[int, ...], query: Query) -> Ints:
-    """The answer that each cell counts in. Cells and answers are both numbered row-major."""
+    """Give the answer that each cell counts in. Cells and answers are both numbered row-major."""
     answer = np.zeros(shape, np.int32)
     for axis in query.axes:
         answer = answer * axis.size + _along(np.array(axis.groups, np.int32), axis.attribute, len(shape))
@@ -165,4 +181,5 @@ def answer_of_cell(shape: tuple[int, ...], query: Query) -> Ints:
 
 
 def _along(values: Ints, dimension: int, dimensions: int) -> Ints:
+    """Shape a vector so that it broadcasts along one dimension of a histogram."""
     return values.reshape([-1 if d == dimension else 1 for d in range(dimensions)])

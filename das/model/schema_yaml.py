@@ -17,6 +17,7 @@ MAX_CODES = 100_000  # in one range
 
 
 def parse_schema(attributes: Node, recodes: Node) -> Schema:
+    """Build a schema from the `attributes` and `recodes` sections."""
     parsed = tuple(_attribute(checked_name(name, node), node) for name, node in attributes.items())
     size = math.prod(attribute.size for attribute in parsed)
     if size > MAX_CELLS:
@@ -25,7 +26,7 @@ def parse_schema(attributes: Node, recodes: Node) -> Schema:
             f"the histogram has {size:,} cells ({shape}), and the limit is {MAX_CELLS:,}. "
             "Drop an attribute, or merge its levels into bins."
         )
-    columns = [column.upper() for a in parsed for column in (*a.columns, *(name for name, _ in a.also))]
+    columns = [column.upper() for attribute in parsed for column in attribute.all_columns]
     if repeated := [column for column, uses in Counter(columns).items() if uses > 1]:
         attributes.fail(
             f"two attributes use one column, {repeated[0]}. Rename it if it is an `also` column. Otherwise keep the "
@@ -41,6 +42,7 @@ def parse_schema(attributes: Node, recodes: Node) -> Schema:
 
 
 def parse_selection(node: Node, schema: Schema) -> Selection:
+    """Read a selection of cells, written as `{attribute or recode: codes, ...}`."""
     selection = []
     for name, words in node.items():
         with words.blamed():
@@ -52,48 +54,54 @@ def parse_selection(node: Node, schema: Schema) -> Selection:
 
 
 def select(axis: Axis, node: Node) -> list[int]:
+    """Find the groups of an axis that a node's codes, labels and ranges name, in order."""
     words = node.texts()
     with node.blamed():
         return sorted({group for word in words for group in axis.select(word)})
 
 
 def checked_name(name: str, node: Node, reserved: tuple[str, ...] = _RESERVED) -> str:
+    """Return a name that is fit for a column or a folder, or refuse it at `node`."""
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name) or name.lower() in reserved:
         node.fail(f"{name!r} cannot be a name. Use letters, digits and _, and none of {', '.join(reserved)}.")
     return name
 
 
 def attribute_from_rows(name: str, node: Node, levels: list[tuple[str, Node]]) -> Attribute:
-    """An attribute whose every level is given as `{COLUMN: codes, ...}`."""
-    columns = tuple(column for column, _ in levels[0][1].items())
+    """Build an attribute from its levels, each of which is a label and a `{COLUMN: codes, ...}`."""
+    _, first = levels[0]
+    columns = tuple(column for column, _ in first.items())
     if not columns:
-        levels[0][1].fail("no column is named. Write it as {COLUMN: code}.")
-    codes = [
-        tuple(itertools.product(*(_codes(where[column]) for column in columns)))
-        for where in (where.only(*columns) for _, where in levels)
-    ]
-    return _distinct(Attribute(name, columns, tuple(codes), tuple(label for label, _ in levels)), node)
+        first.fail("no column is named. Write it as {COLUMN: code}.")
+    codes = []
+    for _, where in levels:
+        where.only(*columns)
+        by_column = [_codes(where[column]) for column in columns]
+        codes.append(tuple(itertools.product(*by_column)))
+    labels = tuple(label for label, _ in levels)
+    return _distinct(Attribute(name, columns, tuple(codes), labels), node)
 
 
 def _attribute(name: str, node: Node) -> Attribute:
+    """Read one entry of `attributes`."""
     node.only("column", "codes", "bins", "levels", "labels", "also")
-    if sum(bool(node.get(key)) for key in ("codes", "bins", "levels")) != 1:
+    forms = [key for key in ("codes", "bins", "levels") if node.get(key)]
+    if len(forms) != 1:
         node.fail("give exactly one of codes, bins and levels.")
     if node.get("levels"):
-        base = attribute_from_rows(name, node["levels"], node["levels"].items())
+        attribute = attribute_from_rows(name, node["levels"], node["levels"].items())
     elif node.get("bins"):
-        base = _binned(name, node["column"].text(), node["bins"])
+        attribute = _binned(name, node["column"].text(), node["bins"])
     else:
-        base = _coded(name, node["column"].text(), node["codes"])
-    labels = _per_level(node["labels"], base.size) if node.get("labels") else base.labels
-    labelled = Attribute(name, base.columns, base.codes, labels, base.edges)
-    return replace(
-        labelled, also=tuple((column, _also(values, labelled)) for column, values in node.get("also").items())
-    )
+        attribute = _coded(name, node["column"].text(), node["codes"])
+    if node.get("labels"):
+        attribute = replace(attribute, labels=_per_level(node["labels"], attribute.size))
+    also = tuple((column, _also(values, attribute)) for column, values in node.get("also").items())
+    return replace(attribute, also=also)
 
 
 def _also(node: Node, attribute: Attribute) -> tuple[str, ...]:
-    """A value for each level, or each value with its levels."""
+    """Read a further column's value for each level. It is written as a list, or as each value with its levels."""
     if not isinstance(node.value, dict):
         return _per_level(node, attribute.size)
     values = list(node.value)
@@ -116,19 +124,24 @@ def _coded(name: str, column: str, node: Node) -> Attribute:
 
 
 def _codes(node: Node) -> tuple[str, ...]:
-    """Codes, with each range such as `01..63` written out at the width of its first."""
+    """Read codes, with each range such as `01..63` written out at the width of its first."""
     codes: list[str] = []
     for word in node.texts():
         span = RANGE.fullmatch(word)
-        if span and not 0 <= int(span[2]) - int(span[1]) < MAX_CODES:
+        if not span:
+            codes.append(word)
+            continue
+        first, last, width = int(span[1]), int(span[2]), len(span[1])
+        if not 0 <= last - first < MAX_CODES:
             node.fail(f"the range {word} must rise, and the limit is {MAX_CODES:,} codes. Use bins for a wide range.")
-        codes += [str(n).zfill(len(span[1])) for n in range(int(span[1]), int(span[2]) + 1)] if span else [word]
+        codes += [str(number).zfill(width) for number in range(first, last + 1)]
     if not codes:
         node.fail("no code is given. List the codes.")
     return tuple(codes)
 
 
 def _distinct(attribute: Attribute, node: Node) -> Attribute:
+    """Return the attribute, or refuse it if a code is listed twice."""
     seen: set[tuple[str, ...]] = set()
     for row in itertools.chain(*attribute.codes):
         if (code := tuple(map(canonical, row))) in seen:
@@ -142,10 +155,12 @@ def _binned(name: str, column: str, node: Node) -> Attribute:
     if len(edges) < 2 or any(a >= b for a, b in itertools.pairwise(edges)) or "/" in "".join(texts):
         node.fail("give two or more rising decimal edges. A bin runs from its edge up to, not including, the next.")
     labels = tuple(f"{a} to under {b}" for a, b in itertools.pairwise(texts))
-    return Attribute(name, (column,), tuple(((text,),) for text in texts[:-1]), labels, edges)
+    codes = tuple(((text,),) for text in texts[:-1])  # microdata show each bin as its lower edge
+    return Attribute(name, columns=(column,), codes=codes, labels=labels, edges=edges)
 
 
 def _whole_axis(index: int, attribute: Attribute) -> Axis:
+    """Make the axis on which each level of an attribute is a group of its own."""
     if len(attribute.columns) == 1:
         codes = tuple(tuple(canonical(row[0]) for row in rows) for rows in attribute.codes)
     else:
@@ -154,22 +169,33 @@ def _whole_axis(index: int, attribute: Attribute) -> Axis:
 
 
 def _recode(name: str, node: Node, schema: Schema) -> Axis:
+    """Read one entry of `recodes`."""
     node.only("of", "groups", "starts")
     base = schema.axis(node["of"].choice(*(axis.name for axis in schema.axes)))
     if node.get("starts") and not node.get("groups"):
-        starts = [select(base, start)[0] for start in node["starts"].each()]
-        if starts[0] or starts != sorted(set(starts)):
-            node["starts"].fail(f"list the first level of each group, in order, from {base.labels[0]}.")
-        ends = [*starts[1:], base.size]
-        groups = [group for group, (start, end) in enumerate(zip(starts, ends)) for _ in range(start, end)]
-        labels = tuple(" to ".join(dict.fromkeys((base.labels[a], base.labels[b - 1]))) for a, b in zip(starts, ends))
+        groups, labels = _bands(node["starts"], base)
     else:
         groups = _groups(node["groups"], base)
-        labels = tuple(label for label, _ in node["groups"].items())
-    return Axis(name, base.attribute, tuple(groups), labels, tuple((str(g),) for g in range(len(labels))))
+        labels = [label for label, _ in node["groups"].items()]
+    codes = tuple((str(group),) for group in range(len(labels)))
+    return Axis(name, base.attribute, groups=tuple(groups), labels=tuple(labels), codes=codes)
+
+
+def _bands(node: Node, base: Axis) -> tuple[list[int], list[str]]:
+    """Read the levels at which groups start. Returns each level's group, and each group's label."""
+    starts = [select(base, start)[0] for start in node.each()]
+    if starts[0] != 0 or starts != sorted(set(starts)):
+        node.fail(f"list the first level of each group, in order, from {base.labels[0]}.")
+    groups, labels = [], []
+    for group, (start, stop) in enumerate(itertools.pairwise([*starts, base.size])):
+        groups += [group] * (stop - start)
+        first, last = base.labels[start], base.labels[stop - 1]
+        labels.append(first if first == last else f"{first} to {last}")
+    return groups, labels
 
 
 def _groups(node: Node, base: Axis) -> list[int]:
+    """Read `{label: codes, ...}`, and give each level's group. Every level must be in exactly one."""
     groups = [-1] * base.size
     for group, (_, members) in enumerate(node.items()):
         if not members:
@@ -187,18 +213,22 @@ def _groups(node: Node, base: Axis) -> list[int]:
 
 
 def parse_hierarchy(node: Node) -> Hierarchy:
+    """Build a hierarchy from the `geography` section."""
     node.only("columns", "levels", "root")
     if isinstance(node["columns"].value, dict):
         columns = tuple(name for name, _ in node["columns"].items())
-        widths = tuple(width.whole(1, 30) for _, width in node["columns"].items())
+        widths = tuple(width.whole(least=1, most=30) for _, width in node["columns"].items())
+        ends = dict(zip(columns, itertools.accumulate(widths)))
     else:
         columns, widths = node["columns"].texts(), ()
-    ends = {name: sum(widths[: i + 1]) if widths else i + 1 for i, name in enumerate(columns)}
+        ends = {name: number for number, name in enumerate(columns, start=1)}
     levels, cuts = [], []
     for name, cut in node["levels"].items():
         levels.append(checked_name(name, cut, _RESERVED_FOR_LEVELS))
-        is_count = cut.text() == "0" or (widths and cut.text().isdigit())
-        cuts.append(cut.whole() if is_count else ends[cut.choice(*columns)])
-    if len(cuts) < 2 or len(cuts) > 64 or cuts != sorted(set(cuts)) or cuts[-1] != ends[columns[-1]]:
+        if cut.text() == "0" or (widths and cut.text().isdigit()):  # a number of digits, in place of a column
+            cuts.append(cut.whole())
+        else:
+            cuts.append(ends[cut.choice(*columns)])
+    if not 2 <= len(cuts) <= 64 or cuts != sorted(set(cuts)) or cuts[-1] != ends[columns[-1]]:
         node["levels"].fail("list from 2 to 64 levels, root first, each finer than the last, down to the last column.")
-    return Hierarchy(columns, widths, tuple(levels), tuple(cuts), node.get("root", "ALL").text())
+    return Hierarchy(columns, widths, levels=tuple(levels), cuts=tuple(cuts), root=node.get("root", "ALL").text())

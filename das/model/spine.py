@@ -1,10 +1,10 @@
 """The spine: which geounit holds each block at each geolevel. It follows from public information alone.
 
-An area's count is accurate when it is the sum of a few geounits. So the two rebuilt spines split the upper levels
-into tribal and other parts, and regroup the blocks of each tract to follow the areas that people use.
+An area's count is accurate when it is the sum of a few geounits. So the two rebuilt spines give each upper area one
+geounit for its tribal blocks and one for the rest, and regroup the blocks of each tract to follow the areas that people
+use. `das.model.us.spine` says which those are.
 """
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,27 +12,31 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from das.errors import BadInput, suggest
-from das.model.arrays import Bools, Ints, as_arrow, distinct_rows, run_starts
+from das.model.arrays import Bools, Ints, as_arrow, distinct_rows, numbered, run_starts
 from das.model.hierarchy import Hierarchy
 from das.model.product import Product
+from das.model.us.spine import AREA_COLUMNS, TRIBAL_SUFFIX, area_numbers, bureau_groups, tribal_blocks
 
-TRIBAL, PLACE, DIVISION = "AIANHH", "PLACE", "COUSUB"
-# Reservations, trust land, Hawaiian home lands, Oklahoma and Alaska Native statistical areas, and state reservations.
-_TRIBAL_CODES = ((1, 4989), (5000, 7999), (9000, 9499))
-_STRONG_DIVISION_STATES = ("09", "23", "25", "26", "27", "33", "34", "36", "42", "44", "50", "55")
+STANDARD = "standard"  # the spine whose geounits are the tabulation areas
+OPTIMIZED = "optimized"
 
 
 @dataclass(frozen=True)
 class SpineRule:
-    name: str = "standard"
+    """A choice of how to build the spine."""
+
+    name: str = STANDARD
     follow: tuple[str, ...] = ()  # further area columns
 
 
 def check_rule(rule: SpineRule, product: Product) -> None:
-    hierarchy = product.hierarchy
-    if rule.follow and rule.name != "optimized":
+    """Refuse a rule that cannot build a spine for this product."""
+    if rule.follow and rule.name != OPTIMIZED:
         raise BadInput(f"spine.follow does not apply to spine={rule.name}. Add spine=optimized.")
-    if rule.name != "standard" and (hierarchy.lowest < 3 or 1 < product.exact_level < hierarchy.lowest):
+    if rule.name == STANDARD:
+        return
+    lowest = product.hierarchy.lowest
+    if lowest < 3 or 1 < product.exact_level < lowest:
         raise BadInput(
             f"spine={rule.name} needs four or more geolevels, and totals that are exact at one of the top two, at the "
             f"lowest, or nowhere. Use spine=standard for {product.name}."
@@ -40,21 +44,23 @@ def check_rule(rule: SpineRule, product: Product) -> None:
 
 
 def absent_columns(rule: SpineRule, columns: list[str]) -> list[str]:
-    """The usual area columns that the rule must do without. One that the user named must be there."""
+    """List the usual area columns that the rule must do without. Refuses if one that the user named is absent."""
     for name in rule.follow:
         if name not in columns:
             raise BadInput(f"spine.follow: the geography has no column {name}. {suggest(name, columns)}")
-    return [name for name in (TRIBAL, PLACE, DIVISION) if name not in columns and rule.name != "standard"]
+    return [name for name in rule_columns(rule) if name not in columns]
 
 
 def rule_columns(rule: SpineRule) -> tuple[str, ...]:
-    """The geography's columns that the rule uses, where they are there."""
-    return () if rule.name == "standard" else (TRIBAL, PLACE, DIVISION, *rule.follow)
+    """List the geography's columns that the rule uses, where they are there."""
+    if rule.name == STANDARD:
+        return ()
+    return (*AREA_COLUMNS, *rule.follow)
 
 
 def check_distinct(hierarchy: Hierarchy, rows: pa.Table) -> None:
-    """Refuse if the tribal part of one area has the geocode of another. `rows` has a GEOID and the upper geocodes."""
-    if hierarchy.widths:  # digits cannot end as a tribal part does
+    """Refuse if one area's tribal geounit has the geocode of another area. `rows` has a GEOID and upper geocodes."""
+    if hierarchy.widths:  # digits cannot end as a tribal geocode does
         return
     for level, name in enumerate(hierarchy.levels[: hierarchy.pack_level + 1]):
         areas = pa.table({"geocode": rows[name], "area": hierarchy.geocodes(as_arrow(rows["GEOID"]), level)})
@@ -68,58 +74,44 @@ def check_distinct(hierarchy: Hierarchy, rows: pa.Table) -> None:
 
 
 def spine_columns(rule: SpineRule, product: Product, geography: pa.Table, units: Ints) -> dict[str, pa.Array]:
-    """Geocodes by level for the blocks of whole tracts, in GEOID order."""
+    """Give each block's geocode at every level. `geography` has the blocks of whole tracts, in GEOID order."""
     geoids, hierarchy = as_arrow(geography["GEOID"]), product.hierarchy
     codes = [hierarchy.geocodes(geoids, level) for level in range(len(hierarchy.levels))]
-    if rule.name != "standard":
-        tribal_area = _numbers(geography, TRIBAL)
-        is_tribal = np.any([(low <= tribal_area) & (tribal_area <= high) for low, high in _TRIBAL_CODES], axis=0)
-        suffix = pa.array(np.where(is_tribal, "-AIAN", ""), pa.string())
-        codes[1:-2] = [pc.binary_join_element_wise(code, suffix, "") for code in codes[1:-2]]
-        tract = _numbered(codes[-3])
-        # Which kinds of facility a block has, for a product whose records live in them. The first kind is housing.
-        facilities = units[:, 1:] > 0 if product.units and product.units.holds else units[:, :0]
-        if rule.name == "optimized":
-            areas = (_column(geography, name) for name in (TRIBAL, PLACE, DIVISION, *rule.follow))
-            group = distinct_rows(np.column_stack([tract, _numbered(codes[-2]), *areas, facilities]))[1]
-        else:
-            group = _bureau_groups(geography, tract, is_tribal, facilities)
-        codes[-2] = pc.binary_join_element_wise(codes[-3], _ranks_within(tract, group), "-")
+    if rule.name != STANDARD:
+        codes = _rebuilt(rule, geography, codes, _facilities(product, units))
     return dict(zip(hierarchy.levels, codes))
 
 
-def _bureau_groups(geography: pa.Table, tract: Ints, is_tribal: Bools, facilities: Bools) -> Ints:
-    """Classes of like blocks, each cut into runs of at most 13 more than the square root of the tract's blocks."""
-    state = pc.utf8_slice_codeunits(as_arrow(geography["GEOID"]), 0, 2)
-    by_division = pc.is_in(state, pa.array(_STRONG_DIVISION_STATES)).to_numpy(zero_copy_only=False) & ~is_tribal
-    town = np.where(by_division, _column(geography, DIVISION), _column(geography, PLACE))
-    kind = distinct_rows(np.column_stack([tract, town, _column(geography, TRIBAL) * is_tribal, facilities]))[1]
-    order, rank = np.argsort(kind, kind="stable"), np.empty_like(kind)
-    rank[order] = np.arange(len(kind)) - np.searchsorted(kind[order], kind[order])
-    longest = np.array([math.isqrt(blocks) + 13 for blocks in np.bincount(tract)])[tract]
-    return distinct_rows(np.column_stack([kind, rank // longest]))[1]
+def _rebuilt(rule: SpineRule, geography: pa.Table, standard: list[pa.Array], facilities: Bools) -> list[pa.Array]:
+    """Turn the standard spine's geocodes, by level, into a rebuilt spine's."""
+    root, *upper, block_groups, blocks = standard
+    is_tribal = tribal_blocks(geography)
+    suffix = pa.array(np.where(is_tribal, TRIBAL_SUFFIX, ""), pa.string())
+    upper = [pc.binary_join_element_wise(codes, suffix, "") for codes in upper]
+    tracts = upper[-1]
+    tract = numbered(tracts)
+    if rule.name == OPTIMIZED:
+        areas = [area_numbers(geography, name) for name in rule_columns(rule)]
+        _, group = distinct_rows(np.column_stack([tract, numbered(block_groups), *areas, facilities]))
+    else:
+        group = bureau_groups(geography, tract, is_tribal, facilities)
+    groups = pc.binary_join_element_wise(tracts, _ranks_within(tract, group), "-")
+    return [root, *upper, groups, blocks]
+
+
+def _facilities(product: Product, units: Ints) -> Bools:
+    """Flag the kinds of facility that each block has. There are no columns unless the records live in the units."""
+    if product.units and product.units.holds:
+        return units[:, 1:] > 0  # the first kind is housing
+    return np.zeros((len(units), 0), bool)
 
 
 def _ranks_within(tract: Ints, group: Ints) -> pa.Array:
     """Number each tract's groups from 001 by their first block, so that no name depends on the other tracts."""
-    first = np.unique(group, return_index=True)[1]
-    order, rank = np.lexsort((first, tract[first])), np.empty(len(first), np.int64)
+    _, first = np.unique(group, return_index=True)
+    order = np.lexsort((first, tract[first]))
     starts = run_starts(tract[first][order])
-    rank[order] = 1 + np.arange(len(first)) - np.repeat(starts, np.diff(starts, append=len(first)))
-    return pc.utf8_lpad(pa.array(rank[group]).cast(pa.string()), 3, "0")
-
-
-def _numbered(values: pa.Array) -> Ints:
-    return values.dictionary_encode().indices.to_numpy().astype(np.int64)
-
-
-def _column(geography: pa.Table, name: str) -> Ints:
-    return _numbered(as_arrow(geography[name])) if name in geography.column_names else np.zeros(len(geography), int)
-
-
-def _numbers(geography: pa.Table, name: str) -> Ints:
-    """The digits that begin each code, or 0. Some files add R or T, for reservation or trust land."""
-    if name not in geography.column_names:
-        return np.zeros(len(geography), np.int64)
-    digits = pc.extract_regex(as_arrow(geography[name]), r"^(?P<digits>\d{0,4})").field(0)
-    return pc.utf8_lpad(digits, 1, "0").cast(pa.int64()).to_numpy()
+    groups_in_tract = np.diff(starts, append=len(first))
+    rank = np.empty(len(first), np.int64)
+    rank[order] = 1 + np.arange(len(first)) - np.repeat(starts, groups_in_tract)
+    return pc.utf8_lpad(pa.array(rank[group]).cast(pa.string()), width=3, padding="0")

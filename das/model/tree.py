@@ -20,25 +20,27 @@ class Geounits:
 
     level: int
     geocodes: Texts
-    areas: Texts  # at the exact level, the tabulation area of which each is a part; elsewhere, its geocode
+    areas: Texts  # at the exact level, the tabulation area in which each lies; elsewhere, its geocode
     parents: Ints  # positions in the geounits above
     ordinals: Ints  # the rank of its first block in the geography: its address for noise
     reach: Ints  # how many levels' shares it spends: 0 for an only child, more than 1 for the parent of one
     totals: Ints  # the invariant total of its area; -1 below the exact level
-    shards: Ints
+    shards: Ints  # the number of the shard that holds it
 
     def __len__(self) -> int:
         return len(self.geocodes)
 
     def take(self, rows: Ints) -> "Geounits":
+        """Take some of the geounits. Their `parents` are not renumbered."""
         return Geounits(self.level, *(getattr(self, field.name)[rows] for field in fields(self)[1:]))
 
     def area_groups(self) -> tuple[Ints, Ints]:
-        """Each geounit's area as a number from 0, and the first geounit of each area."""
+        """Give each geounit's area as a number from 0, and the first geounit of each area."""
         _, first, group = np.unique(self.areas, return_index=True, return_inverse=True)
         return group, first
 
     def family_starts(self, parents: int) -> Ints:
+        """Give the row at which each of this many parents' children begin, and where the last one's end."""
         return np.searchsorted(self.parents, np.arange(parents + 1))
 
 
@@ -47,56 +49,71 @@ Tree = tuple[Geounits, ...]  # consecutive geolevels, highest first
 
 @dataclass(frozen=True)
 class Shard:
+    """The geounits that one task works on."""
+
     number: int
     geounits: Geounits
     children: Geounits | None  # None in a pack, which finds its lower levels in its own file of blocks
-    parent_shards: tuple[int, ...]
+    parent_shards: tuple[int, ...]  # the shards of the level above that hold its geounits' parents
 
     @property
     def level(self) -> int:
+        """The level of its geounits."""
         return self.geounits.level
 
     @property
     def is_pack(self) -> bool:
+        """Whether it reaches down to the blocks."""
         return self.children is None
 
 
 def grow(product: Product, rows: pa.Table, first: int, last: int) -> Tree:
-    """The levels `first` to `last` of the tree over `rows`, the geounits of level `last` in tree order.
+    """Build the levels `first` to `last` of the tree over `rows`, the geounits of level `last` in tree order.
 
     `rows` has a geocode column for each level, and GEOID (any block inside), ordinal, reach and total. A total is
     that of the exact area around the row, or the row's own if it is above the exact level. The top level's reach
-    is given as if no geounit there were an only child.
+    comes out as if no geounit there were an only child.
     """
-    hierarchy, exact = product.hierarchy, product.exact_level
+    hierarchy, exact_level = product.hierarchy, product.exact_level
     layers: list[Geounits] = []
-    above = np.zeros(1, np.int64)
+    parent_starts = np.zeros(1, np.int64)
     for level in range(first, last + 1):
         codes = as_texts(rows[hierarchy.levels[level]])
         starts = run_starts(codes)
         areas = codes[starts]
-        if level == exact:
+        if level == exact_level:
             areas = as_texts(hierarchy.geocodes(rows["GEOID"].take(starts).combine_chunks(), level))
-        ordinals = np.minimum.reduceat(rows["ordinal"].to_numpy(), starts)
-        totals = rows["total"].to_numpy()[starts] if level <= exact else np.full(len(starts), -1)
-        parents = np.searchsorted(above, starts, side="right") - 1
-        reach = rows["reach"].to_numpy()[starts]
-        layers.append(Geounits(level, codes[starts], areas, parents, ordinals, reach, totals, np.zeros_like(starts)))
-        above = starts
-    for i in range(len(layers) - 1, 0, -1):
-        layers[i - 1], layers[i] = _settle(layers[i - 1], layers[i], exact)
+        totals = np.full(len(starts), -1)
+        if level <= exact_level:
+            totals = rows["total"].to_numpy()[starts]
+        layers.append(
+            Geounits(
+                level=level,
+                geocodes=codes[starts],
+                areas=areas,
+                parents=np.searchsorted(parent_starts, starts, side="right") - 1,
+                ordinals=np.minimum.reduceat(rows["ordinal"].to_numpy(), starts),
+                reach=rows["reach"].to_numpy()[starts],
+                totals=totals,
+                shards=np.zeros_like(starts),
+            )
+        )
+        parent_starts = starts
+    for below in reversed(range(1, len(layers))):
+        layers[below - 1], layers[below] = _settle(layers[below - 1], layers[below], exact_level)
     return tuple(layers)
 
 
 def _settle(parents: Geounits, children: Geounits, exact_level: int) -> tuple[Geounits, Geounits]:
     """Give each only child's budget to its parent, and sum exact totals upward."""
-    only = (np.bincount(children.parents) == 1)[children.parents]
-    reach = 1 + sum_by(children.reach * only, children.parents, len(parents))
+    is_only_child = (np.bincount(children.parents) == 1)[children.parents]
+    passed_up = np.where(is_only_child, children.reach, 0)
+    reach = 1 + sum_by(passed_up, children.parents, len(parents))
     totals = parents.totals
     if children.level <= exact_level:
         _, first = children.area_groups()
         totals = sum_by(children.totals[first], children.parents[first], len(parents))
-    return replace(parents, reach=reach, totals=totals), replace(children, reach=children.reach * ~only)
+    return replace(parents, reach=reach, totals=totals), replace(children, reach=children.reach - passed_up)
 
 
 def add_up(parents: Geounits, children: Geounits, counts: Histograms) -> Histograms:
@@ -105,6 +122,7 @@ def add_up(parents: Geounits, children: Geounits, counts: Histograms) -> Histogr
 
 
 def widest_family(tree: Tree) -> int:
+    """Count the children in the tree's largest family."""
     return max((int(np.bincount(layer.parents).max()) for layer in tree[1:]), default=1)
 
 
@@ -118,24 +136,30 @@ def assign_shards(tree: Tree, packs: Ints, children_per_shard: int) -> Tree:
 
 
 def lineage(tree: Tree, shard: Shard) -> Tree:
-    """The part of the upper tree from the root down to a shard's geounits."""
+    """Cut the upper tree down to a shard's geounits and their ancestors."""
     layers = [shard.geounits]
     for above in reversed(tree[: shard.level]):
         rows, parents = np.unique(layers[0].parents, return_inverse=True)
-        layers[:1] = [above.take(rows), replace(layers[0], parents=parents)]
+        layers[0] = replace(layers[0], parents=parents)
+        layers.insert(0, above.take(rows))
     return tuple(layers)
 
 
 def shards_at(tree: Tree, level: int) -> list[Shard]:
-    """The shards of one level of the upper tree, which runs from the root to the pack level."""
-    layer, shards = tree[level], []
+    """List the shards of one level of the upper tree, which runs from the root to the pack level."""
+    layer = tree[level]
     order = np.argsort(layer.shards, kind="stable")
+    shards = []
     for rows in np.split(order, run_starts(layer.shards[order])[1:]):
         children = None
         if level + 1 < len(tree):
             below = tree[level + 1]
-            children = below.take(np.arange(*np.searchsorted(below.parents, [rows[0], rows[-1] + 1])))
+            start, stop = np.searchsorted(below.parents, [rows[0], rows[-1] + 1])
+            children = below.take(np.arange(start, stop))
             children = replace(children, parents=children.parents - rows[0])
-        above = np.unique(tree[level - 1].shards[layer.parents[rows]]).tolist() if level else []
-        shards.append(Shard(int(layer.shards[rows[0]]), layer.take(rows), children, tuple(above)))
+        parent_shards = []
+        if level > 0:
+            parent_shards = np.unique(tree[level - 1].shards[layer.parents[rows]]).tolist()
+        number = int(layer.shards[rows[0]])
+        shards.append(Shard(number, geounits=layer.take(rows), children=children, parent_shards=tuple(parent_shards)))
     return shards

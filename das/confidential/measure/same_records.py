@@ -12,7 +12,7 @@ from das.errors import BadInput
 from das.files.parquet import parquet_table
 from das.model.agreement import agreement_of
 from das.model.arrays import Ints, Texts, as_arrow, sum_by
-from das.model.budget import Noise, reach_of_sum
+from das.model.budget import Noise, bound_on_sum
 from das.model.product import Product
 from das.store.release import Release, level_file
 
@@ -52,6 +52,6 @@ def _may_total(earlier: Release, records: int) -> bool:
         excess = int(values.values.to_numpy().sum(dtype=np.int64)) - records
         if not agreement_of(earlier.product).measures_all:  # so it may well fall short
             excess = max(excess, 0)
-        if abs(excess) > reach_of_sum(Noise(mechanism, Fraction(scale)), len(values), _FALSE_ALARMS / len(rows)):
+        if abs(excess) > bound_on_sum(Noise(mechanism, Fraction(scale)), len(values), _FALSE_ALARMS / len(rows)):
             return False
     return True

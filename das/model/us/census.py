@@ -48,4 +48,5 @@ SEGMENTS = (("P1", "P2"), ("P3", "P4", "H1"), ("P5",))
 
 
 def is_census(hierarchy: Hierarchy) -> bool:
+    """Say whether a hierarchy's GEOIDs are those of the census's blocks."""
     return (hierarchy.columns, hierarchy.widths) == (HIERARCHY.columns, HIERARCHY.widths)

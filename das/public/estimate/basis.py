@@ -27,25 +27,35 @@ MAX_ENTRIES = 2**17  # in one geounit's covariance, or in its histogram
 
 @dataclass(frozen=True)
 class Basis:
+    """A product's attributes, divided into dense and free ones, and the algebra of its histograms on that division."""
+
     product: Product
     dense: tuple[int, ...]
     free: tuple[int, ...]  # attributes that are in neither tuple are summed out
 
     @cached_property
     def free_shape(self) -> tuple[int, ...]:
+        """The number of levels of each free attribute."""
         return tuple(self.product.schema.shape[a] for a in self.free)
 
     @cached_property
     def dense_shape(self) -> tuple[int, ...]:
+        """The number of levels of each dense attribute."""
         return tuple(self.product.schema.shape[a] for a in self.dense)
 
     @property
     def shape(self) -> tuple[int, int]:
+        """The numbers of dense cells and of free cells."""
         return math.prod(self.dense_shape), math.prod(self.free_shape)
 
     @property
     def entries(self) -> int:
-        return max(2 ** len(self.free) * self.shape[0] ** 2, 4 ** len(self.free), math.prod(self.shape))
+        """How many numbers the largest array holds for one geounit."""
+        patterns = 2 ** len(self.free)
+        covariance = patterns * self.shape[0] ** 2
+        pattern_to_subset = patterns**2
+        histogram = math.prod(self.shape)
+        return max(covariance, pattern_to_subset, histogram)
 
     @property
     def obstacle(self) -> str | None:
@@ -58,6 +68,7 @@ class Basis:
 
     @cached_property
     def subsets(self) -> list[tuple[bool, ...]]:
+        """Every subset of the free attributes, in order, as a flag for each. These are the patterns too."""
         return list(itertools.product((False, True), repeat=len(self.free)))
 
     @cached_property
@@ -75,25 +86,34 @@ class Basis:
 
     @cached_property
     def margin_keys(self) -> Ints:
-        """By subset and free cell: a number shared by the cells that agree on the subset's attributes."""
+        """Numbers that the free cells share when they agree on a subset's attributes, by subset and then free cell."""
         cells = np.arange(self.shape[1]).reshape(self.free_shape)
-        firsts = (cells[tuple(slice(None if kept else 1) for kept in subset)] for subset in self.subsets)
-        return np.stack([np.broadcast_to(first, self.free_shape).ravel() for first in firsts])
+        keys = []
+        for subset in self.subsets:
+            first_of_the_others = tuple(slice(None) if kept else slice(1) for kept in subset)
+            keys.append(np.broadcast_to(cells[first_of_the_others], self.free_shape).ravel())
+        return np.stack(keys)
 
     @cached_property
     def query_precisions(self) -> Floats:
+        """The `precision` of each of the product's queries."""
         return np.array([self.precision(query) for query in self.product.queries])
 
     def precision(self, query: Query) -> Floats:
-        """Q'Q as matrices, for unit variance in each answer before anything is summed out."""
-        answer, split = self.dense_answers(query), self.free_subset(query)
-        pooled = math.prod(size for size, kept in zip(self.free_shape, split) if not kept) / self.summed_out(query)
-        seen = [pooled * all(kept or not bit for bit, kept in zip(pattern, split)) for pattern in self.subsets]
-        return np.multiply.outer(seen, answer[:, None] == answer)
+        """Give a query's Q'Q as a matrix for each pattern, for unit variance in each answer before any summing out."""
+        answer, splits = self.dense_answers(query), self.free_subset(query)
+        free_cells_in_answer = math.prod(size for size, split in zip(self.free_shape, splits) if not split)
+        weight = free_cells_in_answer / self.summed_out(query)
+        weights = np.zeros(len(self.subsets))
+        for number, pattern in enumerate(self.subsets):
+            if all(itertools.compress(splits, pattern)):  # a query sees a contrast only if it splits on the attribute
+                weights[number] = weight
+        return np.multiply.outer(weights, answer[:, None] == answer)
 
     def variance_weights(self, query: Query) -> Floats:
-        """Times a covariance, entry by entry, these sum to the mean variance of the query's answers."""
-        ranks = [math.prod(n - 1 for n, bit in zip(self.free_shape, pattern) if bit) for pattern in self.subsets]
+        """Give the weights on a covariance's entries with which they sum to the mean variance of a query's answers."""
+        contrasts = [size - 1 for size in self.free_shape]
+        ranks = [math.prod(itertools.compress(contrasts, pattern)) for pattern in self.subsets]
         return self.precision(query) * np.array(ranks)[:, None, None] / query.size
 
     @cached_property
@@ -102,33 +122,36 @@ class Basis:
         return reduce(np.kron, (np.array([[1 / n, -1 / n], [0, 1]]) for n in self.free_shape), np.ones((1, 1)))
 
     def dense_answers(self, query: Query) -> Ints:
-        """Each dense cell's answer in the dense part of a query."""
-        part = Query(query.name, tuple(axis for axis in query.axes if axis.attribute in self.dense))
-        return self.product.answers(part)[self.cells[:, 0]]
+        """Give the answer that each dense cell counts in, when the query keeps only its dense axes."""
+        dense_query = Query(query.name, tuple(axis for axis in query.axes if axis.attribute in self.dense))
+        return self.product.answers(dense_query)[self.cells[:, 0]]
 
     def free_subset(self, query: Query) -> tuple[bool, ...]:
+        """Give the subset of the free attributes on which a query splits."""
         return tuple(any(axis.attribute == a for axis in query.axes) for a in self.free)
 
     def summed_out(self, query: Query) -> int:
-        """How many of a query's answers fall together here."""
+        """Count how many of a query's answers fall together when attributes are summed out."""
         return math.prod(axis.size for axis in query.axes if axis.attribute not in self.dense + self.free)
 
     def open_cells(self, open_types: Bools) -> Bools:
-        """The dense cells that can hold a record, for geounits that can hold these types."""
+        """Flag the dense cells that can hold a record, for geounits that can hold these types."""
         cells = self.cells[:, 0]
         return open_types[:, self.product.answers(self.product.types)[cells]] & self.product.possible_cells()[cells]
 
     def by_subset(self, matrices: Floats) -> Floats:
-        """The same operator as one matrix on each subset's margin."""
+        """Rewrite operators that have a matrix for each pattern as one matrix on each subset's margin."""
         flat = matrices.reshape(*matrices.shape[:2], matrices.shape[2] * matrices.shape[3])
         return (self._pattern_to_subset @ flat).reshape(matrices.shape)
 
     def apply(self, matrices: Floats, x: Floats) -> Floats:
-        """Each geounit's operator times its histogram."""
+        """Multiply each geounit's histogram by its operator."""
         count, rows = len(matrices), matrices.shape[2]
-        x, result = x.reshape(*x.shape[:2], *self.free_shape), np.zeros(())
+        x = x.reshape(*x.shape[:2], *self.free_shape)
+        result = np.zeros(())
         for subset, matrix in zip(self.subsets, self.by_subset(matrices).swapaxes(0, 1)):
-            margin = x.sum(tuple(2 + f for f, kept in enumerate(subset) if not kept), keepdims=True)
+            others = tuple(dimension for dimension, kept in enumerate(subset, start=2) if not kept)
+            margin = x.sum(others, keepdims=True)
             flat = margin.reshape(*margin.shape[:2], math.prod(margin.shape[2:]))
             result = result + (matrix @ flat).reshape(count, rows, *margin.shape[2:])
         return result.reshape(count, rows, self.shape[1])
@@ -136,13 +159,16 @@ class Basis:
 
 @lru_cache(maxsize=8)
 def basis_of(product: Product) -> Basis:
+    """Give the basis of a product's whole histogram, in which nothing is summed out."""
     return basis_for(product, product.schema.query("detailed").axes)
 
 
 def basis_for(product: Product, wanted: Iterable[Axis]) -> Basis:
-    """The smallest basis that can answer questions on these axes."""
+    """Give the smallest basis that can answer questions on these axes."""
     wanted = list(wanted)
-    used = (*wanted, *(axis for query in product.queries for axis in query.axes))
-    dense = {axis.attribute for axis in used if not axis.is_whole_attribute or axis.size == 1}
-    dense |= {axis.attribute for axis in (*product.types.axes, *(axis for zero in product.zeros for axis, _ in zero))}
-    return Basis(product, tuple(sorted(dense)), tuple(sorted({axis.attribute for axis in wanted} - dense)))
+    measured = [axis for query in product.queries for axis in query.axes]
+    dense = {axis.attribute for axis in wanted + measured if not axis.is_whole_attribute or axis.size == 1}
+    dense |= {axis.attribute for axis in product.types.axes}
+    dense |= {axis.attribute for zero in product.zeros for axis, _ in zero}
+    free = {axis.attribute for axis in wanted} - dense
+    return Basis(product, dense=tuple(sorted(dense)), free=tuple(sorted(free)))

@@ -69,7 +69,8 @@ def _descend(
         is_full = not may_rest or sweep >= next_full or sweep < _WINDOW
         if is_full:
             next_full = sweep + _REST
-        is_full = is_full or (total_pace[:, _BOOST] > _WAITING).any()
+        elif (total_pace[:, _BOOST] > _WAITING).any():
+            is_full = True
         if is_full:
             visited = order
         else:

@@ -14,6 +14,8 @@ from das.public.estimate.rounding import FlowSolver, cheapest_flow, round_family
 
 @dataclass(frozen=True)
 class Solver:
+    """A way of solving a family's two problems: least squares, and the flow that rounds its solution."""
+
     least_squares: Callable[[Objective, Constraints], tuple[Floats, bool]]  # also says if it fell back
     flow: FlowSolver
 
@@ -27,6 +29,7 @@ class Totals:
 
 
 def _native_least_squares(objective: Objective, constraints: Constraints) -> tuple[Floats, bool]:
+    """Solve by coordinate descent, or by the general solver where that fails. Also says if it fell back."""
     x = coordinate_descent(objective, constraints)
     if x is not None and fits_exact_areas(constraints, x):
         return x, False
@@ -39,23 +42,28 @@ NATIVE = Solver(_native_least_squares, cheapest_flow)
 def solve_family(
     solver: Solver, objective: Objective, constraints: Constraints, nesting: Ints, totals: Totals | None
 ) -> tuple[Ints, bool]:
-    """The children's histograms, and whether the general solver was needed.
+    """Find the children's histograms. Also says whether the general solver was needed.
 
     Fixing `totals` first keeps them free of the upward pull that non-negativity has on sparse cells.
     """
     children = constraints.shape[1]
-    fell_back = False
+    totals_fell_back = False
     if totals is not None and len(constraints.totals) < children:
-        by_type = _by_type(constraints)
-        x, fell_back = solver.least_squares(_totals_objective(totals, by_type), by_type)
-        whole = round_family(x, by_type, np.zeros((0, len(x)), np.int64), solver.flow, totals_only=True).sum(0)
-        constraints = replace(constraints, groups=np.arange(children), totals=whole)
-    x, again = solver.least_squares(objective, constraints)
-    return round_family(x, constraints, nesting, solver.flow), fell_back or again
+        whole_totals, totals_fell_back = _solve_totals(solver, totals, _by_type(constraints))
+        constraints = replace(constraints, groups=np.arange(children), totals=whole_totals)
+    x, cells_fell_back = solver.least_squares(objective, constraints)
+    return round_family(x, constraints, nesting, solver.flow), totals_fell_back or cells_fell_back
+
+
+def _solve_totals(solver: Solver, totals: Totals, by_type: Constraints) -> tuple[Ints, bool]:
+    """Find a whole total for each child. Also says whether the general solver was needed."""
+    x, fell_back = solver.least_squares(_totals_objective(totals, by_type), by_type)
+    no_nesting = np.zeros((0, len(x)), np.int64)
+    return round_family(x, by_type, no_nesting, solver.flow, totals_only=True).sum(0), fell_back
 
 
 def _by_type(constraints: Constraints) -> Constraints:
-    """The same constraints with one cell for each type, which is all that totals depend on."""
+    """Restate the constraints with one cell for each type, which is all that totals depend on."""
     types = np.unique(constraints.types)
     parent = constraints.parent
     if len(parent):
@@ -64,8 +72,11 @@ def _by_type(constraints: Constraints) -> Constraints:
 
 
 def _totals_objective(totals: Totals, constraints: Constraints) -> Objective:
+    """Build the objective that weighs only each child's total, as one marginal that every cell counts in."""
     m, n = constraints.shape
-    shares = constraints.parent / constraints.parent.sum() if len(constraints.parent) else np.full(m, 1 / m)
+    shares = np.full(m, 1 / m)  # of a total, in each cell: even at the root, and otherwise as the parent has them
+    if len(constraints.parent):
+        shares = constraints.parent / constraints.parent.sum()
     zero = np.zeros(1, np.int64)
     return Objective(
         b=np.tile(totals.values * totals.weights, (m, 1)),

@@ -30,10 +30,10 @@ _environments: dict[int, gp.Env] = {}  # by process, since a forked worker canno
 
 @contextmanager
 def gurobi_solver() -> Iterator[Solver]:
-    """The solver for one task. All the tasks of a worker share one environment, and so one licence token."""
+    """Provide the solver for one task. All the tasks of a worker share one environment, and so one licence token."""
     try:
         env = _environment()
-        yield Solver(partial(_least_squares, env), partial(_flow, env))
+        yield Solver(least_squares=partial(_least_squares, env), flow=partial(_flow, env))
     except gp.GurobiError as error:
         close_environment()  # its token may have been lost
         raise DasError(
@@ -76,6 +76,7 @@ def _environment() -> gp.Env:
 
 
 def _new_environment() -> gp.Env:
+    """Start an environment, waiting and asking again while the licence server is busy."""
     params = {"OutputFlag": 0, "Threads": 1, "BarConvTol": 1e-12}
     for wait in _WAITS:
         try:
@@ -117,7 +118,8 @@ def _least_squares(env: gp.Env, objective: Objective, constraints: Constraints) 
         model.optimize()
         if model.Status in (gp.GRB.SUBOPTIMAL, gp.GRB.NUMERIC):  # our tolerance is tighter than it can always reach
             model.reset()
-            model.Params.BarConvTol, model.Params.NumericFocus = 1e-8, 3
+            model.Params.BarConvTol = 1e-8
+            model.Params.NumericFocus = 3
             model.optimize()
         if model.Status != gp.GRB.OPTIMAL:
             raise _stopped(model, "least squares")
@@ -125,7 +127,7 @@ def _least_squares(env: gp.Env, objective: Objective, constraints: Constraints) 
 
 
 def incidence(network: Network) -> sparse.csr_matrix:
-    """Each node's outflow less its inflow, as a matrix over the arcs."""
+    """Give each node's outflow less its inflow, as a matrix over the arcs."""
     arcs = len(network.tails)
     at = (np.concatenate([network.tails, network.heads]), np.tile(np.arange(arcs), 2))
     return sparse.csr_matrix((np.repeat([1.0, -1.0], arcs), at), shape=(len(network.supplies), arcs))

@@ -9,11 +9,15 @@ from ortools.graph.python import max_flow
 from das.model.arrays import Bools, Floats, Ints, sum_by
 from das.model.bounds import ExactAreas
 
+_MILLIONTHS = 10**6  # in a record: a flow takes only whole numbers
+_SOURCE, _SINK = 0, 1
+
 
 class Objective(NamedTuple):
-    """The sum over children of x'Hx/2 - b'x, where H = diag(diagonal) + A'MA is never formed.
+    """What a family minimises: the sum over children of x'Hx/2 - b'x, where H = diag(diagonal) + A'MA.
 
-    A sums cells into marginals. M is sparse and symmetric, with one pattern for the family and values per child.
+    H is never formed. A sums cells into marginals. M is sparse and symmetric, with its entries in the same places for
+    the whole family, and values for each child.
     """
 
     b: Floats  # by cell, then child
@@ -29,7 +33,7 @@ class Objective(NamedTuple):
 
 @dataclass(frozen=True)
 class Constraints:
-    """Besides these, x is never negative."""
+    """What a family's x must meet, besides never being negative."""
 
     parent: Ints  # what the children sum to in each cell; empty at the root, which has no parent
     types: Ints  # each cell's type
@@ -43,32 +47,46 @@ class Constraints:
 
     @property
     def shape(self) -> tuple[int, int]:
+        """The numbers of cells and of children."""
         return len(self.types), self.lower.shape[1]
 
     def open_entries(self) -> Bools:
+        """Flag the entries of x that can be above zero."""
         return self.upper[self.types] > 0
 
     def type_sums(self, x: Floats) -> Floats:
+        """Add up each child's cells of each type. The result is by type, then child."""
         return sum_by(x, self.types, len(self.lower))
 
 
 def fits_exact_areas(constraints: Constraints, x: Floats) -> bool:
-    """Whether every child's type sums can be divided among its exact areas, to within a hundredth of a record."""
-    areas, unit = constraints.exact_areas, 10**6
+    """Say whether every child's type sums can be divided among its exact areas, to within a hundredth of a record.
+
+    Each area first takes its lower bounds. What is left of each type must then be able to flow to what the areas need.
+    """
+    areas = constraints.exact_areas
     if not len(areas.owners):
         return True
     types, children = constraints.lower.shape
     owners = np.unique(areas.owners)
     spare = np.maximum(constraints.type_sums(x).T - sum_by(areas.lower, areas.owners, children), 0)[owners]
-    needs = (areas.totals - areas.lower.sum(1)) * unit
+    room = areas.upper - areas.lower
+    needs = (areas.totals - areas.lower.sum(1)) * _MILLIONTHS
     type_node = 2 + np.arange(children * types).reshape(children, types)
     area_node = 2 + type_node.size + np.arange(len(needs))
+
     flow = max_flow.SimpleMaxFlow()
-    for tails, heads, capacities in (
-        (0, type_node[owners], spare * unit),
-        (type_node[areas.owners], area_node[:, None], (areas.upper - areas.lower) * unit),
-        (area_node, 1, needs),
-    ):
-        tails, heads, capacities = (part.ravel() for part in np.broadcast_arrays(tails, heads, capacities))
-        flow.add_arcs_with_capacity(tails.astype(np.int32), heads.astype(np.int32), capacities.astype(np.int64))
-    return flow.solve(0, 1) == flow.OPTIMAL and flow.optimal_flow() >= needs.sum() - unit // 100
+    _add_arcs(flow, tails=_SOURCE, heads=type_node[owners], capacities=spare * _MILLIONTHS)
+    _add_arcs(flow, tails=type_node[areas.owners], heads=area_node[:, None], capacities=room * _MILLIONTHS)
+    _add_arcs(flow, tails=area_node, heads=_SINK, capacities=needs)
+    if flow.solve(_SOURCE, _SINK) != flow.OPTIMAL:
+        return False
+    return flow.optimal_flow() >= needs.sum() - _MILLIONTHS // 100
+
+
+def _add_arcs(flow: max_flow.SimpleMaxFlow, tails: Ints | int, heads: Ints | int, capacities: Floats) -> None:
+    """Add an arc for each entry of the three arguments, broadcast together."""
+    tails, heads, capacities = np.broadcast_arrays(tails, heads, capacities)
+    flow.add_arcs_with_capacity(
+        tails.ravel().astype(np.int32), heads.ravel().astype(np.int32), capacities.ravel().astype(np.int64)
+    )
