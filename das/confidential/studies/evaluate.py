@@ -11,13 +11,13 @@ from scipy import sparse
 
 from das.confidential.measure.truth import TrueCounts, TruePack
 from das.confidential.studies.metrics import area_metrics, block_metrics
-from das.confidential.studies.scores import Areas, Score, block_score, score
+from das.confidential.studies.scores import AreaAnswers, BlockScore, Score, score_areas, score_blocks
 from das.confidential.studies.subjects import Span, Subject, check_same_input
 from das.confidential.studies.totals import read_totals, unbiased_totals
-from das.confidential.studies.views import pyramid_query, views_of
+from das.confidential.studies.views import pyramid_query, totals_in, views_of
 from das.engine.tasks import Engine
 from das.files.parquet import parquet_table
-from das.model.arrays import Ints, Texts, as_arrow, as_texts, merge_rows, positions, sum_by
+from das.model.arrays import Floats, Histograms, Ints, Texts, as_arrow, as_texts, merge_rows, positions, sum_by
 from das.model.product import Product
 from das.model.us.census import AREA_LEVELS, NOWHERE
 from das.public.publish.areas import Assignment
@@ -28,6 +28,8 @@ _SMALL_PYRAMID = 100  # persons: the least in the small area that is drawn
 
 @dataclass(frozen=True)
 class Evaluation:
+    """What to compare with the truth, and on which areas besides the geolevels."""
+
     truth: TrueCounts
     subjects: list[Subject]
     columns: dict[str, int | None] = field(default_factory=dict)  # area columns, and the level in which each is unique
@@ -35,129 +37,195 @@ class Evaluation:
     units: Subject | None = None  # a release of housing units, for the blocks that it makes impossible
 
 
+@dataclass(frozen=True)
+class _PackScores:
+    """What the task for one pack tells the driver."""
+
+    inside: dict[str, list[Score]]  # by kind of area, then subject
+    blocks: list[BlockScore]  # by subject
+    spanning: dict[str, AreaAnswers]  # by kind: the pack's piece of the areas that the driver scores
+
+
 def usual_columns(truth: TrueCounts) -> dict[str, int | None]:
+    """Find the census's area columns that the geography has, each with the level in which its codes are unique."""
     levels = truth.product.hierarchy.levels
-    present = parquet_table(truth.public.read(geography_file(truth.public.pack_numbers()[0]))).column_names
-    return {
-        name: levels.index(level) if level in levels else None for name, level in AREA_LEVELS.items() if name in present
-    }
+    first_pack = truth.public.pack_numbers()[0]
+    present = parquet_table(truth.public.read(geography_file(first_pack))).column_names
+    columns = {}
+    for name, level in AREA_LEVELS.items():
+        if name in present:
+            columns[name] = levels.index(level) if level in levels else None
+    return columns
 
 
 def evaluate(engine: Engine, job: Evaluation, with_sources: bool = True) -> dict[str, Any]:
-    """`with_sources` also splits the error into the noise's part and the rest."""
-    truth, views = job.truth, views_of(job.truth.product)
-    for subject in (*job.subjects, *filter(None, [job.units])):
+    """Compare each subject with the truth, and give the product's entry of `metrics.json`.
+
+    `with_sources` also splits the error into the noise and the rest.
+    """
+    truth, product = job.truth, job.truth.product
+    for subject in job.subjects:
         check_same_input(truth, subject)
-    totals = unbiased_totals(engine, truth, job.subjects) if with_sources else [[] for _ in job.subjects]
-    packs = truth.public.pack_numbers()
-    results = engine.map("Comparing with the truth", partial(_score_pack, job, totals), packs)
-    spanning = {name: _joined([parts[name] for _, parts in results]) for name in results[0][1]}
-    spanning = {name: areas for name, areas in spanning.items() if len(areas.names)}
-    releases = {}
-    for number, subject in enumerate(job.subjects):
-        scores = {name: score(views, areas, number) for name, areas in spanning.items()}
-        for name in results[0][0]:
-            scores[name] = reduce(Score.add, (found[name][number] for found, _ in results), scores.get(name, Score()))
-        names = [*truth.product.hierarchy.levels, *job.columns, *job.assigned]
-        releases[subject.name] = {
-            "path": subject.files.folder.uri,
-            "method": subject.method,
-            "description": subject.description,
-            "areas": {name: area_metrics(views, scores[name]) for name in names if name in scores},
-            "blocks": block_metrics(scores[truth.product.hierarchy.levels[-1]]),
-        }
+    if job.units:
+        check_same_input(truth, job.units)
+    unbiased = unbiased_totals(engine, truth, job.subjects) if with_sources else [[] for _ in job.subjects]
+    packs = engine.map("Comparing with the truth", partial(_score_pack, job, unbiased), truth.public.pack_numbers())
+    spanning = {kind: _joined([pack.spanning[kind] for pack in packs]) for kind in packs[0].spanning}
+    releases = {
+        subject.name: _subject_metrics(job, number, packs, spanning) for number, subject in enumerate(job.subjects)
+    }
     return {
-        "title": truth.product.title,
-        "records": truth.product.table,
-        "geolevels": truth.product.hierarchy.levels,
+        "title": product.title,
+        "records": product.table,
+        "geolevels": product.hierarchy.levels,
         "releases": releases,
         "pyramids": _pyramids(job, spanning),
     }
 
 
-def _pyramid_level(product: Product) -> int:
-    levels = product.hierarchy.levels
-    return levels.index("county") if "county" in levels else min(2, product.hierarchy.lowest)
+def _subject_metrics(
+    job: Evaluation, number: int, packs: list[_PackScores], spanning: dict[str, AreaAnswers]
+) -> dict[str, Any]:
+    """Add up one subject's scores from every pack, and give its figures."""
+    subject, views = job.subjects[number], views_of(job.truth.product)
+    areas = {}
+    for kind in dict.fromkeys([*job.truth.product.hierarchy.levels, *job.columns, *job.assigned]):
+        scores = []
+        if kind in spanning and len(spanning[kind].names):
+            scores.append(score_areas(views, spanning[kind], number))
+        scores += [pack.inside[kind][number] for pack in packs if kind in pack.inside]
+        if scores:
+            areas[kind] = area_metrics(views, reduce(Score.add, scores))
+    return {
+        "path": subject.files.folder.uri,
+        "method": subject.method,
+        "description": subject.description,
+        "areas": areas,
+        "blocks": block_metrics(reduce(BlockScore.add, [pack.blocks[number] for pack in packs])),
+    }
 
 
-def _score_pack(
-    job: Evaluation, totals: list[list[Span]], number: int
-) -> tuple[dict[str, list[Score]], dict[str, Areas]]:
-    truth, product, subjects = job.truth, job.truth.product, range(len(job.subjects))
-    pack, views, hierarchy = truth.of_pack(number), views_of(product), product.hierarchy
-    found = [views.of(subject.histograms(pack.geoids)) for subject in job.subjects]
-    blocks = Areas(pack.geoids, views.of(pack.counts), found, [read_totals(truth, s, pack.geoids) for s in totals])
-    scores: dict[str, list[Score]] = {}
-    spanning = {name: _merged(blocks, *areas) for name, areas in _other_areas(job, pack).items()}
-    for level, name in enumerate(hierarchy.levels):
-        areas = _merged(blocks, *truth.areas(pack, level))
-        if level < hierarchy.pack_level or (pyramid_query(product) and level == _pyramid_level(product)):
-            spanning[name] = areas
+def _score_pack(job: Evaluation, unbiased: list[list[Span]], number: int) -> _PackScores:
+    """Score every subject on the areas inside one pack, and add up the pack's piece of the other areas."""
+    truth, product = job.truth, job.truth.product
+    hierarchy, views = product.hierarchy, views_of(product)
+    subjects = range(len(job.subjects))
+    pack = truth.of_pack(number)
+    blocks = AreaAnswers(
+        names=pack.geoids,
+        truth=views.of(pack.counts),
+        published=[views.of(subject.histograms(pack.geoids)) for subject in job.subjects],
+        unbiased=[read_totals(truth, spans, pack.geoids) for spans in unbiased],
+    )
+
+    inside = {}
+    spanning = {kind: _merged(blocks, names, area_of) for kind, (names, area_of) in _other_areas(job, pack).items()}
+    for level, kind in enumerate(hierarchy.levels):
+        names, area_of = truth.areas(pack, level)
+        areas = _merged(blocks, names, area_of)
+        is_drawn = pyramid_query(product) is not None and level == _pyramid_level(product)
+        if level < hierarchy.pack_level or is_drawn:
+            spanning[kind] = areas
         else:
-            scores[name] = [score(views, areas, subject) for subject in subjects]
-    occupied, parents = None, truth.areas(pack, hierarchy.lowest - 1)[1]
-    if job.units:
-        theirs = views_of(job.units.plan.product)
-        occupied = theirs.aid("h1", theirs.of(job.units.histograms(pack.geoids)))[:, 1]
-    lowest = scores.setdefault(hierarchy.levels[-1], [Score() for _ in subjects])
-    for subject in subjects:
-        lowest[subject].add(block_score(views, blocks, subject, parents, occupied))
-    return scores, spanning
+            inside[kind] = [score_areas(views, areas, subject) for subject in subjects]
+
+    _, parents = truth.areas(pack, hierarchy.lowest - 1)
+    occupied = _occupied_units(job.units, pack.geoids) if job.units else None
+    block_scores = [score_blocks(views, blocks, subject, parents, occupied) for subject in subjects]
+    return _PackScores(inside, block_scores, spanning)
+
+
+def _occupied_units(units: Subject, geoids: Texts) -> Ints:
+    views = views_of(units.plan.product)
+    vacant_and_occupied = views.aid("h1", views.of(units.histograms(geoids)))
+    return vacant_and_occupied[:, 1]
 
 
 def _other_areas(job: Evaluation, pack: TruePack) -> dict[str, tuple[Texts, Ints]]:
-    """The names of each kind of area, and each block's area, or -1."""
-    found = {name: (as_texts(each.names), each.areas_of(pack.geoids)) for name, each in job.assigned.items()}
+    """Give, for each kind of area that is not a geolevel, the areas' names and each block's area, or -1."""
+    hierarchy = job.truth.product.hierarchy
+    kinds = {}
+    for kind, assignment in job.assigned.items():
+        kinds[kind] = as_texts(assignment.names), assignment.areas_of(pack.geoids)
     for column, level in job.columns.items():
         codes = as_arrow(pack.geography[column])
-        names = codes
-        if level is not None:
-            names = pc.binary_join_element_wise(
-                job.truth.product.hierarchy.geocodes(as_arrow(pack.geoids), level), codes, "-"
-            )
-        distinct = names.filter(pc.invert(pc.is_in(codes, pa.array(["", NOWHERE.get(column, "")])))).unique()
-        found[column] = as_texts(distinct), positions(names, distinct)
-    return found
+        if level is None:
+            names = codes
+        else:
+            names = pc.binary_join_element_wise(hierarchy.geocodes(as_arrow(pack.geoids), level), codes, "-")
+        is_nowhere = pc.is_in(codes, pa.array(["", NOWHERE.get(column, "")]))
+        distinct = names.filter(pc.invert(is_nowhere)).unique()
+        kinds[column] = as_texts(distinct), positions(names, distinct)
+    return kinds
 
 
-def _merged(parts: Areas, names: Texts, owners: Ints) -> Areas:
-    kept = np.flatnonzero(owners >= 0)
-    used, owner = np.unique(owners[kept], return_inverse=True)
-    truth, *found = (merge_rows(counts[kept], owner, len(used)) for counts in (parts.truth, *parts.found))
-    return Areas(
-        names[used], truth, found, [None if u is None else sum_by(u[kept], owner, len(used)) for u in parts.unbiased]
+def _merged(pieces: AreaAnswers, names: Texts, area_of: Ints) -> AreaAnswers:
+    """Add pieces up into the areas that have any. `area_of` has each piece's place in `names`, or -1."""
+    kept = np.flatnonzero(area_of >= 0)
+    used, group = np.unique(area_of[kept], return_inverse=True)
+    return AreaAnswers(
+        names=names[used],
+        truth=merge_rows(pieces.truth[kept], group, len(used)),
+        published=[merge_rows(answers[kept], group, len(used)) for answers in pieces.published],
+        unbiased=[None if totals is None else sum_by(totals[kept], group, len(used)) for totals in pieces.unbiased],
     )
 
 
-def _joined(pieces: list[Areas]) -> Areas:
-    truth, *found = (sparse.vstack(each, format="csr") for each in zip(*((p.truth, *p.found) for p in pieces)))
-    unbiased = [None if each[0] is None else np.concatenate(each) for each in zip(*(p.unbiased for p in pieces))]
-    names = np.concatenate([piece.names for piece in pieces])
-    return _merged(Areas(names, truth, found, unbiased), *np.unique(names, return_inverse=True))
+def _joined(packs: list[AreaAnswers]) -> AreaAnswers:
+    """Add up the packs' pieces of one kind of area."""
+    published: list[Histograms] = []
+    unbiased: list[Floats | None] = []
+    for subject in range(len(packs[0].published)):
+        published.append(sparse.vstack([pack.published[subject] for pack in packs], format="csr"))
+        totals = [piece for pack in packs if (piece := pack.unbiased[subject]) is not None]
+        unbiased.append(np.concatenate(totals) if totals else None)
+    pieces = AreaAnswers(
+        names=np.concatenate([pack.names for pack in packs]),
+        truth=sparse.vstack([pack.truth for pack in packs], format="csr"),
+        published=published,
+        unbiased=unbiased,
+    )
+    names, area_of = np.unique(pieces.names, return_inverse=True)
+    return _merged(pieces, names, area_of)
 
 
-def _pyramids(job: Evaluation, spanning: dict[str, Areas]) -> list[dict[str, Any]]:
-    """Of the largest area, and of a small one."""
-    product, query = job.truth.product, pyramid_query(job.truth.product)
+def _pyramid_level(product: Product) -> int:
+    levels = product.hierarchy.levels
+    if "county" in levels:
+        return levels.index("county")
+    return min(2, product.hierarchy.lowest)
+
+
+def _pyramids(job: Evaluation, spanning: dict[str, AreaAnswers]) -> list[dict[str, Any]]:
+    """Give the counts by sex and age of the largest area, and of a small one."""
+    product = job.truth.product
+    query = pyramid_query(product)
     if query is None:
         return []
     level = product.hierarchy.levels[_pyramid_level(product)]
-    areas = spanning[level]
-    views = views_of(product)
+    areas, views = spanning[level], views_of(product)
     axes = {axis.name: axis for axis in query.axes}
-    sizes = areas.truth[:, [0]].toarray()[:, 0]
+    totals = totals_in(areas.truth)
+    largest = int(totals.argmax())
+    small = int(np.where(totals >= _SMALL_PYRAMID, totals, np.inf).argmin())
 
-    def by_sex(counts: Any, area: Any) -> list[list[int]]:
-        table = views.aid("pyramid", counts[[area]]).reshape(query.shape)
-        return (table if query.axes[0].name == "sex" else table.T).tolist()
+    def by_sex(answers: Histograms, area: int) -> list[list[int]]:
+        table = views.aid("pyramid", answers[[area]]).reshape(query.shape)
+        if query.axes[0].name != "sex":
+            table = table.T
+        return table.tolist()
 
-    return [
-        {
+    def pyramid(area: int) -> dict[str, Any]:
+        return {
             "area": f"{level} {areas.names[area]}",
             "sexes": axes["sex"].labels,
             "ages": axes["age"].labels,
             "true": by_sex(areas.truth, area),
-            "published": {subject.name: by_sex(found, area) for subject, found in zip(job.subjects, areas.found)},
+            "published": {
+                subject.name: by_sex(answers, area) for subject, answers in zip(job.subjects, areas.published)
+            },
         }
-        for area in dict.fromkeys([sizes.argmax(), np.where(sizes >= _SMALL_PYRAMID, sizes, np.inf).argmin()])
-    ]
+
+    if small == largest:
+        return [pyramid(largest)]
+    return [pyramid(largest), pyramid(small)]

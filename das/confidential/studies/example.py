@@ -2,14 +2,15 @@
 
 import itertools
 import statistics
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
 from ortools.sat.python import cp_model
 
 
 class Person(NamedTuple):
+    """One person's values, or the solver's variables for them."""
+
     age: Any
     female: Any
     hispanic: Any
@@ -17,13 +18,13 @@ class Person(NamedTuple):
 
 
 BLOCK = (
-    Person(6, False, True, False),
-    Person(15, True, False, False),
-    Person(29, True, True, True),
-    Person(34, False, True, True),
-    Person(47, True, False, False),
-    Person(68, True, False, True),
-    Person(74, False, False, True),
+    Person(age=6, female=False, hispanic=True, married=False),
+    Person(age=15, female=True, hispanic=False, married=False),
+    Person(age=29, female=True, hispanic=True, married=True),
+    Person(age=34, female=False, hispanic=True, married=True),
+    Person(age=47, female=True, hispanic=False, married=False),
+    Person(age=68, female=True, hispanic=False, married=True),
+    Person(age=74, female=False, hispanic=False, married=True),
 )
 GROUPS: dict[str, dict[str, bool]] = {
     "everyone": {},
@@ -43,6 +44,8 @@ _OLDEST = 115
 
 @dataclass(frozen=True)
 class Statistic:
+    """What is published about the ages of one of the `GROUPS`."""
+
     group: str
     count: int
     median: float | None
@@ -50,77 +53,110 @@ class Statistic:
 
 
 def published(block: tuple[Person, ...]) -> list[Statistic]:
-    found = []
-    for name, rule in GROUPS.items():
-        ages = [person.age for person in block if all(getattr(person, key) == value for key, value in rule.items())]
-        shown = (
-            (statistics.median(ages), round(statistics.mean(ages), 2)) if len(ages) >= _LEAST_SHOWN else (None, None)
-        )
-        found.append(Statistic(name, len(ages), *shown))
-    return found
+    """Work out the table that would be published for a block."""
+    table = []
+    for group, traits in GROUPS.items():
+        ages = [person.age for person in block if _has_traits(person, traits)]
+        if len(ages) >= _LEAST_SHOWN:
+            median, mean = statistics.median(ages), round(statistics.mean(ages), 2)
+            table.append(Statistic(group, count=len(ages), median=median, mean=mean))
+        else:
+            table.append(Statistic(group, count=len(ages), median=None, mean=None))
+    return table
+
+
+def _has_traits(person: Person, traits: dict[str, bool]) -> bool:
+    return all(getattr(person, trait) == value for trait, value in traits.items())
 
 
 def rebuild(table: list[Statistic], most: int = 100) -> set[tuple[Person, ...]]:
-    """Every block that has these statistics, up to `most`. The first statistic is everyone's."""
+    """Find every block that has these statistics, up to `most`. The first statistic is everyone's."""
     model: Any = cp_model.CpModel()
-    people = [
-        Person(model.new_int_var(0, _OLDEST, ""), *(model.new_bool_var("") for _ in range(3)))
-        for _ in range(table[0].count)
-    ]
+    people = [_unknown_person(model) for _ in range(table[0].count)]
     for younger, older in itertools.pairwise(people):
         model.add(younger.age <= older.age)
     for statistic in table:
-        _require(model, people, statistic)
-    found: set[tuple[Person, ...]] = set()
-
-    def keep(value: Callable[[Any], int]) -> bool:
-        found.add(tuple(sorted(Person(value(p.age), *(bool(value(flag)) for flag in p[1:])) for p in people)))
-        return len(found) < most
+        is_member = _membership(model, people, GROUPS[statistic.group])
+        model.add(sum(is_member) == statistic.count)
+        if statistic.median is not None and statistic.mean is not None:
+            ages = _ages_of_members(model, people, is_member, statistic.count)
+            model.add(sum(ages) == round(statistic.mean * statistic.count))
+            model.add(ages[len(ages) // 2] + ages[(len(ages) - 1) // 2] == round(2 * statistic.median))
 
     solver = cp_model.CpSolver()
-    solver.parameters.enumerate_all_solutions, solver.parameters.num_workers = True, 1
+    solver.parameters.enumerate_all_solutions = True
+    solver.parameters.num_workers = 1
     solver.parameters.catch_sigint_signal = False  # or it would leave Ctrl-C without its handler
-    solver.solve(model, _Collector(keep))
-    return found
+    collector = _Collector(people, most)
+    solver.solve(model, collector)
+    return collector.blocks
 
 
-def _require(model: Any, people: list[Person], statistic: Statistic) -> None:
-    inside = [model.new_bool_var("") for _ in people]
-    for person, member in zip(people, inside):
-        traits = [
-            getattr(person, key) if value else ~getattr(person, key) for key, value in GROUPS[statistic.group].items()
-        ]
-        model.add_bool_and(traits).only_enforce_if(member)
-        model.add_bool_or([member, *(~trait for trait in traits)])
-    model.add(sum(inside) == statistic.count)
-    if statistic.median is None or statistic.mean is None:
-        return
-    ages = [model.new_int_var(0, _OLDEST, "") for _ in range(statistic.count)]  # the group's own, youngest first
-    for number, (person, member) in enumerate(zip(people, inside)):
-        for rank, age in enumerate(ages):
+def _unknown_person(model: Any) -> Person:
+    return Person(
+        age=model.new_int_var(0, _OLDEST, ""),
+        female=model.new_bool_var(""),
+        hispanic=model.new_bool_var(""),
+        married=model.new_bool_var(""),
+    )
+
+
+def _membership(model: Any, people: list[Person], traits: dict[str, bool]) -> list[Any]:
+    """Make a variable for each person that is true just when they have all these traits."""
+    is_member = [model.new_bool_var("") for _ in people]
+    for person, member in zip(people, is_member):
+        conditions = []
+        for trait, value in traits.items():
+            variable = getattr(person, trait)
+            conditions.append(variable if value else ~variable)
+        model.add_bool_and(conditions).only_enforce_if(member)
+        model.add_bool_or([member, *(~condition for condition in conditions)])
+    return is_member
+
+
+def _ages_of_members(model: Any, people: list[Person], is_member: list[Any], members: int) -> list[Any]:
+    """Make variables for the ages of a group's members, youngest first, as `people` are."""
+    ages = [model.new_int_var(0, _OLDEST, "") for _ in range(members)]
+    for number, (person, member) in enumerate(zip(people, is_member)):
+        members_so_far = sum(is_member[: number + 1])
+        for rank, age in enumerate(ages, start=1):
             has_rank = model.new_bool_var("")
-            model.add(sum(inside[: number + 1]) == rank + 1).only_enforce_if(has_rank)
-            model.add(sum(inside[: number + 1]) != rank + 1).only_enforce_if(~has_rank)
+            model.add(members_so_far == rank).only_enforce_if(has_rank)
+            model.add(members_so_far != rank).only_enforce_if(~has_rank)
             model.add(age == person.age).only_enforce_if(member, has_rank)
-    model.add(sum(ages) == round(statistic.mean * statistic.count))
-    model.add(ages[len(ages) // 2] + ages[(len(ages) - 1) // 2] == round(2 * statistic.median))
+    return ages
 
 
 class _Collector(cp_model.CpSolverSolutionCallback):
-    def __init__(self, keep: Callable[[Callable[[Any], int]], bool]) -> None:
+    """Keeps the distinct blocks that the solver finds, and stops it at `most`."""
+
+    def __init__(self, people: list[Person], most: int) -> None:
         super().__init__()
-        self.keep = keep
+        self.people = people
+        self.most = most
+        self.blocks: set[tuple[Person, ...]] = set()
 
     def on_solution_callback(self) -> None:
-        if not self.keep(self.value):
+        """Keep the block that the solver has just found."""
+        self.blocks.add(tuple(sorted(self._solved(person) for person in self.people)))
+        if len(self.blocks) >= self.most:
             self.stop_search()
+
+    def _solved(self, person: Person) -> Person:
+        return Person(
+            age=self.value(person.age),
+            female=bool(self.value(person.female)),
+            hispanic=bool(self.value(person.hispanic)),
+            married=bool(self.value(person.married)),
+        )
 
 
 def worked_example() -> dict[str, Any]:
+    """Publish the made-up block's table, rebuild the block from it, and give both for the audit's report."""
     table = published(BLOCK)
     blocks = rebuild(table)
     return {
-        "statistics": [vars(statistic) for statistic in table],
+        "statistics": [asdict(statistic) for statistic in table],
         "solutions": len(blocks),
         "rebuilt": [person._asdict() for person in min(blocks)],
         "is_exact": blocks == {BLOCK},

@@ -2,87 +2,100 @@
 
 import itertools
 import math
+from collections import Counter
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
-from das.confidential.studies.scores import SHARES, SIZES, Score
+from das.confidential.studies.scores import SHARES, SIZES, BlockScore, CellErrors, Score
 from das.confidential.studies.views import Views
+from das.model.arrays import Bools
 
-SIZE_LABELS = [f"{a:,} to {b - 1:,}" for a, b in itertools.pairwise(SIZES)] + [f"{SIZES[-1]:,} or more"]
-SHARE_LABELS = [f"{a:.0%} to under {b:.0%}" for a, b in itertools.pairwise(SHARES)] + ["100%"]
+SIZE_LABELS = [f"{low:,} to {high - 1:,}" for low, high in itertools.pairwise(SIZES)] + [f"{SIZES[-1]:,} or more"]
+SHARE_LABELS = [f"{low:.0%} to under {high:.0%}" for low, high in itertools.pairwise(SHARES)] + ["100%"]
+_PERCENTILES = {"5": 0.05, "25": 0.25, "50": 0.5, "75": 0.75, "95": 0.95}
 
 
 def area_metrics(views: Views, score: Score) -> dict[str, Any]:
-    sums, areas = score.sums, score.sums["areas"]
-    found: dict[str, Any] = {"areas": areas, "tables": {}, "groups": {}}
+    """Give one subject's figures for one kind of area."""
+    metrics: dict[str, Any] = {
+        "areas": score.areas,
+        "tables": _view_metrics(views, "table", score.cells, score.areas),
+        "groups": _view_metrics(views, "group", score.cells, score.areas),
+        "by_size": _boxes(SIZE_LABELS, score.by_size),
+        "by_homogeneity": _boxes(SHARE_LABELS, score.by_homogeneity),
+    }
+    if sources := score.sources:
+        metrics["sources"] = {
+            "noise": _bias_and_rmse(sources.noise, sources.squared_noise, score.areas),
+            "adjustment": _bias_and_rmse(sources.adjustment, sources.squared_adjustment, score.areas),
+        }
+        for label, box in metrics["by_size"].items():
+            size_class = SIZE_LABELS.index(label)
+            box["unbiased_bias"] = sources.noise_by_size[size_class] / box["areas"]
+            box["unbiased_rmse"] = math.sqrt(sources.squared_noise_by_size[size_class] / box["areas"])
+    test = score.redistricting
+    if test.tested:
+        metrics["redistricting"] = {"tested": test.tested, "passed": test.passed, "rate": test.passed / test.tested}
+    metrics["largest_errors"] = [asdict(miss) for miss in score.worst]
+    return metrics
+
+
+def _view_metrics(views: Views, kind: str, errors: CellErrors, areas: int) -> dict[str, dict[str, float]]:
+    """Give the mean errors of each view of one kind."""
+    metrics = {}
     for number, view in enumerate(views.each):
-        if view.kind != "aid":
-            counts = areas * view.size
-            found[f"{view.kind}s"][view.name] = {
-                "mae": sums[number, "absolute"] / counts,
-                "rmse": math.sqrt(sums[number, "squares"] / counts),
-                "bias": sums[number, "sum"] / counts,
-                "mape": 100 * sums[number, "absolute relative"] / counts,
-                "malpe": 100 * sums[number, "relative"] / counts,
-                "outliers": int(sums[number, "outliers"]),
-                "error_per_area": sums[number, "absolute"] / areas,
-            }
-    found["by_size"] = _boxes(score, "size", SIZE_LABELS)
-    found["by_homogeneity"] = _boxes(score, "homogeneity", SHARE_LABELS)
-    if ("noise", "sum") in sums:
-        found["sources"] = {
-            name: {"bias": sums[name, "sum"] / areas, "rmse": math.sqrt(sums[name, "squares"] / areas)}
-            for name in ("noise", "adjustment")
+        if view.kind != kind:
+            continue
+        counts = areas * view.size
+        metrics[view.name] = {
+            "mae": float(errors.absolute[number]) / counts,
+            "rmse": math.sqrt(errors.squared[number] / counts),
+            "bias": float(errors.signed[number]) / counts,
+            "mape": 100 * float(errors.absolute_relative[number]) / counts,
+            "malpe": 100 * float(errors.relative[number]) / counts,
+            "outliers": int(errors.outliers[number]),
+            "error_per_area": float(errors.absolute[number]) / areas,
         }
-        for label, box in found["by_size"].items():
-            total, squares = (sums["noise", name, SIZE_LABELS.index(label)] for name in ("sum", "squares"))
-            box |= {"unbiased_bias": total / box["areas"], "unbiased_rmse": math.sqrt(squares / box["areas"])}
-    if sums["tested"]:
-        found["redistricting"] = {
-            "tested": sums["tested"],
-            "passed": sums["passed"],
-            "rate": sums["passed"] / sums["tested"],
-        }
-    found["largest_errors"] = [{"area": name, "true": true, "published": ours} for _, name, true, ours in score.worst]
-    return found
+    return metrics
 
 
-def _boxes(score: Score, kind: str, labels: list[str]) -> dict[str, dict[str, Any]]:
-    """The spread of the error in the total, in each class that has areas."""
-    boxes = {}
-    for number, label in enumerate(labels):
-        if pairs := sorted((key[2], count) for key, count in score.spreads.items() if key[:2] == (kind, number)):
-            errors, counts = np.array(pairs).T
-            ranks = np.searchsorted(np.cumsum(counts), np.array([0.05, 0.25, 0.5, 0.75, 0.95]) * counts.sum())
-            mean = {
-                "bias": float(np.average(errors, weights=counts)),
-                "mae": float(np.average(abs(errors), weights=counts)),
-            }
-            boxes[label] = {
-                "areas": int(counts.sum()),
-                **mean,
-                "percentiles": dict(zip(("5", "25", "50", "75", "95"), errors[ranks].tolist())),
-            }
-    return boxes
+def _bias_and_rmse(errors: float, squared_errors: float, areas: int) -> dict[str, float]:
+    return {"bias": errors / areas, "rmse": math.sqrt(squared_errors / areas)}
 
 
-def block_metrics(score: Score) -> dict[str, Any]:
-    keyed = [(key, value) for key, value in score.sums.items() if isinstance(key, tuple)]
-    sizes, counts = np.array(sorted((key[1], value) for key, value in keyed if key[0] == "of size")).T
-    gains = np.array([score.sums["gain at size", size] for size in sizes.tolist()])
+def _boxes(labels: list[str], classes: list[Counter[int]]) -> dict[str, dict[str, Any]]:
+    """Give the spread of the error in the total, in each class that has areas."""
+    return {label: _box(areas_by_error) for label, areas_by_error in zip(labels, classes) if areas_by_error}
 
-    def bias(among: Any) -> float | None:
-        return float(gains[among].sum() / counts[among].sum()) if among.any() else None
 
-    impossible: dict[str, dict[str, int]] = {}
-    for key, value in keyed:
-        if key[0] == "impossible":
-            impossible.setdefault(key[1], {})[key[2]] = value
-    enclaves = score.sums["enclaves"]
+def _box(areas_by_error: Counter[int]) -> dict[str, Any]:
+    errors, areas = np.array(sorted(areas_by_error.items())).T
+    ranks = np.array(list(_PERCENTILES.values())) * areas.sum()
+    percentiles = errors[np.searchsorted(np.cumsum(areas), ranks)]
+    return {
+        "areas": int(areas.sum()),
+        "bias": float(np.average(errors, weights=areas)),
+        "mae": float(np.average(abs(errors), weights=areas)),
+        "percentiles": dict(zip(_PERCENTILES, percentiles.tolist())),
+    }
+
+
+def block_metrics(score: BlockScore) -> dict[str, Any]:
+    """Give one subject's figures of the kinds that only blocks have."""
+    sizes, blocks = np.array(sorted(score.blocks_by_size.items())).T
+    errors = np.array([score.error_by_size[size] for size in sizes.tolist()])
+    largest_tenth = np.quantile(np.repeat(sizes, blocks), 0.9)
+
+    def bias(among: Bools) -> float | None:
+        if not among.any():
+            return None
+        return float(errors[among].sum() / blocks[among].sum())
+
     return {
         "bias_under_10": bias(sizes < 10),
-        "bias_largest_tenth": bias(sizes >= np.quantile(np.repeat(sizes, counts), 0.9)),
-        "bias_enclaves": score.sums["enclave gain"] / enclaves if enclaves else None,
-        "impossible": impossible,
+        "bias_largest_tenth": bias(sizes >= largest_tenth),
+        "bias_enclaves": score.enclave_error / score.enclaves if score.enclaves else None,
+        "impossible": {fault: dict(counts) for fault, counts in score.impossible.items()},
     }

@@ -5,6 +5,7 @@ tells the two inputs apart as well as anything can. Half the runs choose a thres
 binomial limits on the rates of true and false alarms bound epsilon (Jagielski, Ullman and Oprea 2020).
 """
 
+import math
 from dataclasses import replace
 from fractions import Fraction
 from typing import Any
@@ -14,15 +15,17 @@ from scipy.stats import beta
 
 from das.confidential.noise.mechanism import measure
 from das.confidential.noise.stream import RunKey
-from das.model.arrays import Floats, Ints, histograms, merge_cells, merge_rows
+from das.confidential.studies.unrelated import unrelated_geounits
+from das.model.arrays import Floats, Histograms, Ints, histograms, merge_cells, merge_rows
 from das.model.budget import GAUSSIAN, Budget
 from das.model.product import Product
 from das.model.product_yaml import parse_product
-from das.model.tree import Geounits
 
 FALSE_ALARM = 0.001  # the chance that sound noise gives a bound above its claim
 _RUNS_PER_KEY = 20_000  # each at its own addresses
-_NEIGHBOURS = (np.array([[3, 1], [0, 2]]), np.array([[2, 1], [0, 3]]))  # by area, then value
+_THRESHOLDS = 200  # how many are tried
+_NEIGHBOURS = (np.array([[3, 1], [0, 2]]), np.array([[2, 1], [0, 3]]))  # by district, then value
+_AREAS_BY_LEVEL = (1, 2)  # the root, and its districts
 _PRODUCT = {
     "name": "audit",
     "geography": {"columns": ["AREA"], "levels": {"root": "0", "district": "AREA"}},
@@ -35,21 +38,19 @@ _SHARES = {
 
 
 def audit_noise(budget: Budget, noise_scale: Fraction, runs: int, seed: int | None) -> dict[str, Any]:
-    """`noise_scale` multiplies the noise's standard deviation, to show that too little noise is caught."""
-    spend = {"mechanism": budget.mechanism, budget.unit: str(budget.total)}
-    product = parse_product({**_PRODUCT, "budget": spend | _SHARES}, "the audit")
-    spent = budget.total / noise_scale ** (2 if budget.mechanism == GAUSSIAN else 1)
-    product = replace(product, budget=replace(product.budget, total=spent))
+    """Bound epsilon from below, by `runs` runs on each input, and compare that with the budget's claim.
+
+    `noise_scale` multiplies the noise's standard deviation, to show that too little noise is caught.
+    """
+    product = _tiny_product(budget, noise_scale)
     claim, delta = budget.guarantee()
-    batches = -(-runs // _RUNS_PER_KEY)
-    ratios = [
-        np.concatenate([_log_ratios(product, _key(seed, 2 * batch + side), side) for batch in range(batches)])[:runs]
-        for side in (0, 1)
-    ]
-    trial, proof = zip(*(np.array_split(each, 2) for each in ratios))
-    thresholds = np.unique(np.quantile(trial[0], 1 - np.geomspace(1, 1 / len(trial[0]), 200), method="lower"))
-    threshold = thresholds[[_bounds(trial, thresholds, float(delta)).argmax()]]
-    bound = float(_bounds(proof, threshold, float(delta))[0])
+    first_trial, first_proof = np.array_split(_many_log_ratios(product, runs, seed, side=0), 2)
+    second_trial, second_proof = np.array_split(_many_log_ratios(product, runs, seed, side=1), 2)
+
+    tails = np.geomspace(1, 1 / len(first_trial), _THRESHOLDS)
+    thresholds = np.unique(np.quantile(first_trial, 1 - tails, method="lower"))
+    best = _epsilon_bounds(first_trial, second_trial, thresholds, float(delta)).argmax()
+    bound = float(_epsilon_bounds(first_proof, second_proof, thresholds[[best]], float(delta))[0])
     return {
         "mechanism": budget.mechanism,
         "claimed_epsilon": claim,
@@ -62,35 +63,61 @@ def audit_noise(budget: Budget, noise_scale: Fraction, runs: int, seed: int | No
     }
 
 
-def _key(seed: int | None, number: int) -> RunKey:
-    return RunKey.fresh() if seed is None else RunKey.for_testing(seed * 2**32 + number)
+def _tiny_product(budget: Budget, noise_scale: Fraction) -> Product:
+    """Make the product of the two inputs, with the budget that gives `noise_scale` times the noise of this one."""
+    spend = {"mechanism": budget.mechanism, budget.unit: str(budget.total)}
+    product = parse_product({**_PRODUCT, "budget": spend | _SHARES}, "the audit")
+    spent = budget.total / noise_scale ** _power(budget)
+    return replace(product, budget=replace(product.budget, total=spent))
+
+
+def _power(budget: Budget) -> int:
+    """Give the power of |x| in the logarithm of the chance of noise x."""
+    return 2 if budget.mechanism == GAUSSIAN else 1
+
+
+def _many_log_ratios(product: Product, runs: int, seed: int | None, side: int) -> Floats:
+    """Give the log ratios of any number of runs, with a key for each batch of them."""
+    batches = []
+    for batch in range(math.ceil(runs / _RUNS_PER_KEY)):
+        key = RunKey.fresh() if seed is None else RunKey.for_testing(seed * 2**32 + 2 * batch + side)
+        batches.append(_log_ratios(product, key, side))
+    return np.concatenate(batches)[:runs]
 
 
 def _log_ratios(product: Product, key: RunKey, side: int) -> Floats:
-    """For each run on one input: how much likelier its answers are under the first input than under the second."""
-    power = 2 if product.budget.mechanism == GAUSSIAN else 1
+    """Measure the input `side` many times, and say how much likelier each run is under the first than the second."""
+    power = _power(product.budget)
     ratios = np.zeros(_RUNS_PER_KEY)
-    for level, areas in enumerate((1, 2)):
-        rows = np.arange(_RUNS_PER_KEY * areas)
-        geounits = Geounits(level, rows, rows, rows, rows, np.ones_like(rows), rows, rows)
+    for level, areas in enumerate(_AREAS_BY_LEVEL):
+        geounits = unrelated_geounits(level, ordinals=np.arange(_RUNS_PER_KEY * areas))
         truths = [_copies(counts, areas) for counts in _NEIGHBOURS]
         for answers in measure(key, product, geounits, truths[side]):
             query = product.schema.query(answers.query)
-            first, second = (merge_cells(truth, product.answers(query), query.size).toarray() for truth in truths)
+            first = merge_cells(truths[0], product.answers(query), query.size).toarray()
+            second = merge_cells(truths[1], product.answers(query), query.size).toarray()
             nearer = np.abs(answers.values - second) ** power - np.abs(answers.values - first) ** power
-            ratios += nearer.reshape(_RUNS_PER_KEY, -1).sum(1) / float(power * answers.noise.scale)
+            ratios += nearer.reshape(_RUNS_PER_KEY, -1).sum(axis=1) / float(power * answers.noise.scale)
     return ratios.round(9)
 
 
-def _copies(counts: Ints, areas: int) -> Any:
-    rows, cells = np.divmod(np.arange(_RUNS_PER_KEY * counts.size), 2)
-    by_area = histograms(rows, cells, np.tile(counts.ravel(), _RUNS_PER_KEY), (2 * _RUNS_PER_KEY, 2))
-    return merge_rows(by_area, np.arange(2 * _RUNS_PER_KEY) * areas // 2, _RUNS_PER_KEY * areas)
+def _copies(counts: Ints, areas: int) -> Histograms:
+    """Repeat one input for each run, as the histograms of a level with this many areas."""
+    districts, values = counts.shape
+    rows = _RUNS_PER_KEY * districts
+    row, cell = np.divmod(np.arange(rows * values), values)
+    by_district = histograms(row, cell, np.tile(counts.ravel(), _RUNS_PER_KEY), (rows, values))
+    return merge_rows(by_district, np.arange(rows) * areas // districts, _RUNS_PER_KEY * areas)
 
 
-def _bounds(runs: tuple[Floats, ...], thresholds: Floats, delta: float) -> Floats:
-    first, second = runs
-    hits, false_alarms = (len(ratios) - np.searchsorted(np.sort(ratios), thresholds) for ratios in (first, second))
-    least = np.nan_to_num(beta.ppf(FALSE_ALARM / 2, hits, len(first) - hits + 1))
-    most = np.nan_to_num(beta.ppf(1 - FALSE_ALARM / 2, false_alarms + 1, len(second) - false_alarms), nan=1)
-    return np.log(np.maximum((least - delta) / most, 1))
+def _epsilon_bounds(first: Floats, second: Floats, thresholds: Floats, delta: float) -> Floats:
+    """Bound epsilon at each threshold, from how often the log ratios of the runs on each input reach it."""
+    hits = _reaching(first, thresholds)
+    false_alarms = _reaching(second, thresholds)
+    least_hit_rate = np.nan_to_num(beta.ppf(FALSE_ALARM / 2, hits, len(first) - hits + 1))
+    most_false_rate = np.nan_to_num(beta.ppf(1 - FALSE_ALARM / 2, false_alarms + 1, len(second) - false_alarms), nan=1)
+    return np.log(np.maximum((least_hit_rate - delta) / most_false_rate, 1))
+
+
+def _reaching(ratios: Floats, thresholds: Floats) -> Ints:
+    return len(ratios) - np.searchsorted(np.sort(ratios), thresholds)

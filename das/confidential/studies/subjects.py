@@ -1,7 +1,7 @@
 """What can be compared with the truth: a release, or the output of a baseline."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from das.confidential.measure.truth import TrueCounts
 from das.errors import BadInput
@@ -20,57 +20,83 @@ from das.store.release import MANIFEST, Release, level_file, microdata_file, ope
 
 BASELINE = "baseline.json"
 BASELINE_FILES = (BASELINE, "counts_by_block", "microdata")  # all that a baseline's folder holds
-Span = tuple[str, str, str]  # a file of block counts, and its first and last GEOID
-Written = tuple[Digests, Span, int]  # a baseline's files for some blocks, and how many those are
+
+
+class Span(NamedTuple):
+    """A file of blocks, with its first and last GEOID."""
+
+    file: str
+    first: str
+    last: str
+
+
+@dataclass(frozen=True)
+class Written:
+    """A baseline's files for some blocks."""
+
+    files: Digests
+    span: Span  # of the file that has their histograms
+    blocks: int
 
 
 @dataclass(frozen=True)
 class Subject:
+    """A release or a baseline's output, as a study reads it."""
+
     name: str
     method: str  # an estimator, or a baseline's method
     description: str
     plan: Plan
     files: CheckedFiles
-    spans: list[Span]
+    spans: list[Span]  # the files of its blocks' histograms
     blocks: int
     release: Release | None  # None for a baseline
 
     def histograms(self, geoids: Texts) -> Histograms:
-        """Of blocks in GEOID order."""
+        """Read the histograms of these blocks, which are in GEOID order."""
         names = overlapping(self.spans, geoids)
         return read_mdf(self.plan.product.schema, map(self.files.read, names), geoids)
 
 
 def overlapping(spans: list[Span], geoids: Texts) -> list[str]:
-    """The files that can hold any of these blocks, which are in GEOID order."""
-    return [name for name, first, last in spans if first <= geoids[-1] and geoids[0] <= last]
+    """Name the files that can hold any of these blocks, which are in GEOID order."""
+    return [span.file for span in spans if span.first <= geoids[-1] and geoids[0] <= span.last]
 
 
 def open_subject(uri: str) -> Subject:
+    """Open a release or a baseline's output, under the name of its folder."""
     folder = folder_at(uri)
     name = folder.uri.rpartition("/")[2]
     if folder.exists(BASELINE):
-        found = read_document(folder, BASELINE)
-        return Subject(
-            name=name,
-            method=found["method"],
-            description=found["description"],
-            plan=plan_from(found["plan"], folder.uri),
-            files=CheckedFiles(folder, found["files"]),
-            spans=found["spans"],
-            blocks=found["blocks"],
-            release=None,
-        )
-    release = open_release(uri)
-    product = release.product
-    layout = release.layout()
-    estimator = read_document(folder, MANIFEST)["estimator"]
-    spans = [(level_file("mdf", product, product.hierarchy.lowest, p.number), p.first, p.last) for p in layout.packs]
-    description = f"{estimator} on the {release.plan.spine.name} spine, at {product_headline(product)}"
+        return _baseline_subject(name, folder)
+    return _release_subject(name, open_release(uri))
+
+
+def _baseline_subject(name: str, folder: Folder) -> Subject:
+    document = read_document(folder, BASELINE)
+    return Subject(
+        name=name,
+        method=document["method"],
+        description=document["description"],
+        plan=plan_from(document["plan"], folder.uri),
+        files=CheckedFiles(folder, document["files"]),
+        spans=[Span(*span) for span in document["spans"]],
+        blocks=document["blocks"],
+        release=None,
+    )
+
+
+def _release_subject(name: str, release: Release) -> Subject:
+    product, layout = release.product, release.layout()
+    estimator = read_document(release.folder, MANIFEST)["estimator"]
+    spans = [
+        Span(level_file("mdf", product, product.hierarchy.lowest, pack.number), pack.first, pack.last)
+        for pack in layout.packs
+    ]
     return Subject(
         name=name,
         method=estimator,
-        description=description,
+        description=f"{estimator} on the {release.plan.spine.name} spine, at {product_headline(product)}",
         plan=release.plan,
         files=release,
         spans=spans,
@@ -80,32 +106,40 @@ def open_subject(uri: str) -> Subject:
 
 
 def open_subjects(uris: tuple[str, ...]) -> list[Subject]:
-    """Named by their folders, and numbered where those repeat."""
-    found = list(map(open_subject, uris))
-    names = [subject.name for subject in found]
-    return [replace(s, name=f"{s.name} ({n})") if names.count(s.name) > 1 else s for n, s in enumerate(found, 1)]
+    """Open several subjects. Those whose folders have the same name are numbered."""
+    subjects = [open_subject(uri) for uri in uris]
+    names = [subject.name for subject in subjects]
+    for number, name in enumerate(names):
+        if names.count(name) > 1:
+            subjects[number] = replace(subjects[number], name=f"{name} ({number + 1})")
+    return subjects
 
 
 def check_same_input(truth: TrueCounts, subject: Subject) -> None:
+    """Fail unless a subject has as many blocks as the truth, and the same first and last."""
     layout = truth.public.layout()
-    ours = layout.blocks, layout.packs[0].first, layout.packs[-1].last
-    theirs = subject.blocks, min(span[1] for span in subject.spans), max(span[2] for span in subject.spans)
-    if ours != theirs:
+    first = min(span.first for span in subject.spans)
+    last = max(span.last for span in subject.spans)
+    if subject.blocks != layout.blocks or first != layout.packs[0].first or last != layout.packs[-1].last:
         raise BadInput(
             f"{subject.files.folder.uri} has other areas than input.path. Give the input that it was made from."
         )
 
 
-def write_part(
+def write_blocks(
     output: Folder, product: Product, number: int, geoids: Texts, counts: Histograms, units: Ints
 ) -> Written:
+    """Write a baseline's histograms and microdata for some blocks, in files with this number."""
     name = f"counts_by_block/{part(number)}"
     files = output.put(name, mdf_bytes(product.schema, geoids, counts, private=False))
     files |= output.put(microdata_file(number), records_of(product, geoids, counts, units).as_parquet(private=False))
-    return files, (name, geoids[0], geoids[-1]), len(geoids)
+    return Written(files, Span(name, first=geoids[0], last=geoids[-1]), blocks=len(geoids))
 
 
-def finish_baseline(output: Folder, plan: Plan, method: str, description: str, parts: list[Written]) -> dict[str, Any]:
+def finish_baseline(
+    output: Folder, plan: Plan, pieces: list[Written], *, method: str, description: str
+) -> dict[str, Any]:
+    """Write the `baseline.json` that lists a baseline's files, and return it."""
     document = {
         "format_version": FORMAT_VERSION,
         "warning": "For comparison only. This is not a release, and is as confidential as its input.",
@@ -113,9 +147,9 @@ def finish_baseline(output: Folder, plan: Plan, method: str, description: str, p
         "method": method,
         "description": description,
         "plan": plan.document(),
-        "blocks": sum(blocks for _, _, blocks in parts),
-        "spans": [span for _, span, _ in parts],
-        "files": {name: digest for files, _, _ in parts for name, digest in files.items()},
+        "blocks": sum(piece.blocks for piece in pieces),
+        "spans": [tuple(piece.span) for piece in pieces],
+        "files": {name: digest for piece in pieces for name, digest in piece.files.items()},
     }
     output.write(BASELINE, json_bytes(document))
     return document

@@ -20,7 +20,7 @@ _LIBRARIES = ("pyspark", "numpy", "scipy", "numba", "pyarrow", "ortools", "clara
 
 
 def certificate(release: Release, method: Method, tally: Counter[str], spine: SpineShape) -> bytes:
-    """The page for a release whose other files are all written."""
+    """Make the certificate's page, for a release whose other files are all written."""
     seal = read_document(release.folder, SEAL)
     versions = {
         "das, measurement": seal["das_version"],
@@ -28,7 +28,10 @@ def certificate(release: Release, method: Method, tally: Counter[str], spine: Sp
         "das, estimation": __version__,
         "Python": platform.python_version(),
     }
-    for name in (*_LIBRARIES, *(["gurobipy"] if method.solver == "gurobi" else [])):
+    libraries = list(_LIBRARIES)
+    if method.solver == "gurobi":
+        libraries.append("gurobipy")
+    for name in libraries:
         with suppress(metadata.PackageNotFoundError):  # a cluster's own PySpark is not an installed package
             versions[name] = metadata.version(name)
     return render(

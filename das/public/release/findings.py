@@ -10,6 +10,8 @@ from das.store.release import Release
 
 @dataclass
 class Findings:
+    """One shard's faults, and what the driver needs from it for the checks of the whole release."""
+
     faults: list[str] = field(default_factory=list)
     read: set[str] = field(default_factory=set)  # the files whose digests have been checked
     spent: dict[str, set[Fraction]] = field(default_factory=dict)  # by geocode: on each path from it to a block
@@ -17,5 +19,6 @@ class Findings:
     tally: Counter[str] = field(default_factory=Counter)
 
     def checked(self, release: Release, name: str) -> bytes:
+        """Read a file, fail unless it has its digest, and note that it need not be read again."""
         self.read.add(name)
         return release.read(name)

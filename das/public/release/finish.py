@@ -34,9 +34,9 @@ def finish(engine: Engine, uri: str, method: Method) -> None:
     job = Job(open_sealed(uri), staging_of(uri), method)
     folder = job.release.folder
     if not folder.exists(MANIFEST):
-        files, tally = solve_tree(engine, job)
-        release = job.release.with_files(files | {SEAL: digest(folder.read_twice(SEAL))})
-        page = certificate(release, method, tally, spine_shape(engine, release))
+        solved = solve_tree(engine, job)
+        release = job.release.with_files(solved.files | {SEAL: digest(folder.read_twice(SEAL))})
+        page = certificate(release, method, solved.tally, spine_shape(engine, release))
         release = release.with_files(folder.put(CERTIFICATE, page))
         delete_temporaries(folder)
         try:
@@ -44,11 +44,12 @@ def finish(engine: Engine, uri: str, method: Method) -> None:
         except VerificationFailure:
             discard_estimates(job)  # so that the next attempt does not trust them
             raise
-        folder.ensure(MANIFEST, json_bytes(manifest_of(release, method, tally)))
+        folder.ensure(MANIFEST, json_bytes(manifest_of(release, method, solved.tally)))
     clear_staging(job.staging)
 
 
 def check_same_method(folder: Folder, method: Method) -> None:
+    """Fail unless the finished release in this folder was made by this method."""
     manifest = read_document(folder, MANIFEST)
     if Method(manifest["estimator"], manifest["solver"]) != method:
         raise BadInput(
@@ -61,7 +62,10 @@ def check_same_method(folder: Folder, method: Method) -> None:
 def estimate(
     engine: Engine, source: str, target: str | None, method: Method, lock_seconds: int
 ) -> tuple[dict[str, Any], bool]:
-    """The manifest, and whether it was there already."""
+    """Make a release from sealed measurements, in place or in a copy at `target`.
+
+    Returns the manifest, and whether it was there already.
+    """
     sealed = open_sealed(source)
     output = release_folder(target or source)
     with locked(staging_of(output.uri), output.uri, lock_seconds):
@@ -73,18 +77,13 @@ def estimate(
         else:
             check_solver(engine, method, sealed)
         if not output.exists(SEAL):
-            engine.map(
-                "Copying the measurements",
-                partial(_copy, sealed, output),
-                list(sealed.files),
-                size=only_read(sealed.size()),
-            )
-            output.ensure(SEAL, sealed.folder.read_twice(SEAL))
+            _copy_measurements(engine, sealed, output)
         finish(engine, output.uri, method)
         return read_document(output, MANIFEST), was_done
 
 
 def _check_copy_target(sealed: Release, output: Folder) -> None:
+    """Fail unless the folder is empty, or holds a copy of these measurements, whole or begun."""
     check_not_in_a_release(output.uri)
     if output.exists(SEAL):
         is_ours = output.digest(SEAL) == sealed.folder.digest(SEAL)
@@ -92,6 +91,13 @@ def _check_copy_target(sealed: Release, output: Folder) -> None:
         is_ours = all(output.digest(name) == sealed.files.get(name) for name in output.list() if not is_temporary(name))
     if not is_ours:
         raise BadInput(f"{output.uri} holds other files, and nothing is ever overwritten. Give a new output.path.")
+
+
+def _copy_measurements(engine: Engine, sealed: Release, output: Folder) -> None:
+    """Copy every sealed file, and the seal last."""
+    task = partial(_copy, sealed, output)
+    engine.map("Copying the measurements", task, list(sealed.files), size=only_read(sealed.size()))
+    output.ensure(SEAL, sealed.folder.read_twice(SEAL))
 
 
 def _copy(sealed: Release, output: Folder, name: str) -> None:

@@ -27,7 +27,7 @@ class Job:
 
     @property
     def drafts(self) -> Release:
-        """Where the levels above the packs are solved into. If blocks may yet be repaired, those are not final."""
+        """The release that the levels above the packs are solved into: a scratch one, if repairs may change them."""
         if not self.repairs:
             return self.release
         return replace(self.release, folder=folder_at(f"{self.staging.uri}/draft", scratch=self.staging.uri))
@@ -47,9 +47,11 @@ def write_mdf(release: Release, shard: int, geounits: Geounits, counts: Histogra
     name = level_file("mdf", release.product, geounits.level, shard)
     schema = release.product.schema
     data = mdf_bytes(schema, geounits.geocodes, counts, private=release.plan.private)
-    if not release.folder.create(name, data) and (earlier := release.folder.read_twice(name)) != data.to_pybytes():
-        with suppress(ValueError, KeyError, OSError, pa.ArrowException):
-            theirs = read_mdf(schema, [earlier], geounits.geocodes, others=False)
-            if np.array_equal(theirs.sum(axis=0), counts.sum(axis=0)):
-                return {name: digest(earlier)}, theirs
+    if not release.folder.create(name, data):
+        existing = release.folder.read_twice(name)
+        if existing != data.to_pybytes():
+            with suppress(ValueError, KeyError, OSError, pa.ArrowException):  # it is damaged
+                existing_counts = read_mdf(schema, [existing], geounits.geocodes, others=False)
+                if np.array_equal(existing_counts.sum(axis=0), counts.sum(axis=0)):
+                    return {name: digest(existing)}, existing_counts
     return release.folder.ensure(name, data), counts

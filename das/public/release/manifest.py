@@ -15,9 +15,11 @@ from das.store.release import MANIFEST, SEAL, Release, read_document
 
 
 def plan_claims(plan: Plan) -> dict[str, Any]:
-    """The manifest's entries that follow from the plan."""
+    """Give the manifest's entries that follow from the plan."""
     budget = plan.product.budget
     epsilon, delta = budget.guarantee()
+    if delta:
+        epsilon = round(epsilon + 5e-7, 6)  # upward, so that it stays a bound
     return {
         "format_version": FORMAT_VERSION,
         "product": plan.product.name,
@@ -25,7 +27,7 @@ def plan_claims(plan: Plan) -> dict[str, Any]:
         "not_private_because": list(plan.not_private),
         "mechanism": budget.mechanism,
         "rho": str(budget.rho),
-        "epsilon": round(epsilon + 5e-7, 6) if delta else epsilon,
+        "epsilon": epsilon,
         "delta": float(delta),
         "geolevels": list(plan.product.hierarchy.levels),
         "spine": plan.spine.name,
@@ -35,7 +37,7 @@ def plan_claims(plan: Plan) -> dict[str, Any]:
 
 
 def manifest_of(release: Release, method: Method, tally: Counter[str]) -> dict[str, Any]:
-    """The manifest of a release whose files have been verified."""
+    """Make the manifest of a release whose files have been verified."""
     seal = read_document(release.folder, SEAL)
     return {
         **plan_claims(release.plan),
@@ -53,7 +55,8 @@ def manifest_of(release: Release, method: Method, tally: Counter[str]) -> dict[s
 
 def check_claims(release: Release, tally: Counter[str]) -> dict[str, Any]:
     """Fail unless the manifest says what the sealed plan does. Returns the manifest."""
-    manifest, seal = read_document(release.folder, MANIFEST), read_document(release.folder, SEAL)
+    manifest = read_document(release.folder, MANIFEST)
+    seal = read_document(release.folder, SEAL)
     # The guarantee's words are compared with the seal's, since a later version may put it in other words.
     claims = {**plan_claims(release.plan), **seal.get("guarantee", {}), "ledger": seal["ledger"]}
     claims["blocks_outside_bounds"] = tally["outside"]

@@ -21,14 +21,18 @@ ESTIMATORS = ("gls", "topdown", "bayes")
 
 @dataclass(frozen=True)
 class Method:
+    """How measurements become counts: which estimator, and which solver."""
+
     estimator: str
     solver: str
 
     @property
     def uses_subtrees(self) -> bool:
+        """Whether each geounit is first estimated from the measurements of its whole subtree."""
         return self.estimator != "topdown"
 
     def evidence(self, product: Product, level: int, known: Estimates | Measurements) -> Evidence:
+        """Turn what is known of a level's geounits into what their families are solved to fit."""
         if isinstance(known, Estimates):
             return subtree_evidence(basis_of(product), level, known)
         if self.estimator == "bayes":
@@ -36,6 +40,7 @@ class Method:
         return own_evidence(product, level, known)
 
     def open_solver(self) -> AbstractContextManager[Solver]:
+        """Give the solver, for the length of a `with` block."""
         if self.solver == "native":
             return nullcontext(NATIVE)
         from das.public.estimate.gurobi import gurobi_solver
@@ -44,10 +49,12 @@ class Method:
 
 
 def choose_method(product: Product, estimator: str | None, solver: str | None) -> Method:
+    """Fill in the defaults, and fail if the estimator cannot serve the product."""
     obstacle = basis_of(product).obstacle
     if obstacle and estimator not in (None, "topdown"):
         raise BadInput(f"estimator={estimator} cannot serve {product.name}: {obstacle}. Use estimator=topdown.")
-    return Method(estimator or ("topdown" if obstacle else "gls"), solver or "native")
+    default = "topdown" if obstacle else "gls"
+    return Method(estimator=estimator or default, solver=solver or "native")
 
 
 def check_solver(engine: Engine, method: Method, release: PublicFiles) -> None:

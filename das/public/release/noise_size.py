@@ -8,8 +8,9 @@ same way, which finds a lack of all noise from far fewer of them.
 """
 
 import math
-from collections import Counter
+import operator
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 
@@ -34,8 +35,14 @@ class Sample:
     most_zeros: float  # an upper bound on the expected number
 
     def __add__(self, other: "Sample") -> "Sample":
-        sums = ("count", "cosines", "expected_cosines", "zeros", "most_zeros")
-        return replace(self, **{name: getattr(self, name) + getattr(other, name) for name in sums})
+        return replace(
+            self,
+            count=self.count + other.count,
+            cosines=self.cosines + other.cosines,
+            expected_cosines=self.expected_cosines + other.expected_cosines,
+            zeros=self.zeros + other.zeros,
+            most_zeros=self.most_zeros + other.most_zeros,
+        )
 
 
 def sample_of(group: str, residuals: Ints, used: Bools, draws: dict[Noise, Ints], is_centred: bool) -> Sample:
@@ -58,34 +65,37 @@ def sample_of(group: str, residuals: Ints, used: Bools, draws: dict[Noise, Ints]
 
 
 def noise_faults(samples: list[Sample]) -> list[str]:
-    """The groups whose noise is not of the stated size, in any one sample or in all together."""
+    """Name the groups whose noise is not of the stated size, in any one sample or in all together."""
     tests = _with_pooled(samples)
     threshold = _threshold(tests)
-    return list(dict.fromkeys(fault for sample in tests if (fault := _fault(sample, threshold))))
+    faults = [_fault(sample, threshold) for sample in tests]
+    return list(dict.fromkeys(fault for fault in faults if fault))
 
 
 def would_find_no_noise(samples: list[Sample]) -> bool:
-    """Whether there are enough residuals that measurements with no noise at all would fail."""
-    return bool(noise_faults([replace(sample, cosines=sample.count, zeros=sample.count) for sample in samples]))
+    """Say whether there are enough residuals that measurements with no noise at all would fail."""
+    noiseless = [replace(sample, cosines=sample.count, zeros=sample.count) for sample in samples]
+    return bool(noise_faults(noiseless))
 
 
 def _with_pooled(samples: list[Sample]) -> list[Sample]:
+    """Give the samples that are not empty, and then the sum of each group that has several."""
     samples = [sample for sample in samples if sample.count]
-    pooled: dict[str, Sample] = {}
+    groups: dict[str, list[Sample]] = {}
     for sample in samples:
-        pooled[sample.group] = pooled[sample.group] + sample if sample.group in pooled else sample
-    sizes = Counter(sample.group for sample in samples)
-    return [*samples, *(sample for group, sample in pooled.items() if sizes[group] > 1)]
+        groups.setdefault(sample.group, []).append(sample)
+    return samples + [reduce(operator.add, group) for group in groups.values() if len(group) > 1]
 
 
 def _threshold(tests: list[Sample]) -> float:
-    """The evidence that each of a sample's three tests must pass, by the union bound."""
+    """Give the evidence that each of a sample's three tests must pass, by the union bound."""
     return math.log(3 * max(len(tests), 1) / FALSE_ALARMS)
 
 
 def _fault(sample: Sample, threshold: float) -> str | None:
     count = sample.count
-    found, expected = ((1 + cosines / count) / 2 for cosines in (sample.cosines, sample.expected_cosines))
+    found = (1 + sample.cosines / count) / 2  # the mean of the cosines, moved into [0, 1]
+    expected = (1 + sample.expected_cosines / count) / 2
     too_little = max(_excess(found, expected), _excess(sample.zeros / count, sample.most_zeros / count))
     if count * too_little > threshold:
         return f"the NMF has less noise than its scales state, in {sample.group}"
@@ -95,7 +105,10 @@ def _fault(sample: Sample, threshold: float) -> str | None:
 
 
 def _excess(found: float, expected: float) -> float:
-    """A mean of n variables in [0, 1] is this far above its expectation with a chance of at most exp(-n x this)."""
+    """Measure how far a mean of variables in [0, 1] is above its expectation.
+
+    A mean of n of them is so far above with a chance of at most exp(-n x this).
+    """
     expected += _SLACK
     if found <= expected:
         return 0.0
@@ -104,7 +117,7 @@ def _excess(found: float, expected: float) -> float:
 
 
 def characteristic(noise: Noise, t: Floats) -> Floats:
-    """The mean of cos(t x) over the noise x, for t from 0 to pi. It is never negative."""
+    """Give the mean of cos(t x) over the noise x, for t from 0 to pi. It is never negative."""
     scale = float(noise.scale)
     if noise.mechanism == GEOMETRIC:
         return 1 / (1 + 2 * variance(noise) * np.sin(t / 2) ** 2)
@@ -114,13 +127,12 @@ def characteristic(noise: Noise, t: Floats) -> Floats:
         turns = [2 * math.pi * k for k in range(-3, 4)]
         terms = [np.exp(-scale * (t - turn) ** 2 / 2) for turn in turns]
         return np.sum(terms, axis=0) / sum(math.exp(-scale * turn**2 / 2) for turn in turns)
-    return chance_of_zero(noise) * np.sum(
-        [math.exp(-k * k / (2 * scale)) * np.cos(t * k) for k in range(-5, 6)], axis=0
-    )
+    terms = [math.exp(-k * k / (2 * scale)) * np.cos(t * k) for k in range(-5, 6)]
+    return chance_of_zero(noise) * np.sum(terms, axis=0)
 
 
 def chance_of_zero(noise: Noise) -> float:
-    """The probability of the noise's likeliest value."""
+    """Give the probability of the noise's likeliest value."""
     scale = float(noise.scale)
     if noise.mechanism == GEOMETRIC:
         return math.tanh(1 / (2 * scale))

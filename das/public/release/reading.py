@@ -10,7 +10,7 @@ from das.engine.walk import climb
 from das.errors import DasError
 from das.files.parquet import parquet_table
 from das.model.agreement import agreement_of
-from das.model.arrays import Bools, Floats, Ints, positions
+from das.model.arrays import Bools, Floats, Ints, Texts, positions
 from das.model.bounds import Bounds, block_bounds, parent_bounds
 from das.model.budget import Noise
 from das.model.product import Product
@@ -24,57 +24,64 @@ from das.store.release import Pack, Release, level_file
 def read_measurements(
     release: Release, geounits: Geounits, shards: Ints | list[int], least_variance: float = LEAST_VARIANCE
 ) -> Measurements:
-    """The geounits' own noisy answers, from the files of these shards."""
+    """Read the geounits' own noisy answers from the files of these shards."""
     product = release.product
-    names_answers = not agreement_of(product).measures_all  # in the column `answer`
+    is_partial = not agreement_of(product).measures_all  # the column `answer` then says which answers a row holds
+    columns = ["geocode", "query", "variance", "value"]
+    if is_partial:
+        columns.append("answer")
     shape = (len(geounits), len(product.queries))
     offsets, weights = np.zeros(shape, np.int64), np.zeros(shape)
-    ends = np.zeros(shape if names_answers else (0, 0), np.int64)
-    lists: dict[str, list[Ints]] = {"value": []}
-    if names_answers:
-        lists["answer"] = []
-    for shard in np.unique(shards).tolist():
-        name = level_file("nmf", product, geounits.level, shard)
-        if name not in release.files:  # all its geounits are only children
-            continue
-        columns = ["geocode", "query", "variance", *lists]
-        for batch in parquet_table(release.read(name), columns, read_dictionary=columns[:2]).to_batches():
+    ends = np.zeros(shape if is_partial else (0, 0), np.int64)
+    values: list[Ints] = []
+    numbers: list[Ints] = []
+    for name in _nmf_files(release, geounits.level, shards):
+        for batch in parquet_table(release.read(name), columns, read_dictionary=["geocode", "query"]).to_batches():
             row, query = places_of(batch, geounits, product)
-            at = (row[row >= 0], query[row >= 0])
-            starts = batch["value"].offsets.to_numpy().astype(np.int64) + sum(map(len, lists["value"]))
-            offsets[at] = starts[:-1][row >= 0]
-            weights[at] = 1 / np.maximum(batch["variance"].to_numpy()[row >= 0], least_variance)
-            if names_answers:
+            is_wanted = row >= 0
+            at = (row[is_wanted], query[is_wanted])
+            starts = batch["value"].offsets.to_numpy().astype(np.int64) + sum(map(len, values))
+            offsets[at] = starts[:-1][is_wanted]
+            weights[at] = 1 / np.maximum(batch["variance"].to_numpy()[is_wanted], least_variance)
+            values.append(batch["value"].values.to_numpy())
+            if is_partial:
                 if not batch["answer"].offsets.equals(batch["value"].offsets):
                     raise DasError(f"{name} has lists of answers and of values that differ in length. Restore it.")
-                ends[at] = starts[1:][row >= 0]
-            for column, found in lists.items():
-                found.append(batch[column].values.to_numpy())
-    return Measurements(_joined(lists["value"]), offsets, weights, _joined(lists.get("answer", [])), ends)
+                ends[at] = starts[1:][is_wanted]
+                numbers.append(batch["answer"].values.to_numpy())
+    return Measurements(_joined(values), offsets=offsets, weights=weights, numbers=_joined(numbers), ends=ends)
+
+
+def _nmf_files(release: Release, level: int, shards: Ints | list[int]) -> list[str]:
+    """Name these shards' files of one level. A shard whose geounits there are all only children has none."""
+    names = [level_file("nmf", release.product, level, shard) for shard in np.unique(shards).tolist()]
+    return [name for name in names if name in release.files]
 
 
 def places_of(rows: pa.RecordBatch, geounits: Geounits, product: Product) -> tuple[Ints, Ints]:
-    """For rows of the NMF, read as dictionaries: each one's geounit and query, or -1."""
-    row, query = (
-        positions(rows[column].dictionary, known)[rows[column].indices.to_numpy()]
-        for column, known in (("geocode", geounits.geocodes), ("query", [q.name for q in product.queries]))
-    )
-    return row, query
+    """Find the geounit and the query of each row of the NMF, or -1. Those columns were read as dictionaries."""
+    queries = [query.name for query in product.queries]
+    return _coded_positions(rows["geocode"], geounits.geocodes), _coded_positions(rows["query"], queries)
+
+
+def _coded_positions(column: pa.DictionaryArray, among: Texts | list[str]) -> Ints:
+    return positions(column.dictionary, among)[column.indices.to_numpy()]
 
 
 def read_noises(release: Release, geounits: Geounits, shards: Ints) -> tuple[list[Noise], Ints]:
-    """The distinct noises in these shards' files and, by geounit and query, which one each row has, or -1."""
-    product, columns = release.product, ["geocode", "query", "scale"]
-    numbers: dict[str, int] = {}
+    """Read the distinct noises in these shards' files and, by geounit and query, which one was used, or -1."""
+    product = release.product
+    columns = ["geocode", "query", "scale"]
+    number_of_scale: dict[str, int] = {}
     which = np.full((len(geounits), len(product.queries)), -1)
-    for name in (level_file("nmf", product, geounits.level, shard) for shard in np.unique(shards).tolist()):
-        if name not in release.files:
-            continue
+    for name in _nmf_files(release, geounits.level, shards):
         for batch in parquet_table(release.read(name), columns, read_dictionary=columns).to_batches():
             row, query = places_of(batch, geounits, product)
-            known = np.array([numbers.setdefault(text, len(numbers)) for text in batch["scale"].dictionary.to_pylist()])
-            which[row[row >= 0], query[row >= 0]] = known[batch["scale"].indices.to_numpy()][row >= 0]
-    return [Noise(product.budget.mechanism, Fraction(scale)) for scale in numbers], which
+            is_wanted = row >= 0
+            scales = batch["scale"].dictionary.to_pylist()
+            numbers = np.array([number_of_scale.setdefault(scale, len(number_of_scale)) for scale in scales])
+            which[row[is_wanted], query[is_wanted]] = numbers[batch["scale"].indices.to_numpy()][is_wanted]
+    return [Noise(product.budget.mechanism, Fraction(scale)) for scale in number_of_scale], which
 
 
 def _joined(pieces: list[Ints]) -> Ints:
@@ -84,21 +91,29 @@ def _joined(pieces: list[Ints]) -> Ints:
 
 
 def read_root(release: Release, root: Geounits) -> Measurements:
-    """Imported measurements of some states have none for their root, and the sum of the states' stands in."""
+    """Read the root's noisy answers. Imported measurements of some states have none, so the states' sum stands in."""
     own = read_measurements(release, root, [0])
     if own.weights.any():
         return own
     children = release.upper_tree()[1]
-    below = read_measurements(release, children, children.shards)
-    sizes = [q.size for q in release.product.queries]
-    shared: Bools = np.asarray((below.weights > 0).all(0))
-    sums = [
-        below.values[below.offsets[:, [q]] + np.arange(size)].sum(0) if shared[q] else np.zeros(size)
-        for q, size in enumerate(sizes)
-    ]
-    weights = shared / (1 / np.where(shared, below.weights, 1)).sum(0)
+    return _summed(release.product, read_measurements(release, children, children.shards))
+
+
+def _summed(product: Product, measured: Measurements) -> Measurements:
+    """Add up some geounits' answers, as those of one. Only a query that all of them answer counts as measured."""
+    sizes = [query.size for query in product.queries]
+    is_shared: Bools = np.asarray((measured.weights > 0).all(axis=0))
+    sums = []
+    for query, size in enumerate(sizes):
+        if is_shared[query]:
+            sums.append(measured.values[measured.offsets[:, [query]] + np.arange(size)].sum(axis=0))
+        else:
+            sums.append(np.zeros(size))
+    variances = (1 / np.where(is_shared, measured.weights, 1)).sum(axis=0)
     return Measurements(
-        _joined([np.concatenate(sums).astype(np.int32)]), np.cumsum([[0, *sizes[:-1]]], 1), weights[None]
+        values=_joined([np.concatenate(sums).astype(np.int32)]),
+        offsets=np.cumsum([0, *sizes[:-1]])[None],
+        weights=np.where(is_shared, 1 / variances, 0.0)[None],
     )
 
 
@@ -112,15 +127,18 @@ def bounds_above(product: Product, parents: Geounits, children: Geounits, bounds
     return parent_bounds(bounds, children, len(parents), agreement_of(product).held_level)
 
 
-def pack_measurements(release: Release, shard: Shard, pack: Pack, least: float = LEAST_VARIANCE) -> list[Measurements]:
-    """By level of the pack, highest first."""
-    return [read_measurements(release, geounits, [shard.number], least) for geounits in pack.tree]
+def pack_measurements(release: Release, shard: Shard, pack: Pack) -> list[Measurements]:
+    """Read the noisy answers of each level of a pack, highest first."""
+    return [read_measurements(release, geounits, [shard.number]) for geounits in pack.tree]
 
 
 def pack_estimates(
     basis: Basis, pack: Pack, measured: list[Measurements], top: int = 0, areas: tuple[Ints, Floats] | None = None
 ) -> list[Estimates]:
-    """The pass up a pack: estimates for each of its levels from `top` down to the one above the blocks."""
+    """Estimate a pack's geounits from their own subtrees, by level, from `top` down to the one above the blocks.
+
+    `areas` has each block's area, or -1, and the sums of cells that are wanted of those areas.
+    """
     # Only the units say which types are surely absent. An earlier release's bounds need not hold for the truth.
     open_types = block_bounds(basis.product, pack.units).upper > 0
     blocks, pooled = from_blocks(basis, pack.tree[-1], open_types, measured[-1], areas)

@@ -19,7 +19,8 @@ def sum_again(engine: Engine, job: Job, levels: Levels) -> Digests:
         for written in level:
             files |= written
     root = levels[0][0].geounits
-    return files | write_mdf(job.release, 0, root, _read_sums(job, root))[0]
+    root_file, _ = write_mdf(job.release, shard=0, geounits=root, counts=_read_sums(job, root))
+    return files | root_file
 
 
 def write_sums(job: Job, shard: Shard, counts: Histograms) -> None:
@@ -29,6 +30,7 @@ def write_sums(job: Job, shard: Shard, counts: Histograms) -> None:
 
 
 def _sum_shard(job: Job, shard: Shard, _below: list[Digests]) -> Digests:
+    """Write the MDF of a shard's children, and leave their sums for the shards above."""
     assert shard.children is not None
     files, counts = write_mdf(job.release, shard.number, shard.children, _read_sums(job, shard.children))
     write_sums(job, shard, add_up(shard.geounits, shard.children, counts))

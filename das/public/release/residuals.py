@@ -21,6 +21,7 @@ from das.store.release import Release
 
 _VALUES_PER_QUERY = 40_000  # in one shard and level: enough to see a tenth too little variance in a few shards
 _LEAST_ANSWERS = 8  # for each geounit and query
+_VALUES_IN_TOTALS = 50 * _VALUES_PER_QUERY  # more, since all of a query's answers make just one residual
 
 
 @dataclass(frozen=True)
@@ -34,34 +35,46 @@ class Level:
     is_partial: bool  # whether a row may hold only some of its query's answers
 
     def spaced_answers(self, rows: Ints, query: int, size: int, most: int) -> tuple[Ints, Bools]:
-        """For each of these geounits, up to `most` evenly spaced answers among those measured; and which are real."""
-        if not self.is_partial:
-            answers = np.arange(min(most, size)) * size // min(most, size)
-            return np.broadcast_to(answers, (len(rows), len(answers))), self.which[rows, query, None] >= 0
-        starts, ends = (side[rows, query, None] for side in (self.measured.offsets, self.measured.ends))
+        """Choose up to `most` evenly spaced answers among those measured, for each of these geounits.
+
+        Returns the answers' numbers, and which of them are real: a geounit that has fewer is padded.
+        """
         steps = np.arange(min(most, size))
-        is_real = steps < ends - starts
-        at = starts + steps * (ends - starts) // np.clip(ends - starts, 1, len(steps))
+        if not self.is_partial:
+            answers = steps * size // len(steps)
+            return np.broadcast_to(answers, (len(rows), len(answers))), self.which[rows, query, None] >= 0
+        starts = self.measured.offsets[rows, query, None]
+        lengths = self.measured.ends[rows, query, None] - starts
+        is_real = steps < lengths
+        at = starts + steps * lengths // np.clip(lengths, 1, len(steps))
         return self.measured.numbers[np.where(is_real, at, 0)], is_real
 
     def values_at(self, rows: Ints, query: int, answers: Ints) -> tuple[Ints, dict[Noise, Bools]]:
-        """These answers of these geounits, with 0 for one that is not measured; and where each noise was used."""
-        which, starts = self.which[rows, query, None], self.measured.offsets[rows, query, None]
-        at, is_measured = starts + answers, which >= 0
+        """Give these answers of these geounits, with 0 for one that is not measured; and where each noise was used."""
+        which = self.which[rows, query, None]
         if self.is_partial:
-            is_measured = np.zeros(answers.shape, bool)
-            for row, (start, end) in enumerate(zip(starts[:, 0], self.measured.ends[rows, query])):
-                if start < end:
-                    at[row] = np.minimum(
-                        start + np.searchsorted(self.measured.numbers[start:end], answers[row]), end - 1
-                    )
-                    is_measured[row] = self.measured.numbers[at[row]] == answers[row]
-        values = self.measured.values.take(at, mode="clip") * is_measured
-        return values, {self.noises[n]: (which == n) & is_measured for n in np.unique(which[which >= 0]).tolist()}
+            at, is_measured = self._search(rows, query, answers)
+        else:
+            at = self.measured.offsets[rows, query, None] + answers
+            is_measured = which >= 0
+        values = np.where(is_measured, self.measured.values.take(at, mode="clip"), 0)
+        used = np.unique(which[which >= 0]).tolist()
+        return values, {self.noises[noise]: (which == noise) & is_measured for noise in used}
+
+    def _search(self, rows: Ints, query: int, answers: Ints) -> tuple[Ints, Bools]:
+        """Find where these answers are among the values, and which are there at all."""
+        numbers = self.measured.numbers
+        at = np.zeros(answers.shape, np.int64)
+        is_measured = np.zeros(answers.shape, bool)
+        for row, (start, end) in enumerate(zip(self.measured.offsets[rows, query], self.measured.ends[rows, query])):
+            if start < end:
+                at[row] = np.minimum(start + np.searchsorted(numbers[start:end], answers[row]), end - 1)
+                is_measured[row] = numbers[at[row]] == answers[row]
+        return at, is_measured
 
 
 def residual_samples(release: Release, tree: Tree, own: range, open_types: Bools | None) -> list[Sample]:
-    """The residuals of the levels `own` of a tree that runs down from the root, and of the families below them.
+    """Sample the residuals of the levels `own` of a tree that runs down from the root, and of the families below them.
 
     `open_types` says which types each geounit of the lowest level can hold, if that is known.
     """
@@ -79,7 +92,8 @@ def residual_samples(release: Release, tree: Tree, own: range, open_types: Bools
     samples: list[Sample] = []
     for number in own:
         if measures_all:  # or else the answers that are not measured may hold records
-            samples += _impossible_cells(release, level(number), open_types if number == len(tree) - 1 else None)
+            is_lowest = number == len(tree) - 1
+            samples += _impossible_cells(release, level(number), open_types if is_lowest else None)
             samples += _exact_totals(release, level(number))
         if number + 1 < len(tree):
             for top, families, stand_ins in _stand_ins(tree, number):
@@ -88,26 +102,29 @@ def residual_samples(release: Release, tree: Tree, own: range, open_types: Bools
 
 
 def _stand_ins(tree: Tree, level: int) -> Iterator[tuple[int, Ints, Ints]]:
-    """The parents at `level` that have several children, by the level that measures them, with their rows there.
+    """Yield each level that measures some parents of several children at `level`, those parents, and their rows there.
 
     An only child has the same records as its parent, which is measured in its place.
     """
-    families = rows = np.flatnonzero(np.bincount(tree[level + 1].parents) > 1)
+    families = np.flatnonzero(np.bincount(tree[level + 1].parents) > 1)
+    rows = families  # of their ancestors at `top`
     for top in range(level, -1, -1):
         is_measured = tree[top].reach[rows] > 0
         if is_measured.any():
             yield top, families[is_measured], rows[is_measured]
-        families, rows = families[~is_measured], tree[top].parents[rows[~is_measured]]
+        families = families[~is_measured]
+        rows = tree[top].parents[rows[~is_measured]]
 
 
 def _families(release: Release, above: Level, stand_ins: Ints, families: Ints, below: Level) -> Iterator[Sample]:
-    """Each parent's answers less the sum of its children's."""
+    """Sample each parent's answers less the sum of its children's."""
     children = np.flatnonzero(np.isin(below.geounits.parents, families))
     family = np.searchsorted(families, below.geounits.parents[children])
     by_family = partial(sum_by, group=family, groups=len(families))
     group = f"each {_name(release, below)} summed to its parent"
     for number, query in enumerate(release.product.queries):
-        is_complete = by_family((below.which[children, number] < 0).astype(np.int64)) == 0
+        is_unmeasured = below.which[children, number] < 0
+        is_complete = by_family(is_unmeasured.astype(np.int64)) == 0
         if not (is_complete & (above.which[stand_ins, number] >= 0)).any():
             continue
         answers, is_real = above.spaced_answers(stand_ins, number, query.size, _most_answers(len(children)))
@@ -121,14 +138,14 @@ def _families(release: Release, above: Level, stand_ins: Ints, families: Ints, b
 
 
 def _impossible_cells(release: Release, level: Level, open_types: Bools | None) -> Iterator[Sample]:
-    """The answers for single cells that a structural zero or a lack of units rules out."""
+    """Sample the answers for single cells that a structural zero or a lack of units rules out."""
     product, rows = release.product, np.arange(len(level.geounits))
     types, possible = product.answers(product.types), product.possible_cells()
     if open_types is None:
         open_types = np.ones((len(rows), product.types.size), bool)
     cells = np.flatnonzero(~possible | np.any(~open_types, axis=0).take(types))
     most = min(_most_answers(len(rows)), len(cells))
-    cells = cells[np.arange(most) * len(cells) // max(most, 1)]
+    cells = cells[np.arange(most) * len(cells) // max(most, 1)]  # evenly spaced
     is_zero = ~possible[cells] | ~open_types[:, types[cells]]
     for number, query in enumerate(product.queries):
         is_measured = level.which[:, number, None] >= 0
@@ -139,19 +156,19 @@ def _impossible_cells(release: Release, level: Level, open_types: Bools | None) 
 
 
 def _exact_totals(release: Release, level: Level) -> Iterator[Sample]:
-    """The sum of a query's answers less the invariant total, where a geounit is the whole of its area."""
+    """Sample the sum of a query's answers less the invariant total, where a geounit is the whole of its area."""
     product, geounits = release.product, level.geounits
     may_be_divided = release.plan.spine.name != "standard" and 0 < geounits.level < product.hierarchy.lowest
     if geounits.level > product.exact_level or (geounits.level == product.exact_level and may_be_divided):
         return
     for number, query in enumerate(product.queries):
-        rows = np.flatnonzero(level.which[:, number] >= 0)[: max(1, 50 * _VALUES_PER_QUERY // query.size)]
+        rows = np.flatnonzero(level.which[:, number] >= 0)[: max(1, _VALUES_IN_TOTALS // query.size)]
         if len(rows):
             values, noises = level.values_at(rows, number, np.arange(query.size)[None])
             residuals = values.sum(axis=1, dtype=np.int64, keepdims=True) - geounits.totals[rows, None]
-            draws = {noise: where * query.size for noise, where in noises.items()}
+            draws = {noise: np.where(where, query.size, 0) for noise, where in noises.items()}
             group = f"the exact total of each {_name(release, level)}"
-            yield sample_of(group, residuals, np.ones(1, bool), draws, _is_centred(release))
+            yield sample_of(group, residuals, used=np.ones(1, bool), draws=draws, is_centred=_is_centred(release))
 
 
 def _most_answers(geounits: int) -> int:
@@ -159,7 +176,7 @@ def _most_answers(geounits: int) -> int:
 
 
 def _is_centred(release: Release) -> bool:
-    """Whether the true answers surely cancel. Another program's may not, and those that are not measured do not."""
+    """Say whether the true answers surely cancel. Another program's may not, and those not measured do not."""
     return not release.plan.is_imported and agreement_of(release.product).measures_all
 
 

@@ -10,7 +10,7 @@ from das.store.release import GEOUNITS, PublicFiles, invariants_file, pack_tree
 
 
 def spine_shape(engine: Engine, release: PublicFiles) -> SpineShape:
-    """The shape of the release's real spine."""
+    """Find the paths and the forks of the release's real spine."""
     hierarchy, upper = release.product.hierarchy, release.upper_tree()
     packs = [(shard, lineage(upper, shard)) for shard in release.shards()[-1]]
     shapes = engine.map("Finding the worst cases", partial(_pack_shape, release), packs, size=release.size("public/"))
@@ -22,7 +22,8 @@ def spine_shape(engine: Engine, release: PublicFiles) -> SpineShape:
 
 
 def _pack_shape(release: PublicFiles, pack: tuple[Shard, Tree]) -> SpineShape:
-    (shard, above), hierarchy = pack, release.product.hierarchy
+    shard, above = pack
+    hierarchy = release.product.hierarchy
     blocks = parquet_table(release.read(invariants_file(shard.number)))
     tree = (*above, *pack_tree(release.product, blocks)[1:])
     return SpineShape(paths_of(tree), forks_of(hierarchy, blocks, hierarchy.lowest))

@@ -4,7 +4,7 @@ import itertools
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from functools import partial
 
 from das import __version__
@@ -32,30 +32,40 @@ from das.public.release.reading import (
     read_root,
 )
 from das.public.release.repaired_sums import sum_again, write_sums
-from das.public.release.subtrees import Summary, has_summary, read_summaries, write_summary
+from das.public.release.subtrees import SubtreeReport, has_subtree_report, read_subtree_report, write_subtree_report
 from das.store.microdata import records_of
 from das.store.release import CERTIFICATE, SEAL, Pack, Release, microdata_file
 
 _ATTEMPT = "estimate.json"
-Solved = tuple[Digests, Counter[str]]  # the files written, and a tally of the families
+
+
+@dataclass(frozen=True)
+class Solved:
+    """What solving some of the tree has written, and what it took."""
+
+    files: Digests
+    tally: Counter[str]  # of families, fallbacks and repairs
 
 
 def solve_tree(engine: Engine, job: Job) -> Solved:
     """Write the MDF and the microdata, and keep whatever an earlier attempt finished."""
     _begin(job)
     product, levels = job.release.product, job.release.shards()
-    walk_up(engine, product, levels, partial(_summarise, job), doing="Summing up")
+    walk_up(engine, product, levels, partial(_report_subtrees, job), doing="Summing up")
     (root,) = IN_PROCESS.map(f"Solving {product.hierarchy.levels[0]}", partial(_solve_root, job), levels[0])
     *upper, packs = walk_down(engine, product, levels, partial(_solve_shard, job), doing="Solving", above_root=root)
     above_packs = [root, *itertools.chain.from_iterable(upper)]
-    tally = sum((tally for _, tally in (*above_packs, *packs)), Counter())
+    tally = sum((solved.tally for solved in above_packs + packs), Counter[str]())
     if job.repairs:  # what was solved above the packs was a draft
-        return _files_of(packs) | sum_again(engine, job, levels), tally
-    return _files_of([*above_packs, *packs]), tally
+        return Solved(_files_of(packs) | sum_again(engine, job, levels), tally)
+    return Solved(_files_of(above_packs + packs), tally)
 
 
-def _files_of(solved: list[Solved]) -> Digests:
-    return {name: found for files, _ in solved for name, found in files.items()}
+def _files_of(shards: list[Solved]) -> Digests:
+    files: Digests = {}
+    for solved in shards:
+        files |= solved.files
+    return files
 
 
 def _begin(job: Job) -> None:
@@ -80,74 +90,79 @@ def clear_staging(staging: Folder) -> None:
     delete_temporaries(staging)
 
 
-def _summarise(job: Job, shard: Shard, _below: list[None]) -> None:
+def _report_subtrees(job: Job, shard: Shard, _below: list[None]) -> None:
     """On the way up: leave the bounds and the estimates of a shard's geounits in the staging folder."""
-    if has_summary(job.staging, shard.level, shard.number):
+    if has_subtree_report(job.staging, shard):
         return
-    release, product, estimates = job.release, job.release.product, None
+    release, product = job.release, job.release.product
+    estimates = None
     if shard.children is None:
         pack = release.pack(shard)
         bounds = pack_bounds(product, pack)[0]
         if job.method.uses_subtrees:
             estimates = pack_estimates(basis_of(product), pack, pack_measurements(release, shard, pack))[0]
     else:
-        below = read_summaries(job.staging, shard.children)
+        below = read_subtree_report(job.staging, shard.children)
         bounds = bounds_above(product, shard.geounits, shard.children, below.bounds)
         if below.estimates:
             measured = read_measurements(release, shard.geounits, [shard.number])
             estimates = from_children(basis_of(product), below.estimates, shard.children, measured)
-    write_summary(job.staging, shard.level, shard.number, shard.geounits.geocodes, Summary(bounds, estimates))
+    write_subtree_report(job.staging, shard, SubtreeReport(bounds, estimates))
 
 
 def _solve_root(job: Job, shard: Shard) -> Solved:
     """Solve the root itself, which has no parent to agree with."""
-    return _once(job, "done/None-0.json", job.drafts, lambda solver: _solve_upper(job, solver, 0, None, shard.geounits))
+    solve = partial(_solve_upper, job, shard_number=0, parents=None, children=shard.geounits)
+    return _once(job, solve, receipt="done/None-0.json", home=job.drafts)
 
 
 def _solve_shard(job: Job, shard: Shard, above: list[Solved]) -> Solved:
     """On the way down: solve the families below a shard's geounits."""
-    receipt, children = f"done/{shard.level}-{shard.number}.json", shard.children
 
     def solve(solver: Solver) -> Solved:
         parents = job.drafts.with_files(_files_of(above)).own_histograms(shard)
-        if children is None:
+        if shard.children is None:
             return _solve_pack(job, solver, shard, parents)
-        return _solve_upper(job, solver, shard.number, parents, children)
+        return _solve_upper(job, solver, shard.number, parents, shard.children)
 
-    return _once(job, receipt, job.release if shard.is_pack else job.drafts, solve)
+    home = job.release if shard.is_pack else job.drafts
+    return _once(job, solve, receipt=f"done/{shard.level}-{shard.number}.json", home=home)
 
 
-def _once(job: Job, receipt: str, home: Release, solve: Callable[[Solver], Solved]) -> Solved:
+def _once(job: Job, solve: Callable[[Solver], Solved], *, receipt: str, home: Release) -> Solved:
     """Solve, unless an earlier attempt left a receipt and `home` still holds the files that it lists."""
     with suppress(FileNotFoundError, ValueError):  # it was not finished, or its receipt is damaged
         files, tally = job.staging.read_json(receipt)
         if all(home.folder.holds(name, expected) for name, expected in files.items()):
-            return files, Counter(tally)
+            return Solved(files, Counter(tally))
     with job.method.open_solver() as solver:
         solved = solve(solver)
-    job.staging.put(receipt, json_bytes(solved))
+    job.staging.put(receipt, json_bytes([solved.files, solved.tally]))
     return solved
 
 
-def _solve_upper(job: Job, solver: Solver, number: int, parents: Histograms | None, children: Geounits) -> Solved:
+def _solve_upper(job: Job, solver: Solver, shard_number: int, parents: Histograms | None, children: Geounits) -> Solved:
+    """Solve some geounits at or above the packs' level from their parents' histograms, and write them."""
     product = job.release.product
-    summary = read_summaries(job.staging, children)
+    report = read_subtree_report(job.staging, children)
     known: Estimates | Measurements
-    if summary.estimates:
-        known = summary.estimates
+    if report.estimates:
+        known = report.estimates
     elif parents is None:
         known = read_root(job.release, children)
     else:
         known = read_measurements(job.release, children, children.shards)
     evidence = job.method.evidence(product, children.level, known)
-    counts, tally = solve_level(product, parents, children, summary.bounds, evidence, solver)
-    return write_mdf(job.drafts, number, children, counts)[0], tally
+    counts, tally = solve_level(product, parents, children, report.bounds, evidence, solver)
+    files, _ = write_mdf(job.drafts, shard_number, children, counts)
+    return Solved(files, tally)
 
 
 def _solve_pack(job: Job, solver: Solver, shard: Shard, tops: Histograms) -> Solved:
     """Solve a pack from the histograms of its top geounits down to its blocks, and write them."""
     product, pack = job.release.product, job.release.pack(shard)
-    measured, bounds = pack_measurements(job.release, shard, pack), pack_bounds(product, pack)
+    measured = pack_measurements(job.release, shard, pack)
+    bounds = pack_bounds(product, pack)
     known: list[Estimates | Measurements] = list(measured)  # by level of the pack
     if job.method.uses_subtrees:  # summing up again costs less than storing every block group's estimate would
         known[1:-1] = pack_estimates(basis_of(product), pack, measured, top=1)
@@ -164,7 +179,7 @@ def _solve_pack(job: Job, solver: Solver, shard: Shard, tops: Histograms) -> Sol
     if job.repairs:
         blocks, repairs = repair(product, blocks, block_bounds(product, pack.units))
         tally.update(repairs)
-    return _write_pack(job, shard, pack, blocks), tally
+    return Solved(_write_pack(job, shard, pack, blocks), tally)
 
 
 def _write_pack(job: Job, shard: Shard, pack: Pack, blocks: Histograms) -> Digests:
@@ -173,7 +188,8 @@ def _write_pack(job: Job, shard: Shard, pack: Pack, blocks: Histograms) -> Diges
     files, blocks = write_mdf(release, shard.number, pack.tree[-1], blocks)
     sums = climb(pack.tree, blocks, add_up)
     for geounits, counts in zip(pack.tree[1:-1], sums[1:-1]):
-        files |= write_mdf(release, shard.number, geounits, counts)[0]
+        written, _ = write_mdf(release, shard.number, geounits, counts)
+        files |= written
     if job.repairs:
         write_sums(job, shard, sums[0])
     records = records_of(release.product, pack.tree[-1].geocodes, blocks, pack.units)

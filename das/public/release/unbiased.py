@@ -19,7 +19,14 @@ from das.public.release.reading import pack_estimates
 from das.store.release import Pack, Release
 
 AreaSums = tuple[Callable[[Texts], Ints], Floats]  # each block's area, or -1; and the sums of cells that are wanted
-Top = tuple[Shard, Moments]  # a pack, and the final estimates of its highest geounits
+
+
+@dataclass(frozen=True)
+class Top:
+    """A pack, and the final estimates of its highest geounits."""
+
+    shard: Shard
+    moments: Moments
 
 
 @dataclass(frozen=True)
@@ -38,7 +45,7 @@ def sum_up(engine: Engine, linear: Linear, areas: AreaSums | None = None) -> lis
     """
     release, basis = linear.release, linear.basis
     tree, packs = release.upper_tree(), release.shards()[-1]
-    task = partial(_top, linear, areas)
+    task = partial(_sum_up_pack, linear, areas)
     pieces = engine.map("Summing up the measurements", task, packs, size=release.size("nmf/"))
     rows = positions(np.concatenate([shard.geounits.geocodes for shard in packs]), tree[-1].geocodes)
 
@@ -60,26 +67,29 @@ def solve_upper(engine: Engine, linear: Linear) -> tuple[list[Moments], list[Top
     tops = []
     for shard in linear.release.shards()[-1]:
         rows = positions(shard.geounits.geocodes, tree[-1].geocodes)
-        tops.append((shard, (mean[rows], covariance[rows])))
+        tops.append(Top(shard, moments=(mean[rows], covariance[rows])))
     return levels, tops
 
 
 def solve_pack(linear: Linear, top: Top) -> tuple[Pack, list[Moments]]:
     """Give the final estimates of each level of a pack, highest first."""
-    (shard, moments), basis = top, linear.basis
-    pack, measured = _read(linear, shard)
+    basis = linear.basis
+    pack, measured = _read_pack(linear, top.shard)
     alone = replace(pack.tree[-1], parents=np.arange(len(pack.tree[-1])))  # so that no two blocks are pooled
-    blocks = from_blocks(basis, alone, block_bounds(basis.product, pack.units).upper > 0, measured[-1])[0]
-    return pack, _down(basis, moments, pack.tree, [*pack_estimates(basis, pack, measured, top=1), blocks])
+    open_types = block_bounds(basis.product, pack.units).upper > 0
+    blocks, _ = from_blocks(basis, alone, open_types, measured[-1])
+    below = [*pack_estimates(basis, pack, measured, top=1), blocks]
+    return pack, _down(basis, top.moments, pack.tree, below)
 
 
-def _read(linear: Linear, shard: Shard) -> tuple[Pack, list[Measurements]]:
+def _read_pack(linear: Linear, shard: Shard) -> tuple[Pack, list[Measurements]]:
     pack = linear.release.pack(shard)
     return pack, [linear.measurements(geounits, np.array([shard.number])) for geounits in pack.tree]
 
 
-def _top(linear: Linear, areas: AreaSums | None, shard: Shard) -> Estimates:
-    pack, measured = _read(linear, shard)
+def _sum_up_pack(linear: Linear, areas: AreaSums | None, shard: Shard) -> Estimates:
+    """Estimate a pack's highest geounits from their own subtrees."""
+    pack, measured = _read_pack(linear, shard)
     if areas is None:
         return pack_estimates(linear.basis, pack, measured)[0]
     areas_of, sums = areas

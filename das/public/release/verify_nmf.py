@@ -6,78 +6,108 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from das.engine.walk import climb
 from das.model.agreement import agreement_of
 from das.model.arrays import Histograms, Ints, distinct_rows, merge_cells
 from das.model.budget import Noise, variance
 from das.model.plan import Plan
-from das.model.tree import Geounits, Shard
+from das.model.product import Product
+from das.model.tree import Geounits, Shard, Tree
 from das.public.release.findings import Findings
 from das.public.release.reading import places_of, read_measurements
 from das.store import release as names
 from das.store.nmf import TEXT_COLUMNS
 from das.store.release import Release
 
+# Imported scales are worked out from rounded variances, and the nation's are left out with some of its states.
+_IMPORTED_SLACK = Fraction(10_001, 10_000)
 
-def budget_faults(plan: Plan, shards: list[Shard], findings: list[Findings]) -> list[str]:
-    """Add up, from the scales in the NMF alone, what each path from the root to a block has spent."""
-    paths: dict[tuple[int, str], set[Fraction]] = {}
+
+def budget_faults(plan: Plan, upper: Tree, shards: list[Shard], findings: list[Findings]) -> list[str]:
+    """Add up, from the scales in the NMF alone, what each path from the root to a block has spent.
+
+    `upper` runs from the root to the packs' level, and `findings` has what each of `shards` spends.
+    """
+    spent_in_shard: list[dict[str, set[Fraction]]] = [{} for _ in upper]  # by level, then geocode
     for shard, found in zip(shards, findings):
-        own = [found.spent[geocode] for geocode in shard.geounits.geocodes]
-        if shard.children is not None:
-            own = extend(
-                own, [paths[shard.level + 1, code] for code in shard.children.geocodes], shard.children.parents
-            )
-        paths |= {(shard.level, geocode): spent for geocode, spent in zip(shard.geounits.geocodes, own)}
-    budget, spent = plan.product.budget, paths[0, shards[-1].geounits.geocodes[0]]
-    # Imported scales are worked out from rounded variances, and the nation's are left out with some of its states.
-    if spent == {budget.total} or (plan.is_imported and max(spent) <= budget.total * Fraction(10_001, 10_000)):
+        spent_in_shard[shard.level] |= found.spent
+
+    def own(geounits: Geounits) -> list[set[Fraction]]:
+        return [spent_in_shard[geounits.level][geocode] for geocode in geounits.geocodes]
+
+    def step(parents: Geounits, children: Geounits, below: list[set[Fraction]]) -> list[set[Fraction]]:
+        return extend_paths(own(parents), below, children.parents)
+
+    by_level = climb(upper, own(upper[-1]), step)
+    spent = by_level[0][0]  # from the root
+    budget = plan.product.budget
+    if spent == {budget.total} or (plan.is_imported and max(spent) <= budget.total * _IMPORTED_SLACK):
         return []
     return [f"the NMF's scales spend {budget.unit} from {min(spent)} to {max(spent)}, and the plan says {budget.total}"]
 
 
-def extend(own: list[set[Fraction]], below: list[set[Fraction]], parents: Ints) -> list[set[Fraction]]:
+def extend_paths(own: list[set[Fraction]], below: list[set[Fraction]], parents: Ints) -> list[set[Fraction]]:
+    """Give what the paths down from each parent spend, from its own cost and the paths down from its children."""
     beneath: list[set[Fraction]] = [set() for _ in own]
-    for parent, spent in dict.fromkeys(zip(parents.tolist(), map(frozenset, below))):
+    for parent, spent in zip(parents.tolist(), below):
         beneath[parent] |= spent
-    return [{a + b for a in here for b in there} for here, there in zip(own, beneath)]
+    return [{cost + rest for cost in costs for rest in rests} for costs, rests in zip(own, beneath)]
 
 
 def own_costs(release: Release, shard: Shard, geounits: Geounits, found: Findings) -> list[set[Fraction]]:
-    """What each geounit's own rows spend. They must also be the rows of the plan, no more and no fewer."""
+    """Find what each geounit's own rows spend, and check that they are the rows of the plan, no more and no fewer."""
     product = release.product
     name = names.level_file("nmf", product, geounits.level, shard.number)
     if name not in release.files:
         return [{Fraction(0)}] * len(geounits)
+    noises, which = _checked_noises(release, name, geounits, found)
+
+    # Most geounits are measured alike, so each pattern is worked out once.
+    patterns = np.column_stack([geounits.reach, which])
+    firsts, pattern_of = distinct_rows(patterns)
+    costs = []
+    for reach, *numbers in patterns[firsts].tolist():
+        used = [noises[number] if number >= 0 else None for number in numbers]
+        if not release.plan.is_imported and used != _planned_noises(product, geounits.level, reach):
+            found.faults.append(f"{name} has scales that are not the plan's")
+        costs.append({sum((noise.cost for noise in used if noise), Fraction(0))})
+    return [costs[pattern] for pattern in pattern_of.tolist()]
+
+
+def _planned_noises(product: Product, level: int, reach: int) -> list[Noise | None]:
+    return [product.budget.noise(level, reach, query) for query in range(len(product.queries))]
+
+
+def _checked_noises(release: Release, name: str, geounits: Geounits, found: Findings) -> tuple[list[Noise], Ints]:
+    """Check the rows of one file. Returns its distinct noises and, by geounit and query, which one was used, or -1."""
+    product = release.product
     file = pq.ParquetFile(pa.BufferReader(found.checked(release, name)), read_dictionary=TEXT_COLUMNS)
-    rows = (
-        file.read([*TEXT_COLUMNS, "variance"], use_threads=False).unify_dictionaries().combine_chunks().to_batches()[0]
-    )
+    table = file.read([*TEXT_COLUMNS, "variance"], use_threads=False)
+    rows = table.unify_dictionaries().combine_chunks().to_batches()[0]
     row, query = places_of(rows, geounits, product)
     if min(row.min(), query.min()) < 0 or rows["mechanism"].dictionary.to_pylist() != [product.budget.mechanism]:
         raise ValueError("a row has an unknown geocode, query or mechanism")
     noises = [Noise(product.budget.mechanism, Fraction(scale)) for scale in rows["scale"].dictionary.to_pylist()]
-    scale = rows["scale"].indices.to_numpy()
-    used = np.full((len(geounits), len(product.queries)), -1)
-    used[row, query] = scale
-    value_column = file.schema_arrow.names.index("value")
-    values = sum(file.metadata.row_group(g).column(value_column).num_values for g in range(file.num_row_groups))
-    sizes = np.array([q.size for q in product.queries])
+    noise_of_row = rows["scale"].indices.to_numpy()
+    which = np.full((len(geounits), len(product.queries)), -1)
+    which[row, query] = noise_of_row
+
+    values = _count_values(file)
+    sizes = np.array([each.size for each in product.queries])
     lacks_answers = agreement_of(product).measures_all and values != sizes[query].sum()
-    if (used >= 0).sum() != len(rows) or lacks_answers:
+    repeats_a_row = (which >= 0).sum() != len(rows)
+    if repeats_a_row or lacks_answers:
         found.faults.append(f"{name} repeats a row, or has the wrong number of answers")
-    if not np.allclose(rows["variance"].to_numpy(), np.array([variance(noise) for noise in noises])[scale], 1e-9, 0):
+    variances = np.array([variance(noise) for noise in noises])
+    if not np.allclose(rows["variance"].to_numpy(), variances[noise_of_row], rtol=1e-9, atol=0):
         found.faults.append(f"{name} has a variance that does not follow from its scale")
-    used = np.column_stack([geounits.reach, used])
-    first, pattern = distinct_rows(used)
-    costs = []
-    for reach, *scales in used[first].tolist():
-        actual = [noises[i] if i >= 0 else None for i in scales]
-        if not release.plan.is_imported and actual != [
-            product.budget.noise(geounits.level, reach, q) for q in range(len(scales))
-        ]:
-            found.faults.append(f"{name} has scales that are not the plan's")
-        costs.append({sum((noise.cost for noise in actual if noise), Fraction(0))})
-    return [costs[i] for i in pattern.tolist()]
+    return noises, which
+
+
+def _count_values(file: pq.ParquetFile) -> int:
+    """Count the noisy answers in a file from its metadata, without reading them."""
+    column = file.schema_arrow.names.index("value")
+    return sum(file.metadata.row_group(group).column(column).num_values for group in range(file.num_row_groups))
 
 
 def answer_faults(release: Release, shard: Shard, geounits: Geounits, counts: Histograms) -> list[str]:
@@ -93,8 +123,7 @@ def answer_faults(release: Release, shard: Shard, geounits: Geounits, counts: Hi
         assert expected_answers is not None
         answers, starts = expected_answers
         for row, expected in zip(rows, np.split(answers, starts[1:-1])):
-            if not np.array_equal(
-                measured.numbers[measured.offsets[row, number] : measured.ends[row, number]], expected
-            ):
+            start, end = measured.offsets[row, number], measured.ends[row, number]
+            if not np.array_equal(measured.numbers[start:end], expected):
                 return [f"{geounits.geocodes[row]} has other answers to {query.name} than the given release calls for"]
     return []
