@@ -14,26 +14,28 @@ from das.store.release import MANIFEST, SEAL, Release, open_sealed, read_documen
 
 
 def noise_id(release: Release) -> str:
-    """What a ledger knows a release's noise by: its run key's id or, if it was imported, its seal's digest."""
-    return read_document(release.folder, SEAL)["key_id"] or digest(release.folder.read_twice(SEAL))["sha256"]
+    """Give what a ledger knows a release's noise by: its run key's id or, if it was imported, its seal's digest."""
+    if key_id := read_document(release.folder, SEAL)["key_id"]:
+        return key_id
+    return digest(release.folder.read_twice(SEAL))["sha256"]
 
 
 def manifest_digest(release: Release) -> str | None:
-    """What a later release knows this one by. There is none until it is finished."""
+    """Give the digest that a later release knows this one by. There is none until it is finished."""
     if not release.folder.exists(MANIFEST):
         return None
     return digest(release.folder.read_twice(MANIFEST))["sha256"]
 
 
 def release_at(uri: str) -> Release | None:
-    """The release or sealed measurements at a place where there may be none now."""
+    """Open the release or sealed measurements at a place, or give None if there are none now."""
     with suppress(DasError, OSError):
         return open_sealed(uri)
     return None
 
 
 def builds_on(release: Release) -> list[Earlier]:
-    """The release that this one was given, then the one that that was given, and so on."""
+    """List the release that this one was given, then the one that that was given, and so on."""
     seal = read_document(release.folder, SEAL)
     if "builds_on" in seal:
         return from_records(seal["builds_on"])
@@ -43,14 +45,14 @@ def builds_on(release: Release) -> list[Earlier]:
     return []
 
 
-def with_earlier(given: Release) -> list[Earlier]:
-    """What a release builds on if it is given this one."""
-    product, earlier = given.product, builds_on(given)
+def with_earlier(release: Release) -> list[Earlier]:
+    """List what a later release builds on if it is given this one."""
+    product, earlier = release.product, builds_on(release)
     loss, exact = loss_of(product), invariant_level(product, earlier)
     own = Earlier(
         product=product.name,
-        manifest_sha256=manifest_digest(given),
-        noise_id=noise_id(given),
+        manifest_sha256=manifest_digest(release),
+        noise_id=noise_id(release),
         rho=str(loss.rho),
         unit=loss.unit,
         invariants=loss.invariants,
@@ -60,10 +62,10 @@ def with_earlier(given: Release) -> list[Earlier]:
 
 
 def as_records(earlier: Sequence[Earlier]) -> list[dict[str, Any]]:
-    """For a seal or a ledger's entry."""
+    """Give earlier releases as JSON, for a seal or a ledger's entry."""
     return [asdict(each) for each in earlier]
 
 
 def from_records(records: list[dict[str, Any]]) -> list[Earlier]:
-    """From a seal or a ledger's entry."""
+    """Parse the earlier releases of a seal or a ledger's entry."""
     return [replace(Earlier(**record), invariants=tuple(record["invariants"])) for record in records]

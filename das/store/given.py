@@ -3,11 +3,10 @@
 import numpy as np
 
 from das.errors import BadInput
-from das.files.parquet import parquet_table
 from das.model.agreement import agreement_of
-from das.model.arrays import Histograms, Texts, as_texts, positions
+from das.model.arrays import Histograms, Texts, positions
 from das.model.product import Product
-from das.store.release import Release, invariants_file, open_release
+from das.store.release import Release, open_release
 
 
 def open_given(uri: str, product: Product) -> Release:
@@ -21,11 +20,11 @@ def open_given(uri: str, product: Product) -> Release:
 
 
 def given_counts(earlier: Release, product: Product, geoids: Texts) -> Histograms:
-    """What `product` needs to know of these blocks, which are in GEOID order, from the given release."""
-    spans = earlier.layout().packs
-    packs = [span.number for span in spans if span.first <= geoids[-1] and geoids[0] <= span.last]
-    listed = [as_texts(parquet_table(earlier.read(invariants_file(pack)), ["GEOID"])["GEOID"]) for pack in packs]
-    missing = geoids[positions(geoids, np.concatenate([geoids[:0], *listed])) < 0]
+    """Read what `product` needs to know of these blocks, which are in GEOID order, from the earlier release."""
+    packs = [span.number for span in earlier.layout().packs if span.first <= geoids[-1] and geoids[0] <= span.last]
+    no_geoids = geoids[:0]  # in case no pack overlaps
+    listed = np.concatenate([no_geoids, *map(earlier.pack_geoids, packs)])
+    missing = geoids[positions(geoids, listed) < 0]
     if len(missing):
         raise other_blocks(earlier, f"it does not have {missing[0]}")
     counts = earlier.histograms(earlier.product.hierarchy.lowest, tuple(packs), geoids)
@@ -33,7 +32,7 @@ def given_counts(earlier: Release, product: Product, geoids: Texts) -> Histogram
 
 
 def other_blocks(earlier: Release, example: str) -> BadInput:
-    """The refusal of a given release whose blocks or units are not the input's."""
+    """Make the refusal of an earlier release whose blocks or units are not the input's."""
     return BadInput(
         f"{earlier.folder.uri} was made from other units than this input's: {example}. "
         "Give the release that was made from the same input."

@@ -14,6 +14,7 @@ from das.model.product import Product
 from das.model.schema import Attribute
 
 _BATCH_VALUES = 1 << 24  # rows times columns in memory at once
+_MAX_BATCH_ROWS = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -29,10 +30,10 @@ class Records:
     @property
     def batch_rows(self) -> int:
         """How many rows to hold in memory at once."""
-        return min(1 << 20, _BATCH_VALUES // self.runs.num_columns)
+        return min(_MAX_BATCH_ROWS, _BATCH_VALUES // self.runs.num_columns)
 
     def rows(self, start: int, stop: int) -> pa.Table:
-        """The rows from `start` up to `stop`."""
+        """Make the rows from `start` up to `stop`."""
         first, last = np.searchsorted(self.ends, [start, stop - 1], side="right")
         repeats = np.diff(np.minimum(self.ends[first : last + 1], stop), prepend=start)
         columns = (column.combine_chunks() for column in self.runs[first : last + 1].columns)
@@ -43,12 +44,12 @@ class Records:
         return pa.table(repeated, self.runs.column_names)
 
     def batches(self) -> Iterator[pa.Table]:
-        """All the rows, in order."""
+        """Make all the rows, in order."""
         for start in range(0, len(self), self.batch_rows):
             yield self.rows(start, min(start + self.batch_rows, len(self)))
 
     def as_parquet(self, *, private: bool) -> pa.Buffer:
-        """Parquet keeps a run as a run, so the file is small however many rows it has."""
+        """Encode the rows as a Parquet file. It keeps a run as a run, so it is small however many rows it has."""
         sink = pa.BufferOutputStream()
         with parquet_writer(sink, self.runs.schema, private=private) as writer:
             for rows in self.batches():
@@ -62,44 +63,73 @@ class Records:
             return False
         start = 0
         for found in filter(len, file.iter_batches(self.batch_rows, use_threads=False)):
-            for theirs, ours in zip(found.columns, self.rows(start, start + len(found)).columns):
-                expected = ours.combine_chunks()
-                at = positions(theirs.dictionary, expected.dictionary).astype(np.int32)[theirs.indices.to_numpy()]
-                if not np.array_equal(at, expected.indices.to_numpy()):
+            expected = self.rows(start, start + len(found))
+            for theirs, ours in zip(found.columns, expected.columns):
+                if not _is_same_column(theirs, ours.combine_chunks()):
                     return False
             start += len(found)
         return start == len(self)
 
 
+@dataclass(frozen=True)
+class _Column:
+    """One column of some runs of equal rows."""
+
+    codes: list[str] | pa.Array
+    index: Ints  # of each run's code
+
+
 def records_of(product: Product, geoids: Texts, counts: Histograms, units: Ints) -> Records:
-    """One row for each record, by block and then cell. Units that the product does not count are copied through."""
+    """Make one row for each record, by block and then cell. Units that the product does not count are copied."""
     blocks, repeats = entry_rows(counts), counts.data
-    columns: dict[str, tuple[list[str], Ints]] = {}
+    columns: dict[str, _Column] = {}
     for attribute, levels in zip(product.schema.attributes, np.unravel_index(counts.indices, product.schema.shape)):
-        columns |= {name: (values, levels) for name, values in _output_codes(attribute).items()}
+        for name, codes in _output_codes(attribute).items():
+            columns[name] = _Column(codes, levels)
     if product.units and product.units.counted is not None:
-        others = units * (np.arange(units.shape[1]) != product.units.counted)
-        block, kind = np.nonzero(others)
-        kinds = _output_codes(product.units.kinds)
-        counted = {name: (values, np.full(len(blocks), product.units.counted)) for name, values in kinds.items()}
-        blank = [product.units.not_applicable] * units.shape[1]
-        columns = {
-            name: (
-                values + kinds.get(name, [code.zfill(len(values[0])) if code else code for code in blank]),
-                np.concatenate([levels, len(values) + kind]),
-            )
-            for name, (values, levels) in (counted | columns).items()
-        }
+        uncounted = units.copy()
+        uncounted[:, product.units.counted] = 0
+        block, kind = np.nonzero(uncounted)
+        columns = _with_uncounted_units(product, columns, counted_runs=len(blocks), kinds=kind)
         blocks = np.concatenate([blocks, block])
-        repeats = np.concatenate([repeats, others[block, kind]])
+        repeats = np.concatenate([repeats, uncounted[block, kind]])
+    places = {name: _Column(codes, blocks) for name, codes in product.hierarchy.split(as_arrow(geoids)).items()}
     order = np.argsort(blocks, kind="stable")
-    places = {name: (values, blocks) for name, values in product.hierarchy.split(as_arrow(geoids)).items()}
     runs = {
-        name: as_arrow(values).dictionary_encode().take(at[order]) for name, (values, at) in (places | columns).items()
+        name: as_arrow(column.codes).dictionary_encode().take(column.index[order])
+        for name, column in (places | columns).items()
     }
     return Records(pa.table(runs), np.cumsum(repeats[order]))
 
 
+def _with_uncounted_units(
+    product: Product, columns: dict[str, _Column], counted_runs: int, kinds: Ints
+) -> dict[str, _Column]:
+    """Add the columns that say a unit's kind, and a run for each of `kinds`, to which no other column applies."""
+    units = product.units
+    assert units
+    kind_codes = _output_codes(units.kinds)
+    kind_columns = {name: _Column(codes, np.full(counted_runs, units.counted)) for name, codes in kind_codes.items()}
+    longer = {}
+    for name, column in (kind_columns | columns).items():
+        if name in kind_codes:
+            added = kind_codes[name]
+        elif units.not_applicable:
+            added = [units.not_applicable.zfill(len(column.codes[0]))] * units.kinds.size
+        else:
+            added = [""] * units.kinds.size
+        longer[name] = _Column(column.codes + added, np.concatenate([column.index, len(column.codes) + kinds]))
+    return longer
+
+
 def _output_codes(attribute: Attribute) -> dict[str, list[str]]:
-    codes = {name: [rows[0][i] for rows in attribute.codes] for i, name in enumerate(attribute.columns)}
-    return {name: list(values) for name, values in attribute.also} | codes
+    """Give the code that each of an attribute's levels is written as, in each column that it fills."""
+    codes = {name: list(values) for name, values in attribute.also}
+    for position, name in enumerate(attribute.columns):
+        codes[name] = [accepted[0][position] for accepted in attribute.codes]
+    return codes
+
+
+def _is_same_column(theirs: pa.DictionaryArray, ours: pa.DictionaryArray) -> bool:
+    our_index = positions(theirs.dictionary, ours.dictionary).astype(np.int32)
+    return np.array_equal(our_index[theirs.indices.to_numpy()], ours.indices.to_numpy())

@@ -34,30 +34,30 @@ class NoisyAnswers:
 
 
 def nmf_rows(measured: Iterable[NoisyAnswers]) -> pa.Table:
-    """The rows of one file of the NMF."""
+    """Make the rows of one file of the NMF."""
     return pa.concat_tables(map(_rows, measured))
 
 
 def nmf_bytes(rows: pa.Table, *, private: bool) -> pa.Buffer:
-    """One file of the NMF."""
+    """Encode rows as one file of the NMF."""
     return parquet_bytes(rows, private=private, **WRITE_OPTIONS)
 
 
 def _rows(answers: NoisyAnswers) -> pa.Table:
     rows = len(answers.geocodes)
-    starts = answers.measured[1] if answers.measured else np.arange(rows + 1) * answers.values.shape[1]
-
-    def lists(values: Ints) -> pa.Array:
-        return pa.ListArray.from_arrays(pa.array(starts, pa.int32()), values.ravel())
-
-    return pa.table(
-        {
-            "geocode": as_arrow(answers.geocodes),
-            "query": pa.repeat(answers.query, rows),
-            "variance": np.full(rows, variance(answers.noise)),
-            "value": lists(answers.values),
-            "mechanism": pa.repeat(answers.noise.mechanism, rows),
-            "scale": pa.repeat(str(answers.noise.scale), rows),
-            **({"answer": lists(answers.measured[0])} if answers.measured else {}),
-        }
-    )
+    if answers.measured:
+        numbers, starts = answers.measured
+    else:
+        numbers, starts = None, np.arange(rows + 1) * answers.values.shape[1]
+    offsets = pa.array(starts, pa.int32())
+    columns = {
+        "geocode": as_arrow(answers.geocodes),
+        "query": pa.repeat(answers.query, rows),
+        "variance": np.full(rows, variance(answers.noise)),
+        "value": pa.ListArray.from_arrays(offsets, answers.values.ravel()),
+        "mechanism": pa.repeat(answers.noise.mechanism, rows),
+        "scale": pa.repeat(str(answers.noise.scale), rows),
+    }
+    if numbers is not None:
+        columns["answer"] = pa.ListArray.from_arrays(offsets, numbers.ravel())
+    return pa.table(columns)

@@ -9,14 +9,16 @@ from das.model.document import MAX_BYTES, Node, read_yaml
 
 _PACKAGE = Path(__file__).parents[1]
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
+_MAX_DEPTH = 8  # of products that extend each other
 
 
 def presets(group: str) -> list[str]:
+    """List the presets in a folder of `conf/`, such as "product"."""
     return sorted(path.stem for path in (CONF / group).glob("*.yaml"))
 
 
 def product_document(name: str, depth: int = 0) -> dict[str, Any]:
-    """A preset or a user's file. Its sections replace, whole, those of any product that it `extends`."""
+    """Read a preset or a user's file. Its sections replace, whole, those of any product that it `extends`."""
     if name in presets("product"):
         data = (CONF / "product" / f"{name}.yaml").read_bytes()
     elif name.endswith((".yaml", ".yml")) or "/" in name:
@@ -27,7 +29,10 @@ def product_document(name: str, depth: int = 0) -> dict[str, Any]:
     base = Node(document.pop("extends", None), "extends", name)
     if not base:
         return document
-    if depth > 8:
+    if depth > _MAX_DEPTH:
         base.fail("products extend each other in a circle. Break it.")
-    beside = base.text() not in presets("product") and "/" not in base.text() and "/" in name
-    return product_document(f"{name.rpartition('/')[0]}/{base.value}" if beside else base.value, depth + 1) | document
+    base_name = base.text()
+    is_bare_file_name = base_name not in presets("product") and "/" not in base_name
+    if is_bare_file_name and "/" in name:  # it lies beside the file that names it
+        base_name = f"{name.rpartition('/')[0]}/{base_name}"
+    return product_document(base_name, depth + 1) | document

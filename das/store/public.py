@@ -22,6 +22,7 @@ from das.store.layout import Layout, PackSpan
 
 _PACK_ANSWERS = 14_000_000  # the aim, which keeps a task within a few hundred megabytes
 _PACK_BLOCKS = 5000
+_BLOCKS_PER_CHILD = 16  # a shard above the packs has one child for this many of a pack's blocks
 
 
 @dataclass(frozen=True)
@@ -37,12 +38,12 @@ class PackReport:
 
 
 def pack_size(product: Product) -> int:
-    """How many blocks one pack should have."""
+    """Choose how many blocks one pack should have."""
     return max(1, min(_PACK_BLOCKS, _PACK_ANSWERS // agreement_of(product).usual_answers))
 
 
 def units_column(units: Ints) -> pa.Array:
-    """Each block's units by kind, as a column of lists."""
+    """Make a column of lists from each block's units by kind."""
     return pa.ListArray.from_arrays(np.arange(len(units) + 1, dtype=np.int32) * units.shape[1], units.ravel())
 
 
@@ -58,7 +59,7 @@ def write_blocks(plan: Plan, folder: Folder, pack: int, blocks: pa.Table, files:
     files = files | folder.put(names.invariants_file(pack), parquet_bytes(blocks, private=plan.private))
     tree = names.pack_tree(product, blocks)
     tops = names.pack_tops(product, blocks, tree[0], pack)
-    return PackReport(pack, files, tops, span, len(blocks), widest_family(tree))
+    return PackReport(pack, files=files, tops=tops, span=span, blocks=len(blocks), widest_family=widest_family(tree))
 
 
 def write_public(
@@ -82,7 +83,7 @@ def write_public(
     layout = Layout(
         geography_sha256=geography_sha256,
         withheld_columns=tuple(withheld),
-        children_per_shard=max(1, blocks_per_pack // 16),
+        children_per_shard=max(1, blocks_per_pack // _BLOCKS_PER_CHILD),
         blocks=sum(pack.blocks for pack in packs),
         widest_family_in_packs=max(pack.widest_family for pack in packs),
         packs=tuple(PackSpan(pack.number, *pack.span) for pack in packs),
@@ -97,7 +98,7 @@ def write_public(
 
 
 def _geounits(product: Product, packs: list[PackReport], exact_totals: Mapping[str, int]) -> pa.Table:
-    """Every geounit of the pack level, in tree order."""
+    """List every geounit of the pack level, in tree order."""
     hierarchy = product.hierarchy
     rows = pa.concat_tables(pack.tops for pack in packs)
     rows = rows.sort_by([(level, "ascending") for level in hierarchy.levels[: hierarchy.pack_level + 1]])
@@ -110,13 +111,13 @@ def _geounits(product: Product, packs: list[PackReport], exact_totals: Mapping[s
         )
     if 0 <= product.exact_level < hierarchy.pack_level:
         area = positions(hierarchy.geocodes(as_arrow(rows["GEOID"]), product.exact_level), list(exact_totals))
-        rows = rows.set_column(
-            rows.column_names.index("total"), "total", pa.array(np.array(list(exact_totals.values()))[area])
-        )
+        totals = np.array(list(exact_totals.values()))[area]
+        rows = rows.set_column(rows.column_names.index("total"), "total", pa.array(totals))
     return rows
 
 
 def _write_spine(written: names.PublicFiles, packs: list[PackReport]) -> Digests:
+    """Write each block's geounit at every level, in GEOID order."""
     columns = ["GEOID", *written.product.hierarchy.levels]
     sink, schema = pa.BufferOutputStream(), pa.schema([(name, pa.string()) for name in columns])
     with parquet_writer(sink, schema, private=written.plan.private) as writer:

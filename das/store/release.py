@@ -1,6 +1,7 @@
 """The release folder: what its files are called, and reading what a seal or a manifest vouches for."""
 
 import json
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -33,34 +34,44 @@ LAYOUT = "public/layout.json"
 CODEBOOK = "public/codebook.json"
 SPINE = "public/spine.parquet"
 GEOUNITS = "public/geounits.parquet"
+_GEOGRAPHY = "public/geography/"
 
 
 def invariants_file(pack: int) -> str:
+    """Name the file of a pack's blocks on the spine, with their geounits and invariants."""
     return f"public/invariants/{part(pack)}"
 
 
 def geography_file(pack: int) -> str:
-    return f"public/geography/{part(pack)}"
+    """Name the file of a pack's rows of the geography, in the columns that the release keeps."""
+    return _GEOGRAPHY + part(pack)
 
 
 def given_file(pack: int) -> str:
+    """Name the file of a pack's given counts."""
     return f"public/given/{part(pack)}"
 
 
 def microdata_file(pack: int) -> str:
+    """Name the file of a pack's microdata."""
     return f"microdata/{part(pack)}"
 
 
 def level_file(kind: str, product: Product, level: int, shard: int) -> str:
+    """Name the file that a shard writes for one level. `kind` is "nmf" or "mdf"."""
     return f"{kind}/geolevel={product.hierarchy.levels[level]}/{part(shard)}"
 
 
 def staging_of(uri: str) -> Folder:
-    """Beside the release, for its lock and for what is not yet, or never, part of it. Holds nothing confidential."""
+    """Give the folder beside a release, for its lock and for what is not yet, or never, part of it.
+
+    It holds nothing confidential.
+    """
     return folder_at(normal_uri(uri) + ".staging")
 
 
 def release_folder(uri: str) -> Folder:
+    """Give a release's folder. Half-written files are kept out of it, in the staging folder."""
     return folder_at(uri, scratch=normal_uri(uri) + ".staging/tmp")
 
 
@@ -89,25 +100,36 @@ class PublicFiles(CheckedFiles):
         return layout_from(json.loads(self.read(LAYOUT)))
 
     def pack_numbers(self) -> list[int]:
-        """The numbers of the packs that have blocks on the spine."""
+        """List the packs that have blocks on the spine."""
         return [pack.number for pack in self.layout().packs]
 
+    def pack_geoids(self, pack: int) -> Texts:
+        """Read the GEOIDs of a pack's blocks on the spine, in tree order."""
+        return as_texts(parquet_table(self.read(invariants_file(pack)), ["GEOID"])["GEOID"])
+
+    def geography_tables(self) -> Iterator[pa.Table]:
+        """Read the geography a pack at a time. It lists every block, on the spine or not."""
+        for name in self.files:
+            if name.startswith(_GEOGRAPHY):
+                yield parquet_table(self.read(name))
+
     def geography_columns(self) -> list[str]:
-        """The columns of the geography that the release keeps."""
-        return pq.read_schema(pa.BufferReader(self.read(geography_file(self.pack_numbers()[0])))).names
+        """List the columns of the geography that the release keeps."""
+        data = self.read(geography_file(self.pack_numbers()[0]))
+        return pq.read_schema(pa.BufferReader(data)).names
 
     def withheld_in_spine(self) -> list[str]:
-        """The columns of the geography that the release does not keep, but whose areas its spine follows."""
+        """List the columns of the geography that the release does not keep, but whose areas its spine follows."""
         return [name for name in self.layout().withheld_columns if name in rule_columns(self.plan.spine)]
 
     def upper_tree(self) -> Tree:
-        """Every geounit from the root to the pack level."""
+        """Read every geounit from the root to the pack level."""
         rows = parquet_table(self.read(GEOUNITS))
-        tree = grow(self.product, rows, 0, self.product.hierarchy.pack_level)
+        tree = grow(self.product, rows, first=0, last=self.product.hierarchy.pack_level)
         return assign_shards(tree, rows["pack"].to_numpy(), self.layout().children_per_shard)
 
     def shards(self) -> list[list[Shard]]:
-        """The shards of each level, from the root to the packs."""
+        """List the shards of each level, from the root to the packs."""
         tree = self.upper_tree()
         return [shards_at(tree, level) for level in range(len(tree))]
 
@@ -119,6 +141,7 @@ class PublicFiles(CheckedFiles):
         return Pack(tree, units_in(blocks), self._given(shard.number, blocks, tree[-1].geocodes))
 
     def _given(self, pack: int, blocks: pa.Table, geoids: Texts) -> Histograms:
+        """Read a pack's given counts, from wherever its kind of agreement keeps them."""
         if schema := agreement_of(self.product).given_schema:
             return read_mdf(schema, [self.read(given_file(pack))], geoids)
         if RESIDENTS in blocks.column_names:
@@ -141,17 +164,18 @@ class Release(PublicFiles):
 
 
 def units_in(blocks: pa.Table) -> Ints:
-    """By block, then kind."""
+    """Give the units in a pack's table of invariants, by block and then kind."""
     return blocks["units"].combine_chunks().flatten().to_numpy().astype(np.int64).reshape(len(blocks), -1)
 
 
 def pack_tree(product: Product, blocks: pa.Table) -> Tree:
+    """Build a pack's geounits, from the pack level down, from its table of invariants."""
     rows = blocks.append_column("reach", pa.array(np.ones(len(blocks), np.int64)))
-    return grow(product, rows, product.hierarchy.pack_level, product.hierarchy.lowest)
+    return grow(product, rows, first=product.hierarchy.pack_level, last=product.hierarchy.lowest)
 
 
 def pack_tops(product: Product, blocks: pa.Table, top: Geounits, pack: int) -> pa.Table:
-    """The pack's rows of `GEOUNITS`."""
+    """Make the pack's rows of `GEOUNITS`."""
     levels = product.hierarchy.levels[: product.hierarchy.pack_level + 1]
     rows = blocks.select([*levels, "GEOID"]).take(run_starts(as_texts(blocks[levels[-1]])))
     more = {"ordinal": top.ordinals, "reach": top.reach, "total": top.totals, "pack": np.full(len(top), pack)}
@@ -159,6 +183,7 @@ def pack_tops(product: Product, blocks: pa.Table, top: Geounits, pack: int) -> p
 
 
 def read_document(folder: Folder, name: str) -> dict[str, Any]:
+    """Read a JSON document of a release. Refuses one that is damaged, or of another format version."""
     try:
         document = folder.read_json(name)
         if not isinstance(document, dict):
@@ -170,6 +195,7 @@ def read_document(folder: Folder, name: str) -> dict[str, Any]:
 
 
 def _vouched_for(folder: Folder, name: str) -> Release:
+    """Open the files that a seal or a manifest lists."""
     files = read_document(folder, name).get("files")
     plan = folder.read(PLAN) if folder.exists(PLAN) else b""
     if not isinstance(files, dict) or digest(plan) != files.get(PLAN):
@@ -178,6 +204,7 @@ def _vouched_for(folder: Folder, name: str) -> Release:
 
 
 def open_sealed(uri: str) -> Release:
+    """Open complete measurements by their seal. Estimation need not have begun."""
     folder = release_folder(uri)
     if not folder.exists(SEAL):
         raise BadInput(
@@ -187,6 +214,7 @@ def open_sealed(uri: str) -> Release:
 
 
 def open_release(uri: str) -> Release:
+    """Open a finished release by its manifest."""
     folder = release_folder(uri)
     if not folder.exists(MANIFEST):
         raise BadInput(
@@ -197,9 +225,10 @@ def open_release(uri: str) -> Release:
 
 
 def check_not_in_a_release(uri: str) -> None:
-    """All that is in a release folder may be published, and must be listed in its manifest."""
+    """Refuse a path inside a release. All that is there may be published, and must be listed in its manifest."""
     uri = normal_uri(uri)
-    while uri.count("/") > (2 if is_s3(uri) else 1):
+    slashes_at_top = 2 if is_s3(uri) else 1  # as in s3://bucket and /folder
+    while uri.count("/") > slashes_at_top:
         uri = uri.rpartition("/")[0]
         with suppress(OSError):  # a role is often allowed only its own prefix
             if folder_at(uri).exists(PLAN):
