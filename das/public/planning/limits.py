@@ -26,12 +26,14 @@ def check_families(public: PublicFiles) -> None:
     widest = max(public.layout().widest_family_in_packs, widest_family(upper))
     if widest * int(product.possible_cells().sum()) <= level.MAX_ENTRIES:
         return
-    step, tops = partial(_check_level, product), []
+    check_level = partial(_check_level, product)
+    tops = []  # each pack's given counts, in a row for every geounit of the pack level
     for shard in public.shards()[-1]:
         pack = public.pack(shard)
-        given = climb(pack.tree, pack.given, step)[0]
-        tops.append(merge_rows(given, positions(shard.geounits.geocodes, upper[-1].geocodes), len(upper[-1])))
-    climb(upper, sum(tops[1:], tops[0]), step)
+        given = climb(pack.tree, pack.given, check_level)[0]
+        rows = positions(shard.geounits.geocodes, upper[-1].geocodes)
+        tops.append(merge_rows(given, rows, len(upper[-1])))
+    climb(upper, sum(tops[1:], start=tops[0]), check_level)
 
 
 def _check_level(product: Product, parents: Geounits, children: Geounits, given: Histograms) -> Histograms:
@@ -53,11 +55,15 @@ def check_room(public: PublicFiles, output: Folder) -> None:
     product = public.product
     if is_s3(output.uri) or not agreement_of(product).measures_all:  # how many it does measure is not known here
         return
-    noises = [product.budget.noise(product.hierarchy.lowest, 1, query) for query in range(len(product.queries))]
-    # The true entropy is some two bits more for each answer, which allows for the smaller noise of an only child.
-    bits = sum(q.size * math.log2(1 + variance(noise)) / 2 for q, noise in zip(product.queries, noises) if noise)
+    bits = 0.0  # for each block
+    for number, query in enumerate(product.queries):
+        if noise := product.budget.noise(product.hierarchy.lowest, 1, number):
+            # The true entropy is some two bits more an answer, which allows for the smaller noise of an only child.
+            bits += query.size * math.log2(1 + variance(noise)) / 2
     needed = public.layout().blocks * bits / 8
-    free = shutil.disk_usage(next(path for path in (Path(output.uri), *Path(output.uri).parents) if path.exists())).free
+    path = Path(output.uri)
+    nearest_existing = next(place for place in (path, *path.parents) if place.exists())
+    free = shutil.disk_usage(nearest_existing).free
     if free < needed:
         raise BadInput(
             f"{output.uri} has {free / 1e6:,.1f} MB free, and the measurements alone need over {needed / 1e6:,.1f} MB. "

@@ -12,7 +12,7 @@ from das.engine.tasks import Engine
 from das.errors import BadInput
 from das.model.arrays import Bools, Floats, Ints
 from das.model.bounds import block_bounds
-from das.model.budget import GAUSSIAN, Noise, variance
+from das.model.budget import GAUSSIAN, variance
 from das.model.document import Node
 from das.model.plan import Plan
 from das.model.product import Product
@@ -21,56 +21,80 @@ from das.model.schema import Query
 from das.model.tree import Geounits
 from das.public.estimate.basis import Basis, basis_for
 from das.public.estimate.measurements import LEAST_LINEAR_VARIANCE, Measurements
-from das.public.planning.regular_tree import RegularTree, best_shares
+from das.public.planning.regular_tree import Mix, RegularTree, best_shares
 from das.public.release.unbiased import Linear, Top, solve_pack, solve_upper
 from das.store.release import Release
 
 US_AREAS = {"us": 1, "state": 51, "county": 3143, "tract": 84_414, "block_group": 239_780, "block": 5_892_698}
-MARGINALS = {"P1": "cenrace", "P2": "hispanic*cenrace", "P3": "votingage*cenrace", "P4": "votingage*hispanic*cenrace"}
-MARGINALS |= {"P5": "hhgq", "H1": "h1"}
-_PARTS = 1000  # shares are written in thousandths
+MARGINALS = {
+    "P1": "cenrace",
+    "P2": "hispanic*cenrace",
+    "P3": "votingage*cenrace",
+    "P4": "votingage*hispanic*cenrace",
+    "P5": "hhgq",
+    "H1": "h1",
+}
+_THOUSAND = 1000  # shares are written in thousandths
 _NEGLIGIBLE = 0.004  # of a level
+_FEWEST_ONLY_CHILDREN = 0.02  # the share of a level that is assumed to be, where the spine is not known
+_MOST_BORROWED = 0.8  # of a level's shares, from the level below
 
 
 @dataclass(frozen=True)
 class Workload:
+    """The tables and levels whose errors matter, and how much each does."""
+
     tables: dict[Query, float]
     levels: Floats  # a weight for each
 
 
 @dataclass(frozen=True)
 class Shape:
-    areas: Floats  # at each level
+    """What the search needs to know of a spine."""
+
+    areas: Floats  # how many geounits each level has
     usual_types: Bools  # those that most blocks can hold
     unusual: float  # the share of blocks that can hold others
-    only_children: Floats  # the share of each level's areas that are one
+    only_children: Floats  # the share of each level's geounits that are one
 
 
 def shape_of(release: Release) -> Shape:
+    """Find the shape of a release's own spine."""
     product = release.product
-    areas, alone = np.zeros((2, len(product.hierarchy.levels)))
-    types = []
-    for shard in (shard for shards in release.shards() for shard in shards):
-        pack = release.pack(shard) if shard.is_pack else None
-        types += [block_bounds(product, pack.units).upper > 0] if pack else []
-        for geounits in pack.tree if pack else [shard.geounits]:
-            areas[geounits.level] += len(geounits)
-            alone[geounits.level] += (geounits.reach == 0).sum()
-    is_open = np.concatenate(types)
-    usual = is_open.mean(0) >= min(0.5, is_open.mean(0).max())
-    return Shape(areas, usual, float(is_open[:, ~usual].any(1).mean()), alone / areas)
+    counts = np.zeros(len(product.hierarchy.levels))
+    only_children = np.zeros_like(counts)
+    open_types = []
+    for shard in itertools.chain.from_iterable(release.shards()):
+        if shard.is_pack:
+            pack = release.pack(shard)
+            open_types.append(block_bounds(product, pack.units).upper > 0)
+            tree = pack.tree
+        else:
+            tree = (shard.geounits,)
+        for geounits in tree:
+            counts[geounits.level] += len(geounits)
+            only_children[geounits.level] += (geounits.reach == 0).sum()
+    is_open = np.concatenate(open_types)  # by block, then type
+    share_open = is_open.mean(0)
+    usual = share_open >= min(0.5, share_open.max())
+    unusual = float(is_open[:, ~usual].any(1).mean())
+    return Shape(areas=counts, usual_types=usual, unusual=unusual, only_children=only_children / counts)
 
 
 def regular_shape(product: Product, areas: Floats) -> Shape:
-    """With fewer than two children to a parent, some must be only children; and with more, a few may be."""
-    alone = np.maximum(2 * areas[:-1] / areas[1:] - 1, 0.02)
-    return Shape(areas, np.ones(product.types.size, bool), 0, np.append(0, alone))
+    """Guess a spine's shape from the number of geounits at each level.
+
+    With fewer than two children to a parent, some must be only children; and with more, a few may be.
+    """
+    below_root = np.maximum(2 * areas[:-1] / areas[1:] - 1, _FEWEST_ONLY_CHILDREN)
+    every_type = np.ones(product.types.size, bool)
+    return Shape(areas=areas, usual_types=every_type, unusual=0, only_children=np.append(0, below_root))
 
 
 def compare_plans(
     engine: Engine, plan: Plan, workload: Workload, shape: Shape, release: Release | None
 ) -> dict[str, Any]:
-    """The best product found, and the expected errors of it, of the current plan, and of `detailed` alone."""
+    """Find the best product, and the expected errors of it, of the current plan, and of `detailed` alone."""
     levels = plan.product.hierarchy.levels
     changes = {
         "detailed only": {"queries": {"detailed": "1"}},
@@ -89,121 +113,162 @@ def compare_plans(
     best = min(("chosen", "current", "detailed only"), key=lambda name: overall_error(workload, variances[name]))
     variances["chosen"] = variances[best]
 
-    def errors(level: int, table: int) -> dict[str, float]:
-        return {name: math.sqrt(found[level, table]) for name, found in variances.items()}
-
-    return {
-        "overall": {name: overall_error(workload, found) for name, found in variances.items()},
-        "errors": {
-            levels[level]: {table.name: errors(level, number) for number, table in enumerate(workload.tables)}
-            for level in np.flatnonzero(workload.levels).tolist()
-        },
-        "product": documents[best],
-    }
+    errors: dict[str, dict[str, dict[str, float]]] = {}  # by level, table and plan
+    for level in np.flatnonzero(workload.levels).tolist():
+        errors[levels[level]] = {
+            table.name: {name: math.sqrt(found[level, number]) for name, found in variances.items()}
+            for number, table in enumerate(workload.tables)
+        }
+    overall = {name: overall_error(workload, found) for name, found in variances.items()}
+    return {"overall": overall, "errors": errors, "product": documents[best]}
 
 
 def choose_budget(product: Product, workload: Workload, shape: Shape) -> dict[str, Any]:
-    """The `geolevels` and `queries` of a budget section."""
+    """Choose the `geolevels` and `queries` of a budget section."""
     candidates = _candidates(product, workload)
     basis = _basis(replace(product, queries=candidates), workload)
-    open_cells = basis.open_cells(np.array([shape.usual_types, np.ones_like(shape.usual_types)]))
-    mix = zip((1 - shape.unusual, shape.unusual), (RegularTree(basis, shape.areas, cells) for cells in open_cells))
-    weighing = np.multiply.outer(
-        workload.levels, sum(w * basis.variance_weights(t) for t, w in workload.tables.items())
-    )
+    trees = _trees_like(shape, basis)
+    table_weights = sum(weight * basis.variance_weights(table) for table, weight in workload.tables.items())
+    weighing = np.multiply.outer(workload.levels, table_weights)
     even = np.full((len(shape.areas), len(candidates)), 1 / len(shape.areas) / len(candidates))
-    current = 0.01 * even
-    for level, number in np.ndindex(len(shape.areas), len(product.queries)):
-        share = product.budget.level_shares[level] * product.budget.query_shares[level][number]
-        current[level, [query.axes for query in candidates].index(product.queries[number].axes)] += 0.99 * float(share)
-    is_gaussian = product.budget.mechanism == GAUSSIAN
-    shares = best_shares(
-        [each for each in mix if each[0]], weighing, 2 - is_gaussian, [even, current][: 2 - is_gaussian]
-    )
+    if product.budget.mechanism == GAUSSIAN:  # the error is convex, so one start is enough
+        shares = best_shares(trees, weighing, power=1, starts=[even])
+    else:
+        shares = best_shares(trees, weighing, power=2, starts=[even, _near_current(product, candidates, even)])
+
+    by_level = [_in_thousandths(np.where(row >= _NEGLIGIBLE, row, 0)) for row in _within_levels(shares, shape)]
+    queries = {}
+    for number, query in enumerate(candidates):
+        query_shares = [row[number] for row in by_level]
+        if any(share != "0" for share in query_shares):
+            queries[query.name] = query_shares
+    return {"geolevels": dict(zip(product.hierarchy.levels, _in_thousandths(shares.sum(1)))), "queries": queries}
+
+
+def _trees_like(shape: Shape, basis: Basis) -> Mix:
+    """Model a spine as two regular trees: one whose blocks hold the usual types, and one whose blocks hold all."""
+    usual_cells, all_cells = basis.open_cells(np.array([shape.usual_types, np.ones_like(shape.usual_types)]))
+    trees = [
+        (1 - shape.unusual, RegularTree(basis, shape.areas, usual_cells)),
+        (shape.unusual, RegularTree(basis, shape.areas, all_cells)),
+    ]
+    return [(weight, tree) for weight, tree in trees if weight > 0]
+
+
+def _near_current(product: Product, candidates: tuple[Query, ...], even: Floats) -> Floats:
+    """Give the product's own shares, with a little of `even`, since the search cannot raise a share from zero."""
+    budget, candidate_axes = product.budget, [candidate.axes for candidate in candidates]
+    shares = 0.01 * even
+    for level in range(len(shares)):
+        for number, query in enumerate(product.queries):
+            share = budget.level_shares[level] * budget.query_shares[level][number]
+            shares[level, candidate_axes.index(query.axes)] += 0.99 * float(share)
+    return shares
+
+
+def _within_levels(shares: Floats, shape: Shape) -> Floats:
+    """Give each query's share of its level.
+
+    The parent of an only child is measured in its place, so each level also gets some of the next one's queries.
+    """
     within = shares / shares.sum(1, keepdims=True)
-    # The parent of an only child spends for both by its own queries, so those must serve the child as well.
     for level in reversed(range(1, len(within))):
-        borrowed = min(math.sqrt(shape.only_children[level]), 0.8)
+        borrowed = min(math.sqrt(shape.only_children[level]), _MOST_BORROWED)
         within[level - 1] += borrowed * (within[level] - within[level - 1])
-    by_query = zip(*(_in_parts(row * (row >= _NEGLIGIBLE)) for row in within))
-    return {
-        "geolevels": dict(zip(product.hierarchy.levels, _in_parts(shares.sum(1)))),
-        "queries": {query.name: list(row) for query, row in zip(candidates, by_query) if set(row) != {"0"}},
-    }
+    return within
 
 
 def _candidates(product: Product, workload: Workload) -> tuple[Query, ...]:
-    """Every marginal, unless there are too many, with `detailed` last."""
+    """List the queries to choose among, with `detailed` last.
+
+    They are every marginal or, if those are too many, the product's own queries and the workload's tables.
+    """
     schema = product.schema
-    choices = [[None, *(axis for axis in schema.axes if axis.attribute == a)] for a in range(len(schema.shape))]
-    found = [query.axes for query in (*product.queries, *workload.tables)]
+    choices = []  # for each attribute: to leave it out, or any one of its axes
+    for attribute in range(len(schema.shape)):
+        choices.append([None, *(axis for axis in schema.axes if axis.attribute == attribute)])
     if math.prod(map(len, choices)) <= MAX_QUERIES:
-        found = [tuple(filter(None, axes)) for axes in itertools.product(*choices)]
+        marginals = [tuple(filter(None, axes)) for axes in itertools.product(*choices)]
+    else:
+        marginals = [query.axes for query in (*product.queries, *workload.tables)]
     detailed = schema.query("detailed")
-    others = sorted(dict.fromkeys(axes for axes in found if axes != detailed.axes), key=len)
-    return (*(Query("*".join(axis.name for axis in axes) or "total", axes) for axes in others), detailed)
+    others = sorted(dict.fromkeys(axes for axes in marginals if axes != detailed.axes), key=len)
+    queries = [Query("*".join(axis.name for axis in axes) or "total", axes) for axes in others]
+    return (*queries, detailed)
 
 
 def _basis(product: Product, workload: Workload) -> Basis:
-    basis = basis_for(product, [*product.schema.query("detailed").axes, *(a for t in workload.tables for a in t.axes)])
+    table_axes = [axis for table in workload.tables for axis in table.axes]
+    basis = basis_for(product, [*product.schema.query("detailed").axes, *table_axes])
     if basis.obstacle:
         raise BadInput(f"`das strategy` cannot serve {product.name}: {basis.obstacle}. Compare plans with `das sweep`.")
     return basis
 
 
-def _in_parts(shares: Floats) -> list[str]:
-    """Fractions that sum to exactly 1."""
-    wanted = shares / shares.sum() * _PARTS
-    parts = np.floor(wanted).astype(int)
-    parts[np.argsort(parts - wanted)[: _PARTS - parts.sum()]] += 1
-    return [f"{part / _PARTS:g}" for part in parts]
+def _in_thousandths(shares: Floats) -> list[str]:
+    """Round shares to decimals that sum to exactly 1. The largest remainders are rounded up."""
+    wanted = shares / shares.sum() * _THOUSAND
+    rounded = np.floor(wanted).astype(int)
+    shortfall = _THOUSAND - rounded.sum()
+    rounded[np.argsort(rounded - wanted)[:shortfall]] += 1
+    return [f"{thousandths / _THOUSAND:g}" for thousandths in rounded]
 
 
-def _weight(noise: Noise | None) -> float:
-    return 1 / max(variance(noise), LEAST_LINEAR_VARIANCE) if noise else 0.0
+def _weights(product: Product, level: int, reach: int) -> list[float]:
+    """Give each query's 1 / variance at a geounit of this level and reach, or 0 if it is not measured there."""
+    weights = [0.0] * len(product.queries)
+    for query in range(len(product.queries)):
+        if noise := product.budget.noise(level, reach, query):
+            weights[query] = 1 / max(variance(noise), LEAST_LINEAR_VARIANCE)
+    return weights
 
 
 def regular_variances(product: Product, workload: Workload, areas: Floats) -> Floats:
-    """The mean variance of a cell of each table, by level, where every area can hold every type."""
+    """Give the mean variance of a cell, by level and table, on a regular tree whose blocks can hold every type."""
     basis = _basis(product, workload)
-    weights = [
-        [_weight(product.budget.noise(level, 1, q)) for q in range(len(product.queries))] for level in range(len(areas))
-    ]
-    tree = RegularTree(basis, areas, basis.open_cells(np.ones((1, product.types.size), bool))[0])
-    return _by_table(basis, workload, tree.by_level(np.array(weights)))
+    weights = np.array([_weights(product, level, reach=1) for level in range(len(areas))])
+    (all_cells,) = basis.open_cells(np.ones((1, product.types.size), bool))
+    return _by_table(basis, workload, RegularTree(basis, areas, all_cells).by_level(weights))
 
 
 def spine_variances(engine: Engine, release: Release, product: Product, workload: Workload) -> Floats:
-    """The same, exactly, over a release's own geounits. Variances do not depend on the answers, so none is read."""
+    """Give the mean variance of a cell, by level and table, exactly, over a release's own geounits.
+
+    Variances do not depend on the answers, so none is read.
+    """
     linear = Linear(release, _basis(product, workload), partial(_unanswered, product))
     upper, tops = solve_upper(engine, linear)
     lower = engine.map("Passing variances down", partial(_pack_sums, linear), tops, size=release.size("nmf/"))
-    summed, counts = (np.sum(part, axis=0) for part in zip(*lower))
-    means = [*(covariance.mean(0) for _, covariance in upper[:-1]), *(summed / counts[:, None, None, None])]
-    return _by_table(linear.basis, workload, np.array(means))
+    summed = np.sum([covariances for covariances, _ in lower], axis=0)
+    counts = np.sum([geounits for _, geounits in lower], axis=0)
+    above_packs = [covariance.mean(0) for _, covariance in upper[:-1]]
+    in_packs = summed / counts[:, None, None, None]
+    return _by_table(linear.basis, workload, np.array([*above_packs, *in_packs]))
 
 
 def _unanswered(product: Product, geounits: Geounits, shards: Ints) -> Measurements:
-    queries = range(len(product.queries))
-    reaches = range(geounits.reach.max() + 1)
-    weights = np.array([[_weight(product.budget.noise(geounits.level, r, q)) for q in queries] for r in reaches])
+    """Stand in for the measurements of these geounits: the product's weights, and zero for every answer."""
+    by_reach = np.array([_weights(product, geounits.level, reach) for reach in range(geounits.reach.max() + 1)])
     zeros = np.zeros(product.schema.size, np.int32)
     zeros.flags.writeable = False
-    return Measurements(zeros, np.zeros((len(geounits), len(queries)), np.int64), weights[geounits.reach])
+    offsets = np.zeros((len(geounits), len(product.queries)), np.int64)
+    return Measurements(values=zeros, offsets=offsets, weights=by_reach[geounits.reach])
 
 
 def _pack_sums(linear: Linear, top: Top) -> tuple[Floats, Ints]:
-    levels = solve_pack(linear, top)[1]
+    """Give, for each level of a pack, the sum of its geounits' covariances, and how many they are."""
+    _, levels = solve_pack(linear, top)
     return np.array([covariance.sum(0) for _, covariance in levels]), np.array([len(mean) for mean, _ in levels])
 
 
 def _by_table(basis: Basis, workload: Workload, covariances: Floats) -> Floats:
+    """Turn each level's covariance into the mean variance of a cell of each table."""
     weights = np.array([basis.variance_weights(table) for table in workload.tables])
     return np.maximum(np.einsum("lpij,tpij->lt", covariances, weights), 0)
 
 
 def overall_error(workload: Workload, variances: Floats) -> float:
-    """The root of the weighted mean variance."""
+    """Give the root of the workload's weighted mean variance."""
     return math.sqrt(np.average(variances, weights=np.outer(workload.levels, list(workload.tables.values()))))
 
 
