@@ -11,27 +11,33 @@ PROVENANCE = (_README, NOT_PRIVATE_NOTE)  # the files that `write_provenance` ma
 
 
 def origin(release: Release) -> list[str]:
-    """Lines that say what a release is, and what it promises."""
+    """Say what a release is, and what it promises, in a few lines."""
     plan = release.plan
     lines = [
         f"{plan.product.name}: {product_headline(plan.product)}; plan {plan.digest}",
         f"The invariants are {'; '.join(plan.product.invariants())}.",
     ]
     if earlier := builds_on(release):
-        lines.append(
-            f"That is on top of the loss of {', '.join(each.product for each in earlier)}, which it builds on."
-        )
+        products = ", ".join(each.product for each in earlier)
+        lines.append(f"That is on top of the loss of {products}, which it builds on.")
     return lines + warnings([release])
 
 
 def warnings(releases: list[Release]) -> list[str]:
-    """A line for each reason why one of these releases has no guarantee."""
+    """Give a line for each reason why one of these releases has no guarantee."""
     plans = (release.plan for release in releases if not release.plan.private)
     return list(dict.fromkeys(f"NOT PRIVATE: {'; '.join(plan.not_private)}. Do not publish it." for plan in plans))
 
 
 def write_provenance(output: Folder, releases: list[Release]) -> None:
-    if warnings(releases):
-        output.write(NOT_PRIVATE_NOTE, "\n".join([*warnings(releases), ""]).encode())
+    """Write a folder's README, and a note beside it if one of its releases is not private."""
+    if reasons := warnings(releases):
+        _write_lines(output, NOT_PRIVATE_NOTE, reasons)
     lines = ["Written by das from these releases. Their counts hold noise: add small areas up before relying on them."]
-    output.write(_README, "\n".join([*lines, *(line for each in releases for line in origin(each)), ""]).encode())
+    for release in releases:
+        lines += origin(release)
+    _write_lines(output, _README, lines)
+
+
+def _write_lines(output: Folder, name: str, lines: list[str]) -> None:
+    output.write(name, "".join(f"{line}\n" for line in lines).encode())

@@ -22,7 +22,9 @@ from das.public.release.unbiased import Linear, sum_up
 from das.store.release import Release
 
 MAX_ROWS = 25_000_000
-_Z = NormalDist().inv_cdf(0.95)
+_Z = NormalDist().inv_cdf(0.95)  # for 90% intervals
+_LEAST_ERROR = 2e-5  # a smaller one is rounding error in the variance of an invariant
+_DECIMALS = 6
 _ROWS_AT_A_TIME = 500_000
 
 
@@ -35,28 +37,38 @@ def estimate_areas(release: Release, basis: Basis, sums: Floats, assignment: Ass
 
 
 def answer_rows(release: Release, question: Question, assignment: Assignment) -> Iterator[pa.Table]:
+    """Answer a question in batches, with a row for each area and cell: its estimate, standard error and interval."""
     labels = question.labels()
-    cells, areas = max(map(len, labels.values()), default=1), len(assignment.names)
+    cells = max(map(len, labels.values()), default=1)  # a total has no labels
+    areas = len(assignment.names)
     if cells * areas > MAX_ROWS:
         raise BadInput(
             f"{areas:,} areas with {cells:,} cells each are over the limit of {MAX_ROWS:,} rows. "
             "Ask for a smaller table, or give an areas.path that lists fewer areas."
         )
     mean, covariance = estimate_areas(release, question.basis, question.sums, assignment)
-    use = "for research, not the official count" + ("" if release.plan.private else f"; {NOT_PRIVATE_MARK}")
+    use = "for research, not the official count"
+    if not release.plan.private:
+        use += f"; {NOT_PRIVATE_MARK}"
     step = max(1, _ROWS_AT_A_TIME // cells)
     for start in range(0, areas, step):
         values, variances = question.answer(mean[start : start + step], covariance[start : start + step])
         area, cell = np.divmod(np.arange(values.size, dtype=np.int32), cells)
-        estimate, error = values.ravel(), np.sqrt(np.maximum(variances, 0)).ravel()
-        error[error < 2e-5] = 0  # rounding error in the variance of an invariant
-        figures = {
-            "estimate": estimate,
-            "std_error": error,
-            "lower": estimate - _Z * error,
-            "upper": estimate + _Z * error,
-        }
         levels = {name: pa.DictionaryArray.from_arrays(cell, texts) for name, texts in labels.items()}
-        ours = {name: pa.array(figure.round(6) + 0.0, from_pandas=True) for name, figure in figures.items()}
-        ours["use"] = pa.DictionaryArray.from_arrays(np.zeros_like(cell), [use])
-        yield pa.table({"area": assignment.names.take(start + area)} | beside(levels, ours))
+        figures = _figures(values.ravel(), variances.ravel())
+        figures["use"] = pa.DictionaryArray.from_arrays(np.zeros_like(cell), [use])
+        yield pa.table({"area": assignment.names.take(start + area)} | beside(levels, figures))
+
+
+def _figures(estimate: Floats, variance: Floats) -> dict[str, pa.Array]:
+    """Make the columns of numbers. A NaN, for a share that cannot be estimated, becomes a blank."""
+    error = np.sqrt(np.maximum(variance, 0))
+    error[error < _LEAST_ERROR] = 0
+    figures = {
+        "estimate": estimate,
+        "std_error": error,
+        "lower": estimate - _Z * error,
+        "upper": estimate + _Z * error,
+    }
+    # Adding zero turns -0.0 into 0.0.
+    return {name: pa.array(figure.round(_DECIMALS) + 0.0, from_pandas=True) for name, figure in figures.items()}

@@ -24,14 +24,19 @@ _CELLS_AT_A_TIME = 2_000_000
 
 @dataclass(frozen=True)
 class Wanted:
+    """A table to write, and the release that it is made from."""
+
     release: Release
     name: str  # of its files
     query: Query
-    published: PublishedTable | None
+    published: PublishedTable | None  # None for a plain cross-tabulation
 
 
 def choose_tables(releases: list[Release], names: list[str]) -> list[Wanted]:
-    """With no `names`: the redistricting tables that the releases can give, and each product's other tables."""
+    """Find the tables with these names, each in the first release that can give it.
+
+    With no `names`, gives the redistricting tables that the releases can, and each product's other tables.
+    """
     offered: dict[str, Wanted] = {}
     for release, table in itertools.product(releases, published_tables().values()):
         if query := table.query(release.product.schema):
@@ -41,12 +46,14 @@ def choose_tables(releases: list[Release], names: list[str]) -> list[Wanted]:
     wanted = list(offered.values())
     for release in releases:
         covered = [set(each.query.axes) for each in offered.values() if each.release is release]
-        own = (query for query in release.product.tables if not any(set(query.axes) <= axes for axes in covered))
-        wanted += [_crossed(release, query) for query in own]
+        for query in release.product.tables:
+            if not any(set(query.axes) <= axes for axes in covered):
+                wanted.append(_crossed(release, query))
     return wanted
 
 
 def _named(releases: list[Release], name: str) -> Wanted:
+    """Find the cross-tabulation for a name that is no published table on offer."""
     if table := published_tables().get(name.upper()):
         raise BadInput(f"{table.name} needs a release with {', '.join(axis for axis, _ in table.axes)}. Add one.")
     refusals = []
@@ -59,74 +66,95 @@ def _named(releases: list[Release], name: str) -> Wanted:
 
 
 def _crossed(release: Release, query: Query) -> Wanted:
-    name = "_by_".join(part.strip() for part in query.name.split("*"))
-    return Wanted(release, f"{release.product.name}.{name}", query, None)
+    name = "_by_".join(axis.strip() for axis in query.name.split("*"))
+    return Wanted(release, f"{release.product.name}.{name}", query, published=None)
 
 
 def write_tables(output: Folder, wanted: list[Wanted], choice: AreaChoice) -> list[str]:
-    """With no choice of areas, every tabulation level. Returns the tables' paths, without their endings."""
-    releases = {each.release.folder.uri: each.release for each in wanted}
+    """Write the tables for the chosen areas, or for every geolevel. Returns their paths, without their endings."""
+    releases = {table.release.folder.uri: table.release for table in wanted}
     areas = {uri: _assignments(release, choice) for uri, release in releases.items()}
-    queries: dict[str, Query] = {}
-    for each in wanted:
-        if (other := queries.setdefault(each.name.lower(), each.query)).axes != each.query.axes:
-            raise BadInput(
-                f"{other.name} and {each.query.name} would both be written as {each.name}. Ask for each apart."
-            )
-        rows = each.query.size * max(len(found.names) for found in areas[each.release.folder.uri].values())
-        if not each.published and rows > MAX_ROWS:
-            raise BadInput(
-                f"{each.query.name} would have {rows:,} rows, and the limit is {MAX_ROWS:,}. "
-                "Give a higher geolevel, or a smaller query."
-            )
+    _check_tables(wanted, areas)
     written = []
-    for (uri, query), group in itertools.groupby(wanted, lambda each: (each.release.folder.uri, each.query)):
-        counted = area_counts(releases[uri], list(areas[uri].values()), query)
-        for each, ((level, assignment), counts) in itertools.product(group, zip(areas[uri].items(), counted)):
-            written.append(f"{level}/{each.name}")
-            _write(output, written[-1], _rows(each, assignment.names, counts), each.release.plan.private)
-    labels = [
-        {"table": table.name, "title": table.title, "cell": cell, "label": label}
-        for table in filter(None, (each.published for each in wanted))
-        for cell, label in zip(table.cells, table.labels)
-    ]
-    if labels:
-        _write(
-            output, "labels", iter([pa.Table.from_pylist(labels)]), all(each.release.plan.private for each in wanted)
-        )
+    # Consecutive tables of one query share a reading of their release.
+    for (uri, query), tables in itertools.groupby(wanted, lambda table: (table.release.folder.uri, table.query)):
+        assignments = areas[uri]
+        counted = area_counts(releases[uri], list(assignments.values()), query)
+        for table in tables:
+            for (folder, assignment), counts in zip(assignments.items(), counted):
+                path = f"{folder}/{table.name}"
+                _write(output, path, _rows(table, assignment.names, counts), private=table.release.plan.private)
+                written.append(path)
+    _write_labels(output, wanted)
     return written
 
 
+def _check_tables(wanted: list[Wanted], areas: dict[str, dict[str, Assignment]]) -> None:
+    """Refuse two tables with one file name, and one that is too long. `areas` has each release's, by its URI."""
+    queries: dict[str, Query] = {}
+    for table in wanted:
+        other = queries.setdefault(table.name.lower(), table.query)
+        if other.axes != table.query.axes:
+            raise BadInput(
+                f"{other.name} and {table.query.name} would both be written as {table.name}. Ask for each apart."
+            )
+        most_areas = max(len(assignment.names) for assignment in areas[table.release.folder.uri].values())
+        rows = table.query.size * most_areas
+        if not table.published and rows > MAX_ROWS:
+            raise BadInput(
+                f"{table.query.name} would have {rows:,} rows, and the limit is {MAX_ROWS:,}. "
+                "Give a higher geolevel, or a smaller query."
+            )
+
+
+def _write_labels(output: Folder, wanted: list[Wanted]) -> None:
+    """Write what each cell of the published tables means, if any of those is wanted."""
+    published = [table.published for table in wanted if table.published]
+    labels = [
+        {"table": table.name, "title": table.title, "cell": cell, "label": label}
+        for table in published
+        for cell, label in zip(table.cells, table.labels)
+    ]
+    if labels:
+        private = all(table.release.plan.private for table in wanted)
+        _write(output, "labels", iter([pa.Table.from_pylist(labels)]), private=private)
+
+
 def _assignments(release: Release, choice: AreaChoice) -> dict[str, Assignment]:
+    """Assign the blocks to each kind of area, by the name of its folder."""
     if choice == AreaChoice():
-        return {level: assign(release, AreaChoice(level)) for level in release.product.hierarchy.levels}
+        return {level: assign(release, AreaChoice(geolevel=level)) for level in release.product.hierarchy.levels}
     return {_folder_name(choice): assign(release, choice)}
 
 
 def table_folders(releases: list[Release], choice: AreaChoice) -> list[str]:
-    """The folders that `write_tables` makes: one for each kind of area."""
+    """List the folders that `write_tables` makes: one for each kind of area."""
     if choice == AreaChoice():
         return [level for release in releases for level in release.product.hierarchy.levels]
     return [_folder_name(choice)]
 
 
 def _folder_name(choice: AreaChoice) -> str:
-    return "".join(c if c.isalnum() else "_" for c in choice.geolevel or choice.column or "")
+    name = choice.geolevel or choice.column or ""
+    return "".join(character if character.isalnum() else "_" for character in name)
 
 
 def _rows(wanted: Wanted, areas: pa.Array, counts: Histograms) -> Iterator[pa.Table]:
-    labels, step = cell_labels(wanted.query), max(1, _CELLS_AT_A_TIME // wanted.query.size)
+    """Lay out a table in batches: a published one with a row for each area, any other for each area and cell."""
+    labels, cells = cell_labels(wanted.query), wanted.query.size
+    step = max(1, _CELLS_AT_A_TIME // cells)
     for start in range(0, len(areas), step):
-        names, some = areas[start : start + step], counts[start : start + step]
+        names, batch = areas[start : start + step], counts[start : start + step]
         if wanted.published:
-            yield pa.table({"area": names, **dict(zip(wanted.published.cells, (some @ wanted.published.sums).T))})
+            columns = (batch @ wanted.published.sums).T
+            yield pa.table({"area": names, **dict(zip(wanted.published.cells, columns))})
         else:
-            area, cell = np.divmod(np.arange(len(names) * wanted.query.size, dtype=np.int32), wanted.query.size)
+            area, cell = np.divmod(np.arange(len(names) * cells, dtype=np.int32), cells)
             levels = {name: texts.dictionary_encode().take(cell) for name, texts in labels.items()}
-            yield pa.table({"area": names.take(area), **levels, "count": some.toarray().ravel()})
+            yield pa.table({"area": names.take(area), **levels, "count": batch.toarray().ravel()})
 
 
-def _write(output: Folder, name: str, tables: Iterator[pa.Table], private: bool) -> None:
+def _write(output: Folder, name: str, tables: Iterator[pa.Table], *, private: bool) -> None:
     """Write one table in both forms. Parquet has a place for the mark, and CSV needs a column for it."""
     first = next(tables)
     with (
@@ -135,10 +163,10 @@ def _write(output: Folder, name: str, tables: Iterator[pa.Table], private: bool)
         parquet_writer(stream, first.schema, private=private) as writer,
     ):
 
-        def teed() -> Iterator[pa.Table]:
+        def also_written_as_parquet() -> Iterator[pa.Table]:
             for table in itertools.chain([first], tables):
                 writer.write_table(table)
                 mark = {} if private else {"use": pa.repeat(NOT_PRIVATE_MARK, len(table))}
                 yield pa.table(beside(dict(zip(table.column_names, table.columns)), mark))
 
-        write_csv(text, teed())
+        write_csv(text, also_written_as_parquet())

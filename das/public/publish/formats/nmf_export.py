@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterator
 from contextlib import ExitStack
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -22,7 +23,25 @@ from das.public.publish.formats import nmf_layout as layout
 from das.store.release import Release, level_file
 
 _DIGITS = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"
-Rows = tuple[int, str, pa.Table]  # a level, a kind of row, and the rows
+_NATION = ""  # the Bureau's code for it
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """Some rows of one kind, for geounits of one level."""
+
+    level: int
+    kind: str  # `layout.QUERIES` or `layout.CONSTRAINTS`
+    table: pa.Table
+
+
+@dataclass(frozen=True)
+class _Constraint:
+    """One constraint on each of some geounits."""
+
+    description: dict[str, object]
+    sign: str
+    values: Ints  # by geounit, then answer
 
 
 def export_nmf(release: Release, output: Folder) -> None:
@@ -30,54 +49,68 @@ def export_nmf(release: Release, output: Folder) -> None:
     product = release.product
     if product.name not in layout.RUNS or product.budget.mechanism != GAUSSIAN:
         raise BadInput(f"format=bureau_nmf holds only {', '.join(layout.RUNS)}, with discrete Gaussian noise.")
-    tree = release.upper_tree()
-    packs = release.shards()[-1]
-    names = product.hierarchy.levels
-    codes = [np.array([""], object)]
-    for geounits in tree:
-        codes.append(_codes(names[geounits.level], geounits, codes[-1]))
-    tracts = [positions(shard.geounits.geocodes, tree[-1].geocodes) for shard in packs]
-    units = np.concatenate([_summed_units(pack.tree, pack.units)[0] for pack in map(release.pack, packs)])
-    upper = [
-        rows
-        for geounits, own, summed in zip(
-            tree[:-1], codes[1:], _summed_units(tree, units[np.argsort(np.hstack(tracts))])
-        )
-        for rows in _level_rows(release, geounits, geounits.shards, own, summed)
-    ]
-    states = codes[1 + names.index("state")]
+    tree, packs, names = release.upper_tree(), release.shards()[-1], product.hierarchy.levels
+    codes = _upper_codes(product, tree)
+    pack_rows = [positions(shard.geounits.geocodes, tree[-1].geocodes) for shard in packs]
+    pack_codes = [codes[-1][rows] for rows in pack_rows]
+    pack_units = np.concatenate([_summed_units(pack.tree, pack.units)[0] for pack in map(release.pack, packs)])
+    units = _summed_units(tree, pack_units[np.argsort(np.hstack(pack_rows))])
+    upper: list[_Rows] = []
+    for geounits in tree[:-1]:
+        upper += _level_rows(release, geounits, geounits.shards, codes[geounits.level], units[geounits.level])
+
+    state_level = names.index("state")
     with progress.stage(f"Writing {layout.RUNS[product.name]}"):
-        _write(release, output, [""] * (names[0] == "us"), iter(upper))
-        for state in sorted({code[1:] for code in states}):
-            lower = (
-                rows
-                for shard, at in zip(packs, tracts)
-                if any(code[1:3] == state for code in codes[-1][at])
-                for rows in _pack_rows(release, shard, codes[-1][at])
-            )
-            _write(release, output, [code for code in states if code[1:] == state], itertools.chain(upper, lower))
+        if names[0] == "us":
+            _write(release, output, [_NATION], iter(upper))
+        for state in sorted({_state_of(code) for code in codes[state_level]}):
+            owners = [code for code in codes[state_level] if _state_of(code) == state]
+            lower = _state_rows(release, state, packs, pack_codes)
+            _write(release, output, owners, itertools.chain(upper, lower))
     if product.table == "persons":
-        exact = tree[names.index("state")]
-        lines = sorted({f"{area},{total}\n" for area, total in zip(exact.areas, exact.totals)})
-        text = output.read(layout.STATE_TOTALS).decode() if output.exists(layout.STATE_TOTALS) else "STATE,POP\n"
-        if not release.plan.private:
-            text = f"# {NOT_PRIVATE_MARK}\n{text}"
-        output.put(layout.STATE_TOTALS, (text + "".join(lines)).encode())
+        _add_state_totals(release, output, tree[state_level])
+
+
+def _add_state_totals(release: Release, output: Folder, states: Geounits) -> None:
+    text = "STATE,POP\n"
+    if output.exists(layout.STATE_TOTALS):
+        text = output.read(layout.STATE_TOTALS).decode()
+    if not release.plan.private:
+        text = f"# {NOT_PRIVATE_MARK}\n{text}"
+    lines = sorted({f"{area},{total}\n" for area, total in zip(states.areas, states.totals)})
+    output.put(layout.STATE_TOTALS, (text + "".join(lines)).encode())
+
+
+def _state_of(code: str) -> str:
+    """Give the state in one of the Bureau's codes. The digit before it is 1 on tribal land, and otherwise 0."""
+    return code[1:3]
+
+
+def _upper_codes(product: Product, tree: Tree) -> list[Texts]:
+    """Give the Bureau's codes for each level from the root to the packs'."""
+    codes = []
+    above = np.array([""], object)
+    for geounits in tree:
+        above = _codes(product.hierarchy.levels[geounits.level], geounits, above)
+        codes.append(above)
+    return codes
 
 
 def _codes(level: str, geounits: Geounits, above: Texts) -> Texts:
-    ranks = 1 + np.arange(len(geounits)) - np.searchsorted(geounits.parents, geounits.parents)
-    if level == "block_group" and ranks.max() >= 360:
+    """Give the Bureau's codes for geounits, from those of the level above."""
+    ranks = 1 + np.arange(len(geounits)) - np.searchsorted(geounits.parents, geounits.parents)  # among siblings
+    if level == "block_group" and ranks.max() >= 10 * len(_DIGITS):
         raise BadInput("A tract has 360 block groups or more, which the layout cannot number. Use the release's nmf/.")
-    added = {
-        "us": lambda code, rank: "",
-        "state": lambda code, rank: f"{int(code.endswith('-AIAN'))}{code[:2]}",
-        "county": lambda code, rank: f"10{code[2:5]}1",
-        "tract": lambda code, rank: f"{rank:04d}",
-        "block_group": lambda code, rank: f"{_DIGITS[rank // 10]}{rank % 10}",
-        "block": lambda code, rank: f"{code[:12]}{code[11:]}",
+    ending = {
+        "us": lambda geocode, rank: "",
+        "state": lambda geocode, rank: ("1" if geocode.endswith("-AIAN") else "0") + geocode[:2],
+        "county": lambda geocode, rank: f"10{geocode[2:5]}1",
+        "tract": lambda geocode, rank: f"{rank:04d}",
+        "block_group": lambda geocode, rank: f"{_DIGITS[rank // 10]}{rank % 10}",
+        "block": lambda geocode, rank: f"{geocode[:12]}{geocode[11:]}",  # the block group's digit comes twice
     }[level]
-    return above[geounits.parents] + np.array(list(map(added, geounits.geocodes, ranks.tolist())), object)
+    endings = list(map(ending, geounits.geocodes, ranks.tolist()))
+    return above[geounits.parents] + np.array(endings, object)
 
 
 def _summed_units(tree: Tree, lowest: Ints) -> list[Ints]:
@@ -85,7 +118,14 @@ def _summed_units(tree: Tree, lowest: Ints) -> list[Ints]:
     return climb(tree, lowest, lambda parents, children, units: sum_by(units, children.parents, len(parents)))
 
 
-def _pack_rows(release: Release, shard: Shard, codes: Texts) -> Iterator[Rows]:
+def _state_rows(release: Release, state: str, packs: list[Shard], pack_codes: list[Texts]) -> Iterator[_Rows]:
+    """Make the rows of every pack that has some of a state. `pack_codes` are those of each one's top geounits."""
+    for shard, codes in zip(packs, pack_codes):
+        if any(_state_of(code) == state for code in codes):
+            yield from _pack_rows(release, shard, codes)
+
+
+def _pack_rows(release: Release, shard: Shard, codes: Texts) -> Iterator[_Rows]:
     pack = release.pack(shard)
     for geounits, units in zip(pack.tree, _summed_units(pack.tree, pack.units)):
         if geounits.level > shard.level:
@@ -93,78 +133,104 @@ def _pack_rows(release: Release, shard: Shard, codes: Texts) -> Iterator[Rows]:
         yield from _level_rows(release, geounits, np.array([shard.number]), codes, units)
 
 
-def _level_rows(release: Release, geounits: Geounits, shards: Ints, codes: Texts, units: Ints) -> Iterator[Rows]:
+def _level_rows(release: Release, geounits: Geounits, shards: Ints, codes: Texts, units: Ints) -> Iterator[_Rows]:
+    """Make the rows of these geounits: their measurements, from the files of `shards`, and then their constraints."""
     product, level = release.product, geounits.level
-    for name in (level_file("nmf", product, level, shard) for shard in np.unique(shards).tolist()):
+    for shard in np.unique(shards).tolist():
+        name = level_file("nmf", product, level, shard)
         if name in release.files:
-            rows = parquet_table(release.read(name))
-            query = positions(rows["query"], [query.name for query in product.queries])
-            described = pa.Table.from_pylist([_describe(product, q, layout.query_name(q)) for q in product.queries])
-            table = described.take(query).add_column(
-                0, "geocode", as_arrow(codes[positions(rows["geocode"], geounits.geocodes)])
-            )
-            yield (
-                level,
-                layout.QUERIES,
-                table.append_column("value", rows["value"]).append_column("variance", rows["variance"]),
-            )
-    for description, sign, values in _constraints(product, geounits, units):
-        lists = pa.ListArray.from_arrays(np.arange(len(codes) + 1, dtype=np.int32) * values.shape[1], values.ravel())
-        table = pa.Table.from_pylist([description | {"sign": sign}]).take(np.zeros(len(codes), int))
-        yield level, layout.CONSTRAINTS, table.add_column(0, "geocode", as_arrow(codes)).append_column("value", lists)
+            yield _Rows(level, layout.QUERIES, _query_rows(product, parquet_table(release.read(name)), geounits, codes))
+    for constraint in _constraints(product, geounits, units):
+        yield _Rows(level, layout.CONSTRAINTS, _constraint_rows(constraint, codes))
+
+
+def _query_rows(product: Product, measured: pa.Table, geounits: Geounits, codes: Texts) -> pa.Table:
+    descriptions = [_describe(product, query, layout.query_name(query)) for query in product.queries]
+    queries = positions(measured["query"], [query.name for query in product.queries])
+    geocodes = as_arrow(codes[positions(measured["geocode"], geounits.geocodes)])
+    table = pa.Table.from_pylist(descriptions).take(queries).add_column(0, "geocode", geocodes)
+    return table.append_column("value", measured["value"]).append_column("variance", measured["variance"])
+
+
+def _constraint_rows(constraint: _Constraint, codes: Texts) -> pa.Table:
+    offsets = np.arange(len(codes) + 1, dtype=np.int32) * constraint.values.shape[1]
+    values = pa.ListArray.from_arrays(offsets, constraint.values.ravel())
+    one_row = pa.Table.from_pylist([constraint.description | {"sign": constraint.sign}])
+    table = one_row.take(np.zeros(len(codes), int))
+    return table.add_column(0, "geocode", as_arrow(codes)).append_column("value", values)
 
 
 def _describe(product: Product, query: Query, name: str) -> dict[str, object]:
-    axes = [{axis.attribute: axis for axis in query.axes}.get(i) for i in range(len(product.schema.attributes))]
-    words = ("*" if axis is None else "detailed" if query.name == "detailed" else axis.name for axis in axes)
-    return {
-        "query_name": name,
-        **dict(zip((attribute.name for attribute in product.schema.attributes), words)),
-        "query_shape": [axis.size if axis else 1 for axis in axes],
-    }
+    """Give the columns that describe a query: its name, how it divides each attribute, and its shape."""
+    axes = {axis.attribute: axis for axis in query.axes}
+    description: dict[str, object] = {"query_name": name}
+    shape = []
+    for number, attribute in enumerate(product.schema.attributes):
+        if number in axes:
+            description[attribute.name] = "detailed" if query.name == "detailed" else axes[number].name
+            shape.append(axes[number].size)
+        else:
+            description[attribute.name] = "*"
+            shape.append(1)
+    return description | {"query_shape": shape}
 
 
-def _constraints(product: Product, geounits: Geounits, units: Ints) -> Iterator[tuple[dict[str, object], str, Ints]]:
+def _constraints(product: Product, geounits: Geounits, units: Ints) -> Iterator[_Constraint]:
+    """List the invariants of these geounits, as the Bureau states them."""
     assert product.units
     total = _describe(product, product.schema.query("total"), layout.TOTAL)
     if product.units.counted is not None:
-        yield total, "=", units[:, [product.units.counted]]
+        yield _Constraint(total, "=", units[:, [product.units.counted]])
         return
-    yield _describe(product, product.types, layout.LOWER), ">=", units * product.units.least
-    yield _describe(product, product.types, layout.UPPER), "<=", units * product.units.most
+    yield _Constraint(_describe(product, product.types, layout.LOWER), ">=", units * product.units.least)
+    yield _Constraint(_describe(product, product.types, layout.UPPER), "<=", units * product.units.most)
     nursing = {"query_name": "nurse_nva_0_con", "hhgq": "gqNursingTotal", "votingage": "nonvoting"}
-    yield total | nursing, "=", np.zeros((len(units), 1), np.int64)
+    yield _Constraint(total | nursing, "=", np.zeros((len(units), 1), np.int64))
     if geounits.level == 0:
-        yield total, "=", geounits.totals[:, None]
+        yield _Constraint(total, "=", geounits.totals[:, None])
 
 
-def _write(release: Release, output: Folder, parts: list[str], rows: Iterator[Rows]) -> None:
-    """The files of these parts of a state, or of the nation for "".
+def _write(release: Release, output: Folder, owners: list[str], batches: Iterator[_Rows]) -> None:
+    """Write the files of `owners`, which are the codes of one state's geounits, or of the nation. Skips other rows.
 
     A level with no rows keeps its folder and gets no file, since some readers of the layout fail on an empty one.
     """
-    product, names = release.product, release.product.hierarchy.levels
-    texts = ("geocode", "query_name", *(attribute.name for attribute in product.schema.attributes))
+    schemas, folders = _schemas(release.product), _folders(release.product, owners)
+    writers = {}
+    with ExitStack() as stack:
+        for rows in batches:
+            schema = schemas[rows.kind]
+            row_owners = pc.utf8_slice_codeunits(rows.table["geocode"], 0, 3)
+            for owner in set(owners).intersection(as_texts(row_owners.unique())):
+                place = rows.level, rows.kind, owner
+                if place not in writers:
+                    stream = stack.enter_context(output.writing(f"{folders[place]}/{part(0)}"))
+                    writer = parquet_writer(stream, schema, private=release.plan.private, compression="snappy")
+                    writers[place] = stack.enter_context(writer)
+                own = rows.table.filter(pc.equal(row_owners, owner))
+                writers[place].write_table(own.select(schema.names).cast(schema))
+    for place in folders.keys() - writers.keys():
+        output.make_folder(folders[place])
+
+
+def _schemas(product: Product) -> dict[str, pa.Schema]:
+    """Give the columns of each kind of row."""
+    texts = ["geocode", "query_name", *(attribute.name for attribute in product.schema.attributes)]
     heading = [*((name, pa.string()) for name in texts), ("query_shape", pa.list_(pa.int32()))]
-    schemas = {
+    return {
         layout.QUERIES: pa.schema([*heading, ("value", pa.list_(pa.int32())), ("variance", pa.float64())]),
         layout.CONSTRAINTS: pa.schema([*heading, ("value", pa.list_(pa.int64())), ("sign", pa.string())]),
     }
+
+
+def _folders(product: Product, owners: list[str]) -> dict[tuple[int, str, str], str]:
+    """Name the folders of `owners`, by level, kind of row and owner."""
     folders = {}
-    for (level, name), kind, code in itertools.product(enumerate(names), schemas, parts):
-        if (name == "us") == (code == ""):
+    for level, name in enumerate(product.hierarchy.levels):
+        for kind, owner in itertools.product((layout.QUERIES, layout.CONSTRAINTS), owners):
             folder = f"{layout.RUNS[product.name]}/{layout.LEVELS[name]}.parquet/{kind}"
-            folders[level, kind, code] = f"{folder}/State={code}" if code else folder
-    writers = {}
-    with ExitStack() as stack:
-        for level, kind, table in rows:
-            owner = pc.utf8_slice_codeunits(table["geocode"], 0, 3)
-            for code in set(parts).intersection(as_texts(owner.unique())):
-                if (place := (level, kind, code)) not in writers:
-                    stream = stack.enter_context(output.writing(f"{folders[place]}/{part(0)}"))
-                    writer = parquet_writer(stream, schemas[kind], private=release.plan.private, compression="snappy")
-                    writers[place] = stack.enter_context(writer)
-                own = table.filter(pc.equal(owner, code)).select(schemas[kind].names)
-                writers[place].write_table(own.cast(schemas[kind]))
-    for place in folders.keys() - writers.keys():
-        output.make_folder(folders[place])
+            if name == "us" and owner == _NATION:
+                folders[level, kind, owner] = folder
+            elif name != "us" and owner != _NATION:
+                folders[level, kind, owner] = f"{folder}/State={owner}"
+    return folders

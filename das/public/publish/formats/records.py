@@ -1,5 +1,6 @@
 """Microdata as the Bureau's Microdata Detail File text, and as its Privacy-Protected Microdata File."""
 
+import itertools
 from collections.abc import Iterator
 from typing import IO
 
@@ -44,32 +45,31 @@ _LAYOUTS = {
 
 def export_records(form: str, releases: list[Release], output: Folder) -> None:
     """Write one file for each release. Of one that is not private, every row says so."""
-    for release, columns in [(release, _layout(form, release)) for release in releases]:
-        is_text = form == "mdf_text"
+    is_text = form == "mdf_text"
+    delimiter = "|" if is_text else ","
+    layouts = [_layout(form, release) for release in releases]  # so that any refusal comes before any file
+    for release, columns in zip(releases, layouts):
         with output.writing(records_file(form, release)) as stream:
             if is_text:
-                stream.writelines(
-                    f"# {line}\n".encode() for line in (f"Written by das {__version__}", *origin(release))
-                )
-            delimiter = "|" if is_text else ","
+                for line in (f"Written by das {__version__}", *origin(release)):
+                    stream.write(f"# {line}\n".encode())
             stream.write(f"{delimiter.join(columns)}\n".encode())
             for rows in _records(release):
                 write_bare(stream, rows.select(columns), delimiter)
 
 
 def records_file(form: str, release: Release) -> str:
-    """The name of a release's file in this layout."""
+    """Name a release's file in this layout."""
     ending = "txt" if form == "mdf_text" else "csv"
     return f"{release.product.name}.{ending}"
 
 
 def write_bare(stream: IO[bytes], rows: pa.Table, delimiter: str) -> None:
-    """Without a header or quotes."""
+    """Write delimited rows with no header and no quotes."""
     sink = pa.BufferOutputStream()
+    options = arrow_csv.WriteOptions(include_header=False, delimiter=delimiter, quoting_style="none")
     try:
-        arrow_csv.write_csv(
-            rows, sink, arrow_csv.WriteOptions(include_header=False, delimiter=delimiter, quoting_style="none")
-        )
+        arrow_csv.write_csv(rows, sink, options)
     except pa.ArrowInvalid:
         raise BadInput(
             f"A code holds a quotation mark, a line break or {delimiter}, which this layout cannot. Use `das tabulate`."
@@ -78,17 +78,19 @@ def write_bare(stream: IO[bytes], rows: pa.Table, delimiter: str) -> None:
 
 
 def _layout(form: str, release: Release) -> list[str]:
+    """Choose a release's columns. If it is not private, one of them must be able to carry the mark."""
     if is_census(release.product.hierarchy):
         present = _ADDED | set(next(_packs(release)).runs.column_names)
         for columns in _LAYOUTS[form]:
             if set(columns) <= present:
-                has_room = "VINTAGE" in columns or "SCHEMA_BUILD_ID" in columns
-                return list(columns) if release.plan.private or has_room else [*columns, "VINTAGE"]
+                if release.plan.private or "VINTAGE" in columns or "SCHEMA_BUILD_ID" in columns:
+                    return list(columns)
+                return [*columns, "VINTAGE"]
     raise BadInput(f"The Bureau has no {form} layout for {release.product.name}. Use the release's own microdata/.")
 
 
 def _packs(release: Release) -> Iterator[Records]:
-    """Each pack's microdata, with its blocks in GEOID order."""
+    """Make each pack's microdata, with its blocks in GEOID order."""
     product = release.product
     for pack in release.pack_numbers():
         blocks = parquet_table(release.read(invariants_file(pack))).sort_by("GEOID")
@@ -98,9 +100,10 @@ def _packs(release: Release) -> Iterator[Records]:
 
 
 def _records(release: Release) -> Iterator[pa.Table]:
+    """Make a release's microdata in batches, with the columns that the Bureau's layouts add."""
     product, start = release.product, 0
     mark = "" if release.plan.private else f" {NOT_PRIVATE_MARK}"
-    for batch in (batch for records in _packs(release) for batch in records.batches()):
+    for batch in itertools.chain.from_iterable(records.batches() for records in _packs(release)):
         rows = {name: as_arrow(batch[name]) for name in batch.column_names}
         added = {
             "EPNUM": start + np.arange(len(batch)),

@@ -1,7 +1,10 @@
 """The P.L. 94-171 legacy summary files, in the 2020 layout: four files for each state."""
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import IO
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +12,7 @@ import pyarrow.compute as pc
 
 from das.errors import BadInput
 from das.files.folder import Folder
-from das.files.parquet import NOT_PRIVATE_MARK, parquet_table
+from das.files.parquet import NOT_PRIVATE_MARK
 from das.files.report_csv import as_plain_text
 from das.model.arrays import Histograms, Ints, as_arrow, merge_rows, run_starts
 from das.model.schema import Query
@@ -35,10 +38,48 @@ _LEVELS = {
     "700": ("STATE", "COUNTY", "VTD"),
     "750": ("STATE", "COUNTY", "TRACT", "BLOCK"),
 }
-_OTHER_NAMES = {"CD116": "CD", "SLDU18": "SLDU", "SLDL18": "SLDL"}
-_FIELDS = GEO_KEYS | GEO_AREAS | {"FILEID": 1, "STUSAB": 2, "GEOVAR": 4, "GEOCOMP": 5, "CHARITER": 6, "CIFSN": 7}
-_FIELDS |= {"GEOID": 9, "GEOCODE": 10, "BLKGRP": 34, "POP100": 91, "HU100": 92}
+_PLACE_LEVEL = "160"
+_BLOCK_LEVEL = "750"
+_OTHER_NAMES = {"CD116": "CD", "SLDU18": "SLDU", "SLDL18": "SLDL"}  # that a geography may have for these fields
+# The place of each field in the geographic header, from 1.
+_FIELDS = {
+    **GEO_KEYS,
+    **GEO_AREAS,
+    "FILEID": 1,
+    "STUSAB": 2,
+    "GEOVAR": 4,
+    "GEOCOMP": 5,
+    "CHARITER": 6,
+    "CIFSN": 7,
+    "GEOID": 9,
+    "GEOCODE": 10,
+    "BLKGRP": 34,
+    "POP100": 91,
+    "HU100": 92,
+}
 _ROWS_AT_A_TIME = 20_000
+
+
+@dataclass(frozen=True)
+class _Areas:
+    """A state's areas at one summary level."""
+
+    level: str
+    codes: pa.Table  # a row for each area
+    blocks: Ints  # those that are in one of the areas
+    area_of_block: Ints  # for each of those
+
+
+@dataclass(frozen=True)
+class _Batch:
+    """Some consecutive records, which have a row in each of a state's files."""
+
+    file_id: str
+    state: str  # its postal code
+    level: str
+    codes: pa.Table
+    numbers: Ints  # the logical record numbers, which tie the files together
+    cells: dict[str, Ints]  # by table: by record, then cell
 
 
 def export_summary_files(releases: list[Release], output: Folder) -> None:
@@ -46,8 +87,9 @@ def export_summary_files(releases: list[Release], output: Folder) -> None:
     if not all(is_census(release.product.hierarchy) for release in releases):
         raise BadInput("format=pl94 needs releases on the census's own blocks. Use `das tabulate` for this one.")
     wanted = choose_tables(releases, list(published_tables()))
-    geography = _geography(wanted[0].release)
-    blocks = assign(wanted[0].release, AreaChoice(wanted[0].release.product.hierarchy.levels[-1]))
+    first = wanted[0].release
+    geography = _geography(first)
+    blocks = assign(first, AreaChoice(geolevel=first.product.hierarchy.levels[-1]))
     counted: dict[Query, Histograms] = {}
     for each in wanted:
         if each.query not in counted:
@@ -56,58 +98,100 @@ def export_summary_files(releases: list[Release], output: Folder) -> None:
             counted[each.query] = area_counts(each.release, [blocks], each.query)[0]
     file_id = "PLST" if all(release.plan.private for release in releases) else NOT_PRIVATE_MARK
     starts = [*run_starts(geography["STATE"].to_numpy()), len(geography)]
-    for rows in map(slice, starts, starts[1:]):
-        _write_state(output, file_id, geography[rows], {each.name: counted[each.query][rows] for each in wanted})
+    for start, stop in itertools.pairwise(starts):
+        counts = {each.name: counted[each.query][start:stop] for each in wanted}
+        _write_state(output, file_id, geography[start:stop], counts)
 
 
 def _geography(release: Release) -> pa.Table:
-    """In GEOID order, with the layout's names."""
-    files = (name for name in release.files if name.startswith("public/geography/"))
-    rows = pa.concat_tables(parquet_table(release.read(name)) for name in files).sort_by("GEOID").combine_chunks()
+    """Read a release's geography in GEOID order, with the layout's names for its columns."""
+    rows = pa.concat_tables(release.geography_tables()).sort_by("GEOID").combine_chunks()
     codes = dict(zip(("STATE", "COUNTY", "TRACT", "BLOCK"), HIERARCHY.split(as_arrow(rows["GEOID"])).values()))
     for name in GEO_AREAS:
-        for ours in {name, _OTHER_NAMES.get(name, name)}.intersection(rows.column_names):
-            codes[name] = as_plain_text(as_arrow(rows[name if name in rows.column_names else ours]))
+        ours = name if name in rows.column_names else _OTHER_NAMES.get(name)
+        if ours in rows.column_names:
+            codes[name] = as_plain_text(as_arrow(rows[ours]))
     return pa.table({"GEOID": rows["GEOID"], **codes, "BLKGRP": pc.utf8_slice_codeunits(codes["BLOCK"], 0, 1)})
 
 
-def _areas(blocks: pa.Table) -> Iterator[tuple[str, pa.Table, Ints, Ints]]:
-    """For each summary level: its areas' codes, the blocks that are in one of them, and each such block's area."""
+def _areas(blocks: pa.Table) -> Iterator[_Areas]:
+    """Find the areas of each summary level whose codes the blocks have."""
     for level, names in _LEVELS.items():
-        if set(names) <= set(blocks.column_names):
-            nowhere = pa.array(["", NOWHERE["PLACE"]] if level == "160" else [""])
-            inside = np.flatnonzero(~pc.is_in(blocks[names[-1]], nowhere).to_numpy())
-            geocodes = as_arrow(pc.binary_join_element_wise(*blocks.select(names).take(inside).columns, ""))
-            _, first, area = np.unique(geocodes.to_numpy(zero_copy_only=False), return_index=True, return_inverse=True)
-            codes = (blocks.drop_columns("GEOID") if level == "750" else blocks.select(names)).take(inside[first])
-            yield level, codes.append_column("GEOCODE", geocodes.take(first)), inside, area
+        if not set(names) <= set(blocks.column_names):
+            continue
+        nowhere = ["", NOWHERE["PLACE"]] if level == _PLACE_LEVEL else [""]
+        inside = np.flatnonzero(~pc.is_in(blocks[names[-1]], pa.array(nowhere)).to_numpy())
+        geocodes = as_arrow(pc.binary_join_element_wise(*blocks.select(names).take(inside).columns, ""))
+        _, first, area = np.unique(geocodes.to_numpy(zero_copy_only=False), return_index=True, return_inverse=True)
+        # A block lies in one area of every kind, so its record has all their codes.
+        columns = blocks.drop_columns("GEOID") if level == _BLOCK_LEVEL else blocks.select(names)
+        codes = columns.take(inside[first]).append_column("GEOCODE", geocodes.take(first))
+        yield _Areas(level, codes, blocks=inside, area_of_block=area)
 
 
 def _write_state(output: Folder, file_id: str, blocks: pa.Table, counts: dict[str, Histograms]) -> None:
-    state = POSTAL_CODES.get(blocks["STATE"][0].as_py(), blocks["STATE"][0].as_py())
+    """Write a state's geographic header and its segments. `counts` has the blocks' answers for each table."""
+    fips = blocks["STATE"][0].as_py()
+    state = POSTAL_CODES.get(fips, fips)
     with ExitStack() as stack:
-        parts = ("geo", "00001", "00002", "00003")
-        geo, *segments = (stack.enter_context(output.writing(f"{state.lower()}{part}2020.pl")) for part in parts)
-        written = 0
-        for level, codes, inside, area in _areas(blocks):
-            summed = {name: merge_rows(found[inside], area, len(codes)) for name, found in counts.items()}
-            for start in range(0, len(codes), _ROWS_AT_A_TIME):
-                rows = slice(start, start + _ROWS_AT_A_TIME)
-                cells = {name: found[rows] @ published_tables()[name].sums for name, found in summed.items()}
-                numbers = written + 1 + np.arange(len(codes[rows]))
-                write_bare(geo, _geo_rows(file_id, state, level, codes[rows], numbers, cells), "|")
-                for segment, (stream, names) in enumerate(zip(segments, SEGMENTS), 1):
-                    heading = [pa.repeat(text, len(numbers)) for text in (file_id, state, "000", f"0{segment}")]
-                    columns = [*heading, numbers, *(column for name in names for column in cells[name].T)]
-                    write_bare(stream, pa.table(columns, list(map(str, range(len(columns))))), "|")
-                written += len(numbers)
+
+        def open_file(kind: str) -> IO[bytes]:
+            return stack.enter_context(output.writing(f"{state.lower()}{kind}2020.pl"))
+
+        header = open_file("geo")
+        segments = [open_file(kind) for kind in ("00001", "00002", "00003")]
+        for batch in _batches(file_id, state, blocks, counts):
+            write_bare(header, _header_rows(batch), "|")
+            for number, (stream, tables) in enumerate(zip(segments, SEGMENTS), start=1):
+                write_bare(stream, _segment_rows(batch, number, tables), "|")
 
 
-def _geo_rows(file_id: str, state: str, level: str, codes: pa.Table, numbers: Ints, cells: dict[str, Ints]) -> pa.Table:
-    fixed = {"FILEID": file_id, "STUSAB": state, "SUMLEV": level, "GEOVAR": "00", "GEOCOMP": "00", "CHARITER": "000"}
-    fields = {name: pa.repeat(text, len(codes)) for name, text in (fixed | {"CIFSN": "00"}).items()}
+def _batches(file_id: str, state: str, blocks: pa.Table, counts: dict[str, Histograms]) -> Iterator[_Batch]:
+    """Add up a state's tables at every summary level, and number the records."""
+    written = 0
+    for areas in _areas(blocks):
+        summed = {
+            name: merge_rows(found[areas.blocks], areas.area_of_block, len(areas.codes))
+            for name, found in counts.items()
+        }
+        for start in range(0, len(areas.codes), _ROWS_AT_A_TIME):
+            rows = slice(start, start + _ROWS_AT_A_TIME)
+            codes = areas.codes[rows]
+            cells = {name: found[rows] @ published_tables()[name].sums for name, found in summed.items()}
+            numbers = written + 1 + np.arange(len(codes))
+            yield _Batch(file_id=file_id, state=state, level=areas.level, codes=codes, numbers=numbers, cells=cells)
+            written += len(codes)
+
+
+def _header_rows(batch: _Batch) -> pa.Table:
+    codes = batch.codes
+    fixed = {
+        "FILEID": batch.file_id,
+        "STUSAB": batch.state,
+        "SUMLEV": batch.level,
+        "GEOVAR": "00",
+        "GEOCOMP": "00",
+        "CHARITER": "000",
+        "CIFSN": "00",
+    }
+    fields = {name: pa.repeat(text, len(codes)) for name, text in fixed.items()}
     fields |= {name: codes[name] for name in codes.column_names}
-    fields |= {"LOGRECNO": numbers, "POP100": cells["P1"][:, 0], "HU100": cells["H1"][:, 0]}
-    fields["GEOID"] = pc.binary_join_element_wise(f"{level}0000US", codes["GEOCODE"], "")
-    placed = {_FIELDS[name]: values for name, values in fields.items()}
-    return pa.table({str(n): placed.get(n, pa.repeat("", len(codes))) for n in range(1, GEO_FIELDS + 1)})
+    fields |= {"LOGRECNO": batch.numbers, "POP100": batch.cells["P1"][:, 0], "HU100": batch.cells["H1"][:, 0]}
+    fields["GEOID"] = pc.binary_join_element_wise(f"{batch.level}0000US", codes["GEOCODE"], "")
+    columns = [pa.repeat("", len(codes))] * GEO_FIELDS
+    for name, values in fields.items():
+        columns[_FIELDS[name] - 1] = values
+    return _unnamed(columns)
+
+
+def _segment_rows(batch: _Batch, segment: int, tables: Sequence[str]) -> pa.Table:
+    columns = [pa.repeat(text, len(batch.numbers)) for text in (batch.file_id, batch.state, "000", f"0{segment}")]
+    columns.append(batch.numbers)
+    for name in tables:
+        columns.extend(batch.cells[name].T)
+    return _unnamed(columns)
+
+
+def _unnamed(columns: list[pa.Array | Ints]) -> pa.Table:
+    """Make a table for a file with no header."""
+    return pa.table(columns, names=[str(number) for number in range(len(columns))])
