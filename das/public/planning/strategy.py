@@ -273,22 +273,24 @@ def overall_error(workload: Workload, variances: Floats) -> float:
 
 
 def comparison(found: dict[str, Any], shape: Shape, is_exact: bool) -> str:
+    """Word the result of `compare_plans` for a terminal: each plan's errors, and then the chosen shares."""
     where = "on the release's own spine" if is_exact else "if all areas of a level are alike and can hold every type"
-    rows = [(f"{level} {table}", row) for level, tables in found["errors"].items() for table, row in tables.items()]
-    rows.append(("whole workload", found["overall"]))
-    width, budget = max(len(name) for name, _ in rows) + 2, found["product"]["budget"]
-    lines = [f"Expected root mean squared error of an unbiased count, {where}."]
-    lines += [f"Areas at each level: {'; '.join(f'{count:,.0f}' for count in shape.areas)}.", ""]
-    lines += [" " * width + "".join(f"{name:>15}" for name in found["overall"])]
-    lines += [f"{name:<{width}}" + "".join(f"{error:>15,.2f}" for error in row.values()) for name, row in rows]
-    shares = {
-        "": budget["geolevels"],
-        "the level's share": budget["geolevels"].values(),
-        **{name: Node(row).texts() for name, row in budget["queries"].items()},
-    }
-    lines += [
+    errors = [(f"{level} {table}", row) for level, tables in found["errors"].items() for table, row in tables.items()]
+    errors.append(("whole workload", found["overall"]))
+    width = max(len(name) for name, _ in errors) + 2
+    lines = [
+        f"Expected root mean squared error of an unbiased count, {where}.",
+        f"Areas at each level: {'; '.join(f'{count:,.0f}' for count in shape.areas)}.",
         "",
-        "The chosen shares:",
-        *(f"{name:<{width}}" + "".join(f"{s:>12}" for s in row) for name, row in shares.items()),
+        " " * width + "".join(f"{plan:>15}" for plan in found["overall"]),
     ]
+    for name, by_plan in errors:
+        lines.append(f"{name:<{width}}" + "".join(f"{error:>15,.2f}" for error in by_plan.values()))
+
+    budget = found["product"]["budget"]
+    shares = {"": budget["geolevels"].keys(), "the level's share": budget["geolevels"].values()}
+    shares |= {query: Node(row).texts() for query, row in budget["queries"].items()}
+    lines += ["", "The chosen shares:"]
+    for name, by_level in shares.items():
+        lines.append(f"{name:<{width}}" + "".join(f"{share:>12}" for share in by_level))
     return "\n".join(lines)
