@@ -1,6 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALLED := .venv/installed
 READY := .venv/ready
+INSTALL := $(BIN)/pip install --quiet --no-compile --disable-pip-version-check --constraint constraints.txt
+# Each of the two processes has a core, so threads of OpenBLAS would only be in the other's way.
+PYTEST_ON_TWO := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
 DEMO := out/demo
 OLDEST_SPARK := 3.5.6
 # The libraries are installed uncompiled, so without bytecode every process would compile them again.
@@ -10,11 +14,37 @@ unexport PYTHONDONTWRITEBYTECODE
 
 setup: $(READY)
 
-$(READY): pyproject.toml constraints.txt
+$(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(None if (3, 11) <= sys.version_info < (3, 14) else "das needs Python 3.11 to 3.13. Install one, then run: make PYTHON=python3.11 $(MAKECMDGOALS)")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --no-compile --disable-pip-version-check --constraint constraints.txt --editable '.[dev]'
+
+# PySpark comes as source, and takes about as long as all the rest, so `make --jobs 2` installs the two side by side.
+# Its wheel is mostly jars, which it would be slow and useless to compress again.
+.venv/has-pyspark: constraints.txt | $(BIN)/pip
+	printf '[bdist_wheel]\ncompression = stored\n' > .venv/wheel.cfg
+	DIST_EXTRA_CONFIG=$(CURDIR)/.venv/wheel.cfg $(INSTALL) --no-deps --use-pep517 pyspark
+	@touch $@
+
+.venv/has-libraries: constraints.txt | $(BIN)/pip
+	grep -v '^pyspark==' constraints.txt > .venv/libraries.txt
+	$(INSTALL) --no-deps --use-pep517 --requirement .venv/libraries.txt
+	@touch $@
+
+$(INSTALLED): pyproject.toml .venv/has-pyspark .venv/has-libraries
+	$(INSTALL) --no-build-isolation --editable '.[dev]'
+	@touch $@
+
+$(READY): $(INSTALLED)
 	$(BIN)/python -c 'import das.api, scipy.optimize'
+	@touch $@
+
+# These two compile once what each of the tests' processes would otherwise compile for itself.
+.venv/has-kernels: $(READY) $(shell grep -rl --include='*.py' '^@kernel' das)
+	$(BIN)/python tests/support/kernels.py > /dev/null
+	@touch $@
+
+.venv/has-bytecode: $(READY)
+	-$(BIN)/pytest --collect-only > /dev/null
 	@touch $@
 
 demo: setup
@@ -24,14 +54,14 @@ demo: setup
 	$(BIN)/das verify release=$(DEMO)/release
 	$(BIN)/das evaluate input.path=$(DEMO)/input input.public=true release=$(DEMO)/release output.path=$(DEMO)/report
 
-test: setup
-	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not long"
+test: .venv/has-kernels .venv/has-bytecode
+	$(PYTEST_ON_TWO) -m "not long"
 
 test-long: setup
 	$(BIN)/pytest -m long
 
-test-faults: setup
-	$(BIN)/pytest --numprocesses 2 --every-fault tests/files/test_storage_faults.py
+test-faults: .venv/has-kernels
+	$(PYTEST_ON_TWO) --every-fault tests/files/test_storage_faults.py
 
 # Only PySpark differs from the usual environment, so it is put in front of that one.
 test-oldest-spark: setup
@@ -42,7 +72,7 @@ test-oldest-spark: setup
 mutants: setup
 	$(BIN)/python tests/mutants.py
 
-lint: $(READY)
+lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

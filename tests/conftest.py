@@ -1,5 +1,6 @@
 """Fixtures for all the tests. Unless a test names an engine, its tasks run in the test's own process."""
 
+import gc
 import os
 import secrets
 import socket
@@ -32,6 +33,8 @@ os.environ |= {
     "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
     "no_proxy": "127.0.0.1",
 }
+# The tests' JVMs do little but start, so this spares them the work that only pays in a long life.
+os.environ["JAVA_TOOL_OPTIONS"] = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Xverify:none"
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -101,10 +104,18 @@ def pytest_configure(config):
 
 
 def pytest_collection_modifyitems(items):
+    """Put Spark's tests first, as they are the longest, and skip them if there is no Java."""
+    items.sort(key=lambda item: item.get_closest_marker("spark") is None)
     if fault := java_fault():
         for item in items:
             if item.get_closest_marker("spark"):
                 item.add_marker(pytest.mark.skip(reason=f"{fault}, and this is a test of Spark."))
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector from going through all that has been imported, again and again."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.hookimpl(wrapper=True)

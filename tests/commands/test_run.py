@@ -46,13 +46,14 @@ def test_estimation_needs_neither_the_input_nor_the_work_folder(tmp_path):
 
 def test_the_shape_of_the_measurements_does_not_depend_on_the_persons(tmp_path):
     shapes = []
+    budget = "budget.mechanism=geometric", "budget.epsilon=200"  # the sampler's tables take longer as the noise grows
     tables = village()
     persons = tables["persons"]
     others = persons.assign(CENRACE="63", CENHISP="2", TABBLK=persons.TABBLK.replace("1001", "1000"))
     assert set(geoid(others)) != set(geoid(persons))  # a block is emptied, and a vacant one is filled
     for name, rows in (("a", persons), ("b", others)):
         source = write_input(tmp_path / f"in-{name}", tables | {"persons": rows})
-        assert das("measure", input=source, output=tmp_path / name, budget_mechanism="geometric", budget_epsilon=2) == 0
+        assert das("measure", *budget, input=source, output=tmp_path / name) == 0
         rows = read(tmp_path / name, "nmf")
         assert set(rows.mechanism) == {"geometric"}
         shapes.append((rows.assign(value=rows.value.map(len)).to_dict(), snapshot(tmp_path / name / "public")))

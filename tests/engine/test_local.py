@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 import tasks_to_run as tasks
-from cluster import wait_for
+from processes import wait_for
 
 from das import progress
 from das.engine import choice

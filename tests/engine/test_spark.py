@@ -1,17 +1,28 @@
-"""Spark in local mode."""
+"""Spark in local mode. A JVM is slow to start, so most of these tests share one."""
 
 import os
 import subprocess
 import sys
+from functools import partial
 
 import pyspark
 import pytest
-from helpers import BIN, ROOT, read, values
+import tasks_to_run as tasks
+from helpers import BIN, ROOT, das, read, values, village, write_input
 from pyspark.sql import SparkSession
 
 from das.engine.spark import Spark
+from das.engine.tasks import TRIES, guarded_by
+from das.errors import BadInput, DasError
 
 pytestmark = pytest.mark.spark
+
+
+@pytest.fixture(scope="module")
+def spark():
+    engine = Spark("local[2]")
+    engine.context.addPyFile(tasks.__file__)
+    return engine
 
 
 def test_spark_is_the_version_that_was_asked_for():
@@ -19,26 +30,38 @@ def test_spark_is_the_version_that_was_asked_for():
     assert pyspark.__version__.startswith(os.environ.get("DAS_TEST_SPARK", "4."))
 
 
-def test_the_jvms_end_prints_no_traceback():
-    """A closed terminal ends the JVM too, at some moment of the driver's clean-up."""
-    program = """
-import time
-from das.engine.spark import Spark
-Spark().map("Working", abs, [1, 2])
-jvm = Spark().context._gateway.proc
-jvm.kill()
-jvm.wait()
-time.sleep(1)  # for PySpark's threads to notice
-"""
-    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=120)
-    assert done.returncode == 0 and "Traceback" not in done.stderr, done.stderr
+def test_both_engines_make_the_same_release(spark, nation, release, tmp_path):
+    for engine in ("spark", "local"):
+        assert das("run", input=nation, output=tmp_path / engine, noise_test_seed=1, engine=engine) == 0
+    for kind in ("nmf", "mdf"):
+        assert values(tmp_path / "spark", kind) == values(tmp_path / "local", kind) == values(release, kind)
 
 
-def test_spark_reads_the_measurements_unaided(release):
+def test_a_task_that_fails_is_tried_again_unless_that_was_expected(spark, tmp_path):
+    assert spark.map("Trying", partial(tasks.fail_at_first, tmp_path, TRIES - 1), [1, 2]) == [1, 2]
+    with pytest.raises(DasError, match="Trying failed: RuntimeError: not yet"):
+        spark.map("Trying", partial(tasks.fail_at_first, tmp_path, TRIES), [3])
+    with pytest.raises(BadInput, match="4 is refused"):
+        spark.map("Refusing", partial(tasks.refuse, tmp_path), [4])
+    assert (tmp_path / "4").read_text() == "x"
+
+
+def test_regrouping_gathers_each_piece_once_whatever_fails(spark, tmp_path):
+    emit, gather = partial(tasks.emit_digits, tmp_path), partial(tasks.gather_or_die, tmp_path)
+    found = spark.regroup("Regrouping", emit, [12, 23, 31, 11], gather, 3)
+    assert sorted(found) == [(1, [11, 11, 12, 31]), (2, [12, 23]), (3, [23, 31])]
+
+
+def test_a_guard_reaches_the_executors(spark, tmp_path):
+    with pytest.raises(BadInput, match="masked"), guarded_by(tasks.masking):
+        spark.map("Guarded", partial(tasks.fail_at_first, tmp_path, TRIES), [1])
+    with pytest.raises(BadInput, match="masked"), guarded_by(tasks.masking):
+        spark.regroup("Guarded", partial(tasks.emit_digits, tmp_path), [22], partial(tasks.gather_or_die, tmp_path), 1)
+
+
+def test_spark_reads_the_measurements_unaided(spark, release):
     rows = (
-        SparkSession(Spark().context)
-        .read.parquet(str(release / "nmf"))
-        .where("geolevel = 'state' and query = 'cenrace'")
+        SparkSession(spark.context).read.parquet(str(release / "nmf")).where("geolevel = 'state' and query = 'cenrace'")
     )
     ours = read(release, "nmf/geolevel=state").query("query == 'cenrace'")
     assert {row.geocode: row.value for row in rows.collect()} == dict(zip(ours.geocode, map(list, ours.value)))
@@ -59,3 +82,33 @@ def test_spark_submit_on_one_core_with_small_tasks_gives_the_same_values(nation,
     assert values(tmp_path / "out", "nmf") == values(release, "nmf")
     assert values(tmp_path / "out", "mdf") == values(release, "mdf")
     assert [path.name for path in tmp_path.iterdir()] == ["out"]
+
+
+REFUSED_THEN_KILLED = """
+import time
+from das.cli import main
+from das.engine.spark import Spark
+print("status", main(["check", "input.path=in", "output.path=out", "engine=spark"]))
+assert Spark().is_running
+jvm = Spark().context._gateway.proc
+jvm.kill()
+jvm.wait()
+time.sleep(1)  # for PySpark's threads to notice
+"""
+
+
+def test_neither_a_refusal_nor_the_jvms_end_prints_a_value_or_a_traceback(tmp_path):
+    """In a process of its own, so that all that the JVM and the workers print is seen too.
+
+    A closed terminal ends the JVM, at some moment of the driver's clean-up.
+    """
+    tables = village()
+    tables["persons"].loc[0, "CENRACE"] = "Wombat"
+    write_input(tmp_path / "in", tables)
+    command = [sys.executable, "-c", REFUSED_THEN_KILLED]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=200)
+    assert done.returncode == 0 and "Traceback" not in done.stderr, done.stderr
+    assert "status 2" in done.stdout and str(tmp_path / "out.work/diagnostics") in done.stderr
+    assert "Wombat" not in done.stdout + done.stderr
+    assert "Wombat" in (tmp_path / "out.work/diagnostics/rows.csv").read_text()
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["in", "out.work"]

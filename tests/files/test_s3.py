@@ -1,15 +1,15 @@
 """Input, release, work folder and ledger on an S3 server on loopback."""
 
 import io
+import signal
 import subprocess
 import time
 from unittest.mock import Mock
 
 import pandas as pd
 import pytest
-from cluster import wait_for
-from crashes import killed_with_its_children
 from helpers import BIN, das, village, write_input
+from processes import ended_with_its_children, wait_for
 
 from das import api
 from das.errors import DasError
@@ -23,13 +23,15 @@ def test_a_release_is_written_to_resumed_on_and_verified_from_s3(bucket, tmp_pat
     source, out, work, ledger = (folder_at(f"{bucket()}/a b/{name}") for name in ("in", "out", "work", "ledger"))
     account = f"ledger.path={ledger.uri}", "dataset.id=census"
     keys = [f"input.path={source.uri}", f"output.path={out.uri}", f"work.path={work.uri}", *account]
-    keys += ["spark.blocks_per_task=150", "lock.seconds=3"]
-    api.synth(f"output.path={source.uri}", "scale=0.0001")
+    keys += ["spark.blocks_per_task=100", "lock.seconds=3"]
+    api.synth(f"output.path={source.uri}", "scale=0.00003", "states=2")
     api.ledger(*account, "ledger.cap_rho=100")
-    process = subprocess.Popen([BIN / "das", "run", *keys], stdout=subprocess.PIPE, start_new_session=True)
+    command = [BIN / "das", "run", *keys, "engine=local"]
+    process = subprocess.Popen(command, stdout=subprocess.PIPE, start_new_session=True)
     wait_for(lambda: out.list("nmf") or process.poll())
     process.kill()
-    assert killed_with_its_children(process)[0]
+    ended_with_its_children(process)
+    assert process.returncode == -signal.SIGKILL
     drawn = {name: out.digest(name) for name in out.list("nmf")}
     assert drawn and work.exists("key.json") and work.exists("lock") and not out.exists("nmf/_seal.json")
 

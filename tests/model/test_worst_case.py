@@ -1,6 +1,7 @@
 """Each figure that is stated, against every pair of neighbours and the scales in the NMF itself."""
 
 import itertools
+import math
 import re
 from fractions import Fraction
 
@@ -66,7 +67,10 @@ def loss_between(release):
         for block, path in spine.iterrows()
         for cell in CELLS
     }
-    return lambda a, b: sum(per_answer / scales[at[:3]] for at in counted_in[a] ^ counted_in[b] if at[:3] in scales)
+    # Whole numbers of one small unit add up far faster than fractions do.
+    unit = Fraction(1, math.lcm(*((per_answer / scale).denominator for scale in scales.values())))
+    units = {measured: int(per_answer / scale / unit) for measured, scale in scales.items()}
+    return lambda a, b: unit * sum(units.get(at[:3], 0) for at in counted_in[a] ^ counted_in[b])
 
 
 @pytest.mark.parametrize("spine", ["standard", "optimized", "bureau2020"])

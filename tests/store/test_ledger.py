@@ -1,41 +1,44 @@
 """The ledger, and the production profile."""
 
 import hashlib
-import subprocess
+import multiprocessing
 import sys
 from fractions import Fraction
 
 import pytest
-from helpers import das, village, write_input
+from helpers import das, product_named, village, write_input
+from processes import FORKS, exit_status, forked
 
 from das import api
-from das.store.ledger import Ledger
-
-RACER = """
-import sys
-from das.commands.plans import plan_of
 from das.errors import LedgerRefusal
+from das.files import s3
 from das.store.ledger import Charge, Ledger
 
-uri, name = sys.argv[1:]
-charge = Charge(name, None, plan_of().product.budget, "", True, "")
-allow = Ledger._allow
 
+def race(uri, statuses):
+    """Fork eight racers from this process, which has loaded all that they need, and send their exit statuses."""
+    context, allow = multiprocessing.get_context("fork"), Ledger._allow
+    budget, barrier = product_named("pl94_persons").budget, context.Barrier(8)
+    if uri.startswith("s3:"):
+        s3.client()  # it has no connection yet, which the racers would share
 
-def allow_then_wait(*arguments):
-    # Every racer has seen room in the budget before any writes.
-    allow(*arguments)
-    Ledger._allow = allow
-    print("ready", flush=True)
-    sys.stdin.read()
+    def allow_then_wait(*arguments):
+        # Every racer has seen room in the budget before any writes.
+        allow(*arguments)
+        Ledger._allow = allow
+        barrier.wait(120)
 
+    def charge(name):
+        try:
+            Ledger(uri, "census").charge(Charge(name, None, budget, "", True, ""), name)
+        except LedgerRefusal:
+            sys.exit(3)
 
-Ledger._allow = allow_then_wait
-try:
-    Ledger(uri, "census").charge(charge, name)
-except LedgerRefusal:
-    sys.exit(3)
-"""
+    Ledger._allow = allow_then_wait
+    racers = [context.Process(target=charge, args=[f"product{i}"]) for i in range(8)]
+    for racer in racers:
+        racer.start()
+    statuses.put(sorted(map(exit_status, racers)))
 
 
 @pytest.fixture
@@ -59,12 +62,9 @@ def test_of_eight_processes_racing_for_a_budget_that_fits_one_exactly_one_wins(r
     uri = request.getfixturevalue("bucket")() if place == "s3" else str(tmp_path)
     account = [f"ledger.path={uri}", "dataset.id=census"]
     api.ledger(*account, "ledger.cap_rho=4")
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    racers = [subprocess.Popen([sys.executable, "-c", RACER, uri, f"product{i}"], **pipes) for i in range(8)]
-    assert [racer.stdout.readline() for racer in racers] == [b"ready\n"] * 8
-    for racer in racers:
-        racer.stdin.close()
-    assert sorted(racer.wait(60) for racer in racers) == [0] + [3] * 7
+    statuses = FORKS.SimpleQueue()
+    assert exit_status(forked(race, uri, statuses)) == 0
+    assert statuses.get() == [0] + [3] * 7
     assert kinds(account) == ["cap", "charge"]
 
 

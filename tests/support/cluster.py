@@ -4,29 +4,21 @@ import json
 import os
 import re
 import signal
-import site
 import subprocess
 import sys
 import tarfile
-import time
 import urllib.request
 import venv
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy
 import pyspark
 from helpers import ROOT
+from processes import wait_for
 
 SPARK_BIN = Path(pyspark.__file__).parent / "bin"
-
-
-def wait_for(condition, seconds=90):
-    deadline = time.monotonic() + seconds
-    while not (found := condition()):
-        assert time.monotonic() < deadline, "timed out"
-        time.sleep(0.05)
-    return found
 
 
 def pack_environment(folder):
@@ -40,7 +32,7 @@ def pack_environment(folder):
     packages = next(environment.glob("lib/python*/site-packages"))
     install = ["install", "--quiet", "--no-deps", "--no-build-isolation", "--no-index", "--target", packages, source]
     subprocess.run([sys.executable, "-m", "pip", *install], check=True, capture_output=True)
-    (packages / "libraries.pth").write_text(site.getsitepackages()[0])
+    (packages / "libraries.pth").write_text(str(Path(numpy.__file__).parents[1]))
     # Keep the compiled kernels, which Numba accepts if the sources have the same times.
     subprocess.run(["cp", "-rp", ROOT / "das", packages], check=True)
     with tarfile.open(folder / "environment.tar.gz", "w:gz", compresslevel=1, dereference=True) as archive:
@@ -61,7 +53,6 @@ class Standalone:
             f"spark.pyspark.driver.python={sys.executable}",
             "spark.driver.host=127.0.0.1",
             "spark.executor.memory=512m",
-            "spark.executor.extraJavaOptions=-XX:TieredStopAtLevel=1",
             *conf,
         )
         command = [SPARK_BIN / "spark-submit", "--master", self.url, "--archives", f"{self.archive}#environment"]
@@ -77,7 +68,7 @@ def standalone(folder):
         "SPARK_LOCAL_IP": "127.0.0.1",
         "SPARK_LOCAL_DIRS": str(folder / "local"),
         "SPARK_DAEMON_MEMORY": "256m",
-        "SPARK_DAEMON_JAVA_OPTS": "-XX:TieredStopAtLevel=1 -Dspark.master.rest.enabled=false",
+        "SPARK_DAEMON_JAVA_OPTS": "-Dspark.master.rest.enabled=false",
     }
     env.pop("PYSPARK_PYTHON", None)
     started = []

@@ -2,43 +2,46 @@
 
 import json
 import os
-import signal
+import runpy
 import subprocess
-from contextlib import suppress
+import sys
+from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 
-import psutil
-from cluster import wait_for
-from helpers import BIN, ROOT, das, snapshot
+from helpers import BIN, das, snapshot
+from processes import ended_with_its_children, exit_status, forked
 
 from das import api
+from das.engine import choice
+from das.engine.tasks import IN_PROCESS
+
+FAULTS = Path(__file__).with_name("faults")
+# Each kind of file that a task writes.
+TASKS_FILES = ("/truth/part", "/nmf/geolevel=block/", "/nmf/geolevel=county/", "/mdf/geolevel=block/", "/microdata/")
 
 
-def killed_with_its_children(process):
-    """The JVM and its workers end by themselves when the driver dies. This waits for that."""
-    said = process.communicate(timeout=200)[0]
-
-    def alive():
-        found = []
-        for other in psutil.process_iter():
-            with suppress(OSError, psutil.Error):
-                found += [other] if os.getsid(other.pid) == process.pid and other.status() != "zombie" else []
-        return found
-
-    wait_for(lambda: not alive())
-    return process.returncode == -signal.SIGKILL, said
+def _run_alone(keys, environment, marks):
+    """Be a driver that does its own tasks."""
+    os.environ.update(environment)
+    runpy.run_path(FAULTS / "sitecustomize.py")
+    (marks / "driver").write_text(str(os.getpid()))
+    choice._default = lambda *_: IN_PROCESS
+    with (marks / "said").open("w", buffering=1) as said, redirect_stdout(said), redirect_stderr(said):
+        sys.exit(das("run", *keys))
 
 
 @dataclass
 class Trial:
     source: Path
     folder: Path
+    blocks_per_task: int = 1
 
     def __post_init__(self):
         self.out, self.work, self.marks = self.folder / "out", self.folder / "out.work", self.folder / "marks"
         self.account = [f"ledger.path={self.folder}/ledger", "dataset.id=census"]
-        self.keys = [f"input.path={self.source}", f"output.path={self.out}", "spark.blocks_per_task=150", *self.account]
+        self.keys = [f"input.path={self.source}", f"output.path={self.out}", *self.account]
+        self.keys.append(f"spark.blocks_per_task={self.blocks_per_task}")
         self.marks.mkdir()
         api.ledger(*self.account, "ledger.cap_rho=100")
 
@@ -46,16 +49,20 @@ class Trial:
         self.rules = rules
         return {
             "FAULTS": json.dumps({"marks": str(self.marks), "rules": rules}),
-            "PYTHONPATH": f"{ROOT}/tests/support/faults",
+            "PYTHONPATH": str(FAULTS),
         }
 
-    def run_with(self, *rules, engine="local"):
-        """Whether the driver was killed, its exit status, and what it said."""
+    def run_with(self, *rules, engine):
+        """Give the driver's exit status, and what it said. With no engine, it has no workers."""
+        environment = self.environment(*rules)
+        if engine is None:
+            status = exit_status(forked(_run_alone, self.keys, environment, self.marks))
+            return status, (self.marks / "said").read_text()
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, "start_new_session": True}
         command = [BIN / "das", "run", *self.keys, f"engine={engine}"]
-        process = subprocess.Popen(command, env=os.environ | self.environment(*rules), **options)
-        killed, said = killed_with_its_children(process)
-        return killed, process.returncode, said
+        driver = subprocess.Popen(command, env=os.environ | environment, **options)
+        said = ended_with_its_children(driver)
+        return driver.returncode, said
 
     def charges(self):
         return [entry for entry in api.ledger(*self.account)["entries"] if entry["kind"] == "charge"]

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from helpers import PERSON, geoid, read, snapshot
 
@@ -18,9 +19,10 @@ def sample():
     """Every sixtieth tract of the nation."""
     tracts = NATION.take(slice(None, None, 60))
     blocks = lay_out_blocks(tracts, 1, 0)
-    persons, units = (table.to_pandas() for table in populate(tracts, blocks, 1, 0))
-    counts = persons.groupby(PERSON, observed=True).size().reset_index(name="count").astype(dict.fromkeys(PERSON, str))
-    return blocks.geography.to_pandas(), counts.assign(GEOID=geoid(counts)), units
+    persons, units = populate(tracts, blocks, 1, 0)
+    counts = persons.group_by(PERSON).aggregate([([], "count_all")]).rename_columns({"count_all": "count"})
+    counts = counts.cast(pa.schema([*((name, pa.string()) for name in PERSON), ("count", pa.int64())])).to_pandas()
+    return blocks.geography.to_pandas(), counts.assign(GEOID=geoid(counts)), units.select(PERSON[:4]).to_pandas()
 
 
 def test_states_and_counties_fan_out_as_the_real_ones(real_data):

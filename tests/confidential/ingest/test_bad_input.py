@@ -41,9 +41,9 @@ def test_a_bad_table_is_refused(tmp_path, capfd, message):
 
 
 def test_a_planted_value_reaches_only_the_private_diagnostics(tmp_path):
-    """In a process of its own, so that all that the JVM and the workers print is seen too."""
+    """In a process of its own, so that all that the workers print is seen too."""
     source = write_input(tmp_path / "in", with_row("persons", CENRACE="Wombat")(village()))
-    done = das_process("check", f"input.path={source}", "output.path=out", cwd=tmp_path)
+    done = das_process("check", f"input.path={source}", "output.path=out", "engine=local", cwd=tmp_path)
     assert done.returncode == 2
     assert "Wombat" not in done.stdout + done.stderr
     assert "Traceback" not in done.stderr

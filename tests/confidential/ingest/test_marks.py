@@ -2,6 +2,8 @@
 
 import shutil
 import zipfile
+from contextlib import chdir
+from functools import cache
 
 import pytest
 from helpers import das, village, write_input
@@ -11,10 +13,20 @@ from das import api
 BOTH = "release=[persons,units]"
 
 
-def publish(*keys):
-    write_input("in", village())
-    api.run("input.path=in", "output.path=persons", *keys)
-    api.run("input.path=in", "output.path=units", "product=pl94_units", "given.release=persons")
+@pytest.fixture(scope="module")
+def publish(tmp_path_factory):
+    """A function that puts an input and its two releases in the working directory. Each pair is made only once."""
+
+    @cache
+    def made(*keys):
+        folder = tmp_path_factory.mktemp("published")
+        with chdir(folder):
+            write_input("in", village())
+            api.run("input.path=in", "output.path=persons", *keys)
+            api.run("input.path=in", "output.path=units", "product=pl94_units", "given.release=persons")
+        return folder
+
+    return lambda *keys: shutil.copytree(made(*keys), ".", dirs_exist_ok=True)
 
 
 @pytest.fixture(autouse=True)
@@ -27,7 +39,7 @@ def files_in(folder):
 
 
 @pytest.mark.parametrize("keys", [[], ["noise.test_seed=1"]])
-def test_every_file_is_marked_just_if_the_release_is_not_private(tmp_path, keys):
+def test_every_file_is_marked_just_if_the_release_is_not_private(publish, tmp_path, keys):
     publish(*keys)
     for form in ("mdf_text", "ppmf", "pl94", "bureau_nmf"):
         api.export(BOTH, f"format={form}", f"output.path=made/{form}")
@@ -40,7 +52,7 @@ def test_every_file_is_marked_just_if_the_release_is_not_private(tmp_path, keys)
 
 
 @pytest.mark.parametrize(("written", "again"), [("mdf_text", "mdf"), ("ppmf", "ppmf"), ("pl94", "pl94")])
-def test_the_mark_outlasts_a_copy_an_import_and_another_copy(tmp_path, written, again):
+def test_the_mark_outlasts_a_copy_an_import_and_another_copy(publish, tmp_path, written, again):
     publish("noise.test_seed=1")
     api.export(BOTH, f"format={written}", "output.path=files")
     with zipfile.ZipFile("copy.zip", "w") as archive:
@@ -53,7 +65,7 @@ def test_the_mark_outlasts_a_copy_an_import_and_another_copy(tmp_path, written, 
         assert api.measure(f"input.path={source}", f"output.path={source}-nmf")["private"] is False
 
 
-def test_marked_rows_are_found_after_many_others(tmp_path):
+def test_marked_rows_are_found_after_many_others(publish, tmp_path):
     publish("noise.test_seed=1")
     api.export(BOTH, "format=ppmf", "output.path=files")
     (tmp_path / "joined").mkdir()
@@ -64,7 +76,7 @@ def test_marked_rows_are_found_after_many_others(tmp_path):
     assert "NOT PRIVATE" in api.import_("source.format=ppmf", "source.path=joined", "output.path=imported")[-1]
 
 
-def test_the_note_beside_an_export_is_honoured_too(tmp_path):
+def test_the_note_beside_an_export_is_honoured_too(publish, tmp_path):
     publish()
     api.export(BOTH, "format=ppmf", "output.path=files")
     (tmp_path / "files/NOT_PRIVATE.txt").write_text("NOT PRIVATE: its noise comes from a test seed.")
@@ -72,7 +84,7 @@ def test_the_note_beside_an_export_is_honoured_too(tmp_path):
     assert api.measure("input.path=imported", "output.path=nmf")["private"] is False
 
 
-def test_the_bureaus_measurements_keep_the_mark_without_their_note():
+def test_the_bureaus_measurements_keep_the_mark_without_their_note(publish):
     publish("noise.test_seed=1")
     api.export(BOTH, "format=bureau_nmf", "output.path=files")
     shutil.copytree("files/US_Person_PL_PROD", "elsewhere/run")
@@ -81,7 +93,7 @@ def test_the_bureaus_measurements_keep_the_mark_without_their_note():
     assert api.estimate("release=nmf")["private"] is False
 
 
-def test_marked_microdata_as_an_input_give_no_private_release(tmp_path, capsys):
+def test_marked_microdata_as_an_input_give_no_private_release(publish, tmp_path, capsys):
     publish("noise.test_seed=1")
     api.export("release=persons", "format=ppmf", "output.path=files")
     (tmp_path / "in/persons.parquet").rename("clean.parquet")

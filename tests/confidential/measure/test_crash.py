@@ -2,10 +2,11 @@
 
 import json
 import shutil
+import signal
 from unittest.mock import Mock
 
 import pytest
-from crashes import Trial
+from crashes import TASKS_FILES, Trial
 from helpers import das, read, snapshot, values, village, write_input
 
 from das.confidential.measure import run
@@ -26,19 +27,26 @@ STAGES = {
     "verifying": r"/certificate\.html",
     "released, not yet tidied": r"/manifest\.json",
 }
-# Spark is slow to start, so it runs for one stage of each kind of task: counting, drawing noise and solving.
-ON_SPARK = ["counting", "measuring blocks", "solving"]
+# Workers are slow to start, so they run for one stage of each kind of task: counting, drawing noise and solving.
+WITH_WORKERS = [
+    ("counting", "local"),
+    ("measuring blocks", "local"),
+    ("solving", "local"),
+    pytest.param("counting", "spark", marks=[pytest.mark.spark, pytest.mark.long]),
+    pytest.param("measuring blocks", "spark", marks=pytest.mark.spark),
+    pytest.param("solving", "spark", marks=[pytest.mark.spark, pytest.mark.long]),
+]
 
 
-@pytest.mark.parametrize(
-    ("stage", "engine"),
-    [(stage, "local") for stage in STAGES]
-    + [pytest.param(stage, "spark", marks=pytest.mark.spark) for stage in ON_SPARK],
-)
-def test_the_driver_is_killed(nation, tmp_path, stage, engine):
-    trial = Trial(nation, tmp_path)
-    killed, _, said = trial.run_with([STAGES[stage], "kill driver"], engine=engine)
-    assert killed, said
+@pytest.fixture
+def trial(tmp_path):
+    return Trial(write_input(tmp_path / "in", village()), tmp_path)
+
+
+@pytest.mark.parametrize(("stage", "engine"), [(stage, None) for stage in STAGES] + WITH_WORKERS)
+def test_the_driver_is_killed(trial, tmp_path, stage, engine):
+    status, said = trial.run_with([STAGES[stage], "kill driver"], engine=engine)
+    assert status == -signal.SIGKILL, said
     assert das("verify", release=trial.out) == (0 if stage.startswith("released") else 2)
     key = json.loads((trial.work / "key.json").read_text())["key"] if (trial.work / "key.json").exists() else None
     assert (key is not None) == (1 <= list(STAGES).index(stage) <= 5)
@@ -49,9 +57,9 @@ def test_the_driver_is_killed(nation, tmp_path, stage, engine):
 
 
 def test_tasks_fail_after_they_wrote(nation, tmp_path):
-    trial = Trial(nation, tmp_path)
-    places = ("/truth/part", "/nmf/geolevel=block/", "/nmf/geolevel=county/", "/mdf/geolevel=block/", "/microdata/")
-    _, status, said = trial.run_with(*([place, "fail"] for place in places))
+    """The cluster's test does the same to Spark's."""
+    trial = Trial(nation, tmp_path, blocks_per_task=150)
+    status, said = trial.run_with(*([place, "fail"] for place in TASKS_FILES), engine="local")
     assert status == 0, said
     trial.finish_and_check()
 
@@ -59,9 +67,8 @@ def test_tasks_fail_after_they_wrote(nation, tmp_path):
 @pytest.mark.parametrize(
     "place", ["/nmf/geolevel=block/", pytest.param("/mdf/geolevel=tract/", marks=pytest.mark.long)]
 )
-def test_the_disk_fills(nation, tmp_path, place):
-    trial = Trial(nation, tmp_path)
-    _, status, said = trial.run_with([place, "fill disk"])
+def test_the_disk_fills(trial, place):
+    status, said = trial.run_with([place, "fill disk"], engine="local")
     assert status == 1 and "No space left on device" in said and "Traceback" not in said
     trial.finish_and_check()
 
@@ -69,7 +76,7 @@ def test_the_disk_fills(nation, tmp_path, place):
 @pytest.fixture
 def begun(tmp_path, monkeypatch):
     """A seeded run that stopped when all its noise was written and none sealed."""
-    trial = Trial(write_input(tmp_path / "in", village()), tmp_path)
+    trial = Trial(write_input(tmp_path / "in", village()), tmp_path, blocks_per_task=150)
     trial.keys.append("noise.test_seed=5")
     with monkeypatch.context() as patch:
         patch.setattr(run, "_seal", Mock(side_effect=KeyboardInterrupt))

@@ -7,9 +7,8 @@ import time
 from unittest.mock import Mock
 
 import pytest
-from cluster import wait_for
-from crashes import killed_with_its_children
 from helpers import BIN
+from processes import ended_with_its_children, wait_for
 
 from das.confidential.measure import special
 
@@ -52,11 +51,11 @@ def test_a_special_tabulation_that_has_its_key_is_finished_first(tiny, monkeypat
     assert len(tiny.charges()) == 1 and not tiny.work.exists()
 
 
-@pytest.mark.spark
+@pytest.mark.parametrize("engine", ["local", pytest.param("spark", marks=pytest.mark.spark)])
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP])
-def test_again_and_again_while_sparks_tasks_are_writing_counts(nation, tmp_path, number):
-    """As a terminal does, this signals the JVM too. It ignores the one signal, and ends at the other."""
-    keys = f"input.path={nation}", f"output.path={tmp_path}/out", "spark.blocks_per_task=5"
+def test_again_and_again_while_tasks_are_writing_counts(nation, tmp_path, number, engine):
+    """As a terminal does, this signals the workers and any JVM too. A JVM ignores one signal, and ends at the other."""
+    keys = f"input.path={nation}", f"output.path={tmp_path}/out", "spark.blocks_per_task=5", f"engine={engine}"
     errors = tmp_path / "errors.txt"
     process = subprocess.Popen(
         [BIN / "das", "check", *keys],
@@ -69,7 +68,7 @@ def test_again_and_again_while_sparks_tasks_are_writing_counts(nation, tmp_path,
         if process.poll() is None:
             os.killpg(process.pid, number)
             time.sleep(0.02)
-    killed_with_its_children(process)
+    ended_with_its_children(process)
     said = errors.read_text()
     assert process.returncode == 1 and "interrupted" in said and "Traceback" not in said
     assert [path for path in tmp_path.rglob("*") if path.is_file()] == [errors]

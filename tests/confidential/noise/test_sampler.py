@@ -5,6 +5,7 @@ Each fit is a chi-square test with a false-alarm rate of 1e-6. Keys are fixed, s
 
 import pickle
 from fractions import Fraction
+from functools import cache
 
 import mpmath
 import numpy as np
@@ -29,6 +30,7 @@ each_noise = pytest.mark.parametrize("noise", NOISES, ids=lambda noise: f"{noise
 mpmath.mp.prec = 900
 
 
+@cache
 def exact_pmf(noise):
     """From the definition, out to where the rest weighs less than 2^-850."""
     scale = mpmath.mpf(noise.scale.numerator) / noise.scale.denominator

@@ -1,0 +1,18 @@
+"""Compile Numba's kernels by using them, so that the processes of `make test` do not each compile their own."""
+
+import tempfile
+from pathlib import Path
+
+from tiny import Tiny
+
+from das import api
+from das.engine import choice
+from das.engine.tasks import IN_PROCESS
+
+if __name__ == "__main__":
+    choice._default = lambda *_: IN_PROCESS
+    with tempfile.TemporaryDirectory() as folder:
+        tiny = Tiny(Path(folder))
+        api.measure(f"product={tiny.product}", f"input.path={tiny.source}", f"output.path={tiny.out}")
+        for estimator in ("topdown", "gls", "bayes"):
+            api.estimate(f"release={tiny.out}", f"estimator={estimator}", f"output.path={folder}/{estimator}")
