@@ -15,6 +15,8 @@ Bools = NDArray[Any]
 Texts = NDArray[Any]
 Histograms: TypeAlias = sparse.csr_array  # one row per geounit, one column per cell
 
+_FEW_VALUES = 4096  # fewer are added up one by one in less time than it takes to build a sparse matrix
+
 
 def as_arrow(texts: Texts | Sequence[str] | pa.Array | pa.ChunkedArray) -> pa.Array:
     """Convert texts of any kind to one Arrow array of strings."""
@@ -83,6 +85,10 @@ def merge_cells(counts: Histograms, answer: Ints, answers: int) -> Histograms:
 
 def sum_by(values: NDArray[Any], group: Ints, groups: int) -> NDArray[Any]:
     """Add up the rows of each group, in row order, so that floating-point sums are repeatable."""
+    if values.size < _FEW_VALUES:
+        sums = np.zeros((groups, *values.shape[1:]), values.dtype)
+        np.add.at(sums, group, values)
+        return sums
     rows = len(group)
     member = sparse.csr_array((np.ones(rows, values.dtype), (group, np.arange(rows))), shape=(groups, rows))
     width = int(np.prod(values.shape[1:]))
