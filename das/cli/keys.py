@@ -9,6 +9,7 @@ from das.commands import defaults
 from das.engine.choice import ENGINES
 
 _PROFILES = values.choice("development", "production")
+_SEED = values.filled(values.whole())
 _DEFAULT_PROFILE = "development"
 _A_RELEASE = "a release folder"
 _RELEASES = "a release, or a list such as '[PERSONS,UNITS]'"
@@ -235,7 +236,7 @@ class SweepKeys(WithEngine, WithSpine):
     output: groups.Output = group(groups.Output)
     sweep: groups.Sweep = group(groups.Sweep)
     swap: groups.Swap = group(groups.Swap)
-    seed: int = key("the first draw's test seed", defaults.SEED, read=values.whole())
+    seed: int = key("the first draw's test seed", defaults.SEED, read=_SEED)
 
 
 @dataclass
@@ -257,7 +258,7 @@ class AuditKeys(WithEngine, WithLedger):
     release: tuple[str, ...] = key(_SUBJECTS, (), read=values.paths, may_be_list=True)
     output: groups.OptionalOutput = group(groups.OptionalOutput)
     swap: groups.Swap = group(groups.Swap)
-    seed: int = key("for the outside file, the linking and the swap", defaults.SEED, read=values.whole())
+    seed: int = key("for the outside file, the linking and the swap", defaults.SEED, read=_SEED)
     budget: groups.AuditBudget = group(groups.AuditBudget)
     noise: groups.Noise = group(groups.Noise)
 
@@ -299,8 +300,10 @@ class SynthKeys(WithEngine):
     """Write a made-up, census-shaped input."""
 
     output: groups.Output = group(groups.Output)
-    scale: Exact = key("1 is the size of the 2020 United States", f"{float(defaults.SYNTH_SCALE):g}", read=values.exact)
-    seed: int = key("the same seed gives the same files", defaults.SEED, read=values.whole())
+    scale: Exact = key(
+        "1 is the size of the 2020 United States", f"{float(defaults.SYNTH_SCALE):g}", read=values.filled(values.exact)
+    )
+    seed: int = key("the same seed gives the same files", defaults.SEED, read=_SEED)
     states: int | None = key("how many states", read=values.whole(1, 51), otherwise="from 3 to 51, by scale")
 
 

@@ -6,7 +6,7 @@ from typing import NoReturn
 from das.errors import BadInput
 from das.model.document import Node
 
-Exact = str  # a number in lowest terms, such as "1/3". A structured config cannot hold a Fraction, nor a float this.
+Exact = str  # a number as `Fraction` reads it, such as "1/3", since a structured config cannot hold a Fraction
 _LARGEST_WHOLE = 2**63 - 1
 
 
@@ -55,6 +55,17 @@ def published_columns(node: Node) -> tuple[str, ...] | None:
 def choice(*options: str) -> Callable[[Node], str]:
     """Make a reader of one of these words."""
     return lambda node: node.choice(*options)
+
+
+def filled(read: Callable[[Node], object]) -> Callable[[Node], object]:
+    """Make a reader that refuses a blank value as missing."""
+
+    def read_filled(node: Node) -> object:
+        if not node:
+            node.fail("this key is required. Add it.")
+        return read(node)
+
+    return read_filled
 
 
 def flag(node: Node) -> bool:
