@@ -4,6 +4,8 @@
 anything heavy. The modules that are named as those of `das.commands` parse, call and print.
 """
 
+import atexit
+import gc
 import os
 import pkgutil
 import sys
@@ -17,12 +19,15 @@ from das.cli.usage import overview, usage
 from das.errors import BadInput, DasError, suggest
 from das.interruption import interrupt_only_once
 
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
+
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command line, by default the process's own, and give its exit status."""
     if arguments is None:  # the process is ours, and however it is told to end, confidential scratch files must go
         interrupt_only_once()
         arguments = sys.argv[1:]
+        _spare_the_collector()
     name, *overrides = arguments or ["--help"]
     try:
         if name in ("--help", "-h", "help"):
@@ -50,8 +55,19 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return 0
 
 
+def _spare_the_collector() -> None:
+    """Save the second or so that Python would spend looking for garbage among the libraries' own objects."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
+
+
 def execute(name: str, overrides: Sequence[str]) -> Any:
     """Parse a command's keys, call it with its progress on standard error, and print its result. Gives its value."""
-    handler = pkgutil.resolve_name(COMMANDS[name].handler)  # only now, so that no other command's modules are loaded
+    from das.cli.engines import get_workers_ready  # it imports Hydra, which the help does not need
+
+    command = COMMANDS[name]
+    if command.needs_workers:
+        get_workers_ready(command, overrides)
+    handler = pkgutil.resolve_name(command.handler)  # only now, so that no other command's modules are loaded
     with progress.reported_to(Terminal()):
         return handler(overrides)

@@ -3,32 +3,15 @@
 from fractions import Fraction
 
 from das.cli import groups
-from das.cli.keys import WithEngine, WithLedger, WithSpine
+from das.cli.keys import WithLedger, WithSpine
 from das.cli.values import Exact, refuse_missing
 from das.commands.arguments import LedgerChoice
 from das.commands.plans import BudgetChoice, PlanChoice
-from das.engine.choice import EngineChoice, choose_engine
-from das.engine.tasks import Engine
 
 
 def fraction_of(number: Exact | None) -> Fraction | None:
     """Give an exact number's value, if it was given."""
     return None if number is None else Fraction(number)
-
-
-def engine_choice_of(keys: WithEngine) -> EngineChoice:
-    """Gather what the keys ask of the engine."""
-    return EngineChoice(
-        name=keys.engine,
-        spark_master=keys.spark.master,
-        spark_driver_memory=keys.spark.driver_memory,
-        local_workers=keys.local.workers,
-    )
-
-
-def engine_of(keys: WithEngine) -> Engine:
-    """Choose the engine. This may give notice that there is no Java, so a command does it once, and only if it must."""
-    return choose_engine(engine_choice_of(keys))
 
 
 def budget_of(budget: groups.Budget) -> BudgetChoice:

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from das.cli import groups, values
-from das.cli.arguments import budget_of, engine_of, ledger_of
+from das.cli.arguments import budget_of, ledger_of
+from das.cli.engines import engine_of
 from das.cli.keys import BaselineKeys, EvaluateKeys
 from das.cli.parsing import parse
 from das.commands import comparing

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from fractions import Fraction
 
-from das.cli.arguments import engine_of, ledger_of
+from das.cli.arguments import ledger_of
+from das.cli.engines import engine_of
 from das.cli.keys import ImportKeys, SynthKeys
 from das.cli.parsing import parse
 from das.cli.summary import summary

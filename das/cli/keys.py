@@ -315,6 +315,7 @@ class Command:
     config: type
     handler: str  # the function that parses, calls and prints, as `pkgutil.resolve_name` takes it
     example: str
+    needs_workers: bool = False  # however small its input is
 
     @property
     def does(self) -> str:
@@ -324,10 +325,12 @@ class Command:
 
 
 _COMMANDS = (
-    Command("run", RunKeys, "das.cli.releasing:run", example="input.path=IN output.path=OUT"),
-    Command("check", CheckKeys, "das.cli.releasing:check", example="input.path=IN output.path=OUT"),
-    Command("measure", MeasureKeys, "das.cli.releasing:measure", example="input.path=IN output.path=OUT"),
-    Command("estimate", EstimateKeys, "das.cli.releasing:estimate", example="release=OUT"),
+    Command("run", RunKeys, "das.cli.releasing:run", example="input.path=IN output.path=OUT", needs_workers=True),
+    Command("check", CheckKeys, "das.cli.releasing:check", example="input.path=IN output.path=OUT", needs_workers=True),
+    Command(
+        "measure", MeasureKeys, "das.cli.releasing:measure", example="input.path=IN output.path=OUT", needs_workers=True
+    ),
+    Command("estimate", EstimateKeys, "das.cli.releasing:estimate", example="release=OUT", needs_workers=True),
     Command("verify", VerifyKeys, "das.cli.releasing:verify", example="release=OUT"),
     Command(
         "import",

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from das import progress
-from das.cli.arguments import budget_of, engine_of, fraction_of, plan_choice_of
+from das.cli.arguments import budget_of, fraction_of, plan_choice_of
 from das.cli.declaring import keys_of
+from das.cli.engines import engine_of
 from das.cli.keys import BudgetKeys, LedgerKeys, StrategyKeys, WithEngine
 from das.cli.parsing import parse
 from das.commands import planning

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from das.cli.arguments import engine_of, ledger_of, plan_choice_of
+from das.cli.arguments import ledger_of, plan_choice_of
+from das.cli.engines import engine_of
 from das.cli.keys import CheckKeys, EstimateKeys, MeasureKeys, RunKeys, VerifyKeys
 from das.cli.parsing import parse
 from das.cli.summary import summary

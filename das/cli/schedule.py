@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
-from das.cli.arguments import engine_choice_of
+from das.cli.engines import engine_choice_of
 from das.cli.keys import RunKeys, ScheduledKeys
 from das.cli.parsing import parse
 from das.cli.releasing import options_of, print_finished

@@ -5,7 +5,8 @@ from fractions import Fraction
 from typing import Any
 
 from das.cli import groups
-from das.cli.arguments import engine_of, plan_choice_of
+from das.cli.arguments import plan_choice_of
+from das.cli.engines import engine_of
 from das.cli.keys import SweepKeys
 from das.cli.parsing import parse
 from das.commands import sweeping

@@ -28,17 +28,22 @@ def new_output(folder: Folder, *, writes: Sequence[str], keep: str | None = None
     if not is_unfinished(folder) and _top_names(folder) - {keep}:
         raise BadInput(f"{folder.uri} is not empty, and nothing is ever overwritten. Give a new output.path.")
     folder.write(UNFINISHED, b"")
-    with locked(folder, folder.uri, _LOCK_SECONDS):
-        _clear_leftovers(folder, [*writes, keep] if keep else writes)
-        try:
-            yield folder
-        except BaseException:
-            with interruption_deferred(), suppress(OSError):
-                # The marker goes last, so that it is there for as long as anything half-written is.
-                for name in (*_top_names(folder) - {keep, LOCK, UNFINISHED}, UNFINISHED):
-                    folder.delete(name)
-            raise
-    folder.delete(UNFINISHED)
+    is_settled = False  # whether the folder is whole or cleared. Until it is, the marker must stay.
+    try:
+        with locked(folder, folder.uri, _LOCK_SECONDS):
+            _clear_leftovers(folder, [*writes, keep] if keep else writes)
+            try:
+                yield folder
+            except BaseException:
+                with interruption_deferred(), suppress(OSError):
+                    for name in _top_names(folder) - {keep, LOCK, UNFINISHED}:
+                        folder.delete(name)
+                    is_settled = True
+                raise
+            is_settled = True
+    finally:
+        if is_settled:
+            folder.delete(UNFINISHED)
 
 
 def is_unfinished(folder: Folder) -> bool:

@@ -30,16 +30,7 @@ from das.public.release.method import check_solver
 from das.public.release.spine_shape import spine_shape
 from das.store.earlier import as_records
 from das.store.given import open_given
-from das.store.release import (
-    MANIFEST,
-    PLAN,
-    SEAL,
-    PublicFiles,
-    open_sealed,
-    read_document,
-    release_folder,
-    staging_of,
-)
+from das.store.release import MANIFEST, PLAN, SEAL, PublicFiles, open_sealed, read_document, release_folder, staging_of
 
 
 @dataclass(frozen=True)
