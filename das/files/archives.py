@@ -19,19 +19,20 @@ _NOT_DATA = re.compile(
 
 
 class _Member(io.BufferedReader):
-    """Closes its archive with it."""
+    """A stream of one member of a zip, which closes the archive with it."""
 
     def __init__(self, archive: IO[bytes], member: Any) -> None:
         super().__init__(member)
         self.archive = archive
 
     def close(self) -> None:
+        """Close the archive."""
         self.archive.close()
 
 
 @dataclass(frozen=True)
 class ZipFolder(ReadOnlyFolder):
-    """For reading only, and from each member's start."""
+    """The members of a zip archive, each of which can be read only from its start."""
 
     uri: str
     home: Folder
@@ -39,6 +40,7 @@ class ZipFolder(ReadOnlyFolder):
     can_seek = False
 
     def open(self, name: str) -> IO[bytes]:
+        """Open a member."""
         archive = self.home.open(self.name)
         try:
             return _Member(archive, zipfile.ZipFile(archive).open(name))
@@ -46,9 +48,11 @@ class ZipFolder(ReadOnlyFolder):
             raise BadInput(f"{self.uri} is encrypted, or packed in a way that das cannot read. Unzip it.") from None
 
     def exists(self, name: str) -> bool:
+        """Say whether the archive has this member."""
         return name in self.list()
 
     def list(self, under: str = "") -> dict[str, int]:
+        """Give the unpacked size of every member below `under`, by name, in order."""
         try:
             with self.home.open(self.name) as stream:
                 sizes = {
@@ -59,6 +63,7 @@ class ZipFolder(ReadOnlyFolder):
         return {name: sizes[name] for name in sorted(sizes) if not under or name.startswith(f"{under}/")}
 
     def size(self, name: str) -> int:
+        """Give a member's unpacked size."""
         return self.list()[name]
 
 
@@ -69,7 +74,7 @@ def uri_of(file: File) -> str:
 
 
 def files_at(uri: str) -> tuple[Folder, list[str]]:
-    """The file that the user named, or those of a folder, without hidden files and documentation."""
+    """Find the file that the user named, or those of a folder, without hidden files and documentation."""
     folder, name = file_at(uri)
     if folder.exists(name):
         return folder, [name]
@@ -82,7 +87,7 @@ def _data_in(folder: Folder) -> list[str]:
 
 
 def unzipped(folder: Folder, names: list[str]) -> list[File]:
-    """These files in order, with its members in place of each zip archive."""
+    """List these files in order, with its members in place of each zip archive."""
     return [file for name in names for file in _unzipped(folder, name)]
 
 

@@ -32,9 +32,9 @@ class CheckedFiles:
         return data
 
     def with_files(self, more: Digests) -> Self:
-        """The same, with the digests of some more files."""
+        """Give the same files, and some more."""
         return replace(self, files=self.files | more)
 
     def size(self, under: str = "") -> int:
-        """The bytes of the files whose names begin with `under`."""
+        """Add up the bytes of the files whose names begin with `under`."""
         return sum(file["bytes"] for name, file in self.files.items() if name.startswith(under))

@@ -13,7 +13,7 @@ _LEFT_BY_TOOLS = re.compile(r"(^|/)(\._|__MACOSX/|\.ipynb_checkpoints/)")
 
 
 def data_files(uri: str, names: Iterable[str]) -> list[str]:
-    """These names below `uri`, without hidden ones such as _SUCCESS. Refuses hidden data, and a file with two names."""
+    """Leave out the hidden names below `uri`, such as _SUCCESS. Refuses hidden data, and a file with two names."""
     found: dict[str, str] = {}
     for name in names:
         if not _HIDDEN.search(name):

@@ -25,15 +25,19 @@ class LocalFolder(Folder):
     confidential: bool = False  # if so, only its owner may enter it
 
     def open(self, name: str) -> IO[bytes]:
+        """Open a file for reading."""
         return Path(self.uri, name).open("rb")
 
     def write(self, name: str, data: Data) -> None:
+        """Write a file, in place of any that has its name."""
         self._place(name, pa.BufferReader(data), os.replace)
 
     def upload(self, name: str, source: IO[bytes]) -> None:
+        """Write a file from a stream."""
         self._place(name, source, os.replace)
 
     def create(self, name: str, data: Data) -> bool:
+        """Write a file only if it does not exist, and say whether this call did."""
         try:
             self._place(name, pa.BufferReader(data), os.link)
         except FileExistsError:
@@ -43,22 +47,28 @@ class LocalFolder(Folder):
         return True
 
     def make_folder(self, name: str) -> None:
+        """Make a folder that exists though no file is in it."""
         Path(self.uri, name).mkdir(parents=True, exist_ok=True)
 
     def exists(self, name: str) -> bool:
+        """Say whether there is a file of this name."""
         return Path(self.uri, name).is_file()
 
     def stamp(self, name: str) -> str:
+        """Give a file's size and time of writing, as text."""
         status = Path(self.uri, name).stat()
         return f"{status.st_size} {status.st_mtime_ns}"
 
     def size(self, name: str) -> int:
+        """Give a file's size in bytes."""
         return Path(self.uri, name).stat().st_size
 
     def modified(self, name: str) -> float:
+        """Give the time of a file's last write, in seconds since 1970."""
         return Path(self.uri, name).stat().st_mtime
 
     def list(self, under: str = "") -> dict[str, int]:
+        """Give the size of every file below the folder `under`, by name, in order."""
         sizes = {}
         for path in sorted(_files_below(Path(self.uri, under))):
             with suppress(FileNotFoundError):  # another process's temporary file
@@ -68,6 +78,7 @@ class LocalFolder(Folder):
         return sizes
 
     def delete(self, name: str = "") -> None:
+        """Remove a file or a folder, if it is there."""
         path = Path(self.uri, name)
         if path.is_dir() and not path.is_symlink():
             shutil.rmtree(path, ignore_errors=True)  # a task that was stopped may be deleting its own files too
@@ -98,7 +109,7 @@ class LocalFolder(Folder):
 
     @contextmanager
     def _temporary(self, name: str, source: IO[bytes], folder: Path) -> Iterator[Path]:
-        """A copy of `source` that is on the disk and reads back right. A ledger's entry gets no second chance."""
+        """Copy `source` to the disk, and see that it reads back right. A ledger's entry gets no second chance."""
         path = folder / f"{TEMPORARY}{os.urandom(12).hex()}.tmp"
         folder.mkdir(parents=True, exist_ok=True)
         try:
@@ -124,7 +135,7 @@ def _is_same(one: IO[bytes], other: IO[bytes]) -> bool:
 
 
 def _files_below(top: Path) -> Iterator[Path]:
-    """Links to folders are followed last, so that each real folder is listed once, by its own name if it has one."""
+    """List the files below a folder. Links are followed last, so each real folder comes once, by its own name."""
     seen: set[Path] = set()
     waiting = deque([top])
     while waiting:
@@ -146,7 +157,7 @@ def _files_below(top: Path) -> Iterator[Path]:
 
 
 def _sync(folder: Path) -> None:
-    """A key, its deletion or a charge must outlast a power cut if what follows it does."""
+    """Flush a folder's entries. A key, its deletion or a charge must outlast a power cut if what follows it does."""
     directory = os.open(folder, os.O_RDONLY)
     try:
         os.fsync(directory)

@@ -24,45 +24,50 @@ class Folder(ABC):
 
     @abstractmethod
     def open(self, name: str) -> IO[bytes]:
-        """A stream from the file's start, which can seek if the folder `can_seek`. Raises FileNotFoundError."""
+        """Open a file as a stream, which can seek if the folder `can_seek`. Raises FileNotFoundError."""
 
     @abstractmethod
-    def write(self, name: str, data: Data) -> None: ...
+    def write(self, name: str, data: Data) -> None:
+        """Write a file, in place of any that has its name."""
 
     @abstractmethod
     def create(self, name: str, data: Data) -> bool:
-        """Write the file only if it does not exist, and say whether this call did."""
+        """Write a file only if it does not exist, and say whether this call did."""
 
     @abstractmethod
-    def exists(self, name: str) -> bool: ...
+    def exists(self, name: str) -> bool:
+        """Say whether there is a file of this name."""
 
     @abstractmethod
     def stamp(self, name: str) -> str:
-        """Text that changes when the file does."""
+        """Give text that changes when the file does."""
 
     @abstractmethod
-    def size(self, name: str) -> int: ...
+    def size(self, name: str) -> int:
+        """Give a file's size in bytes."""
 
     @abstractmethod
     def modified(self, name: str) -> float:
-        """When the file was last written, in seconds since 1970."""
+        """Give the time of a file's last write, in seconds since 1970."""
 
     @abstractmethod
     def list(self, under: str = "") -> dict[str, int]:
-        """The size of every file below the folder `under`, by name, in order."""
+        """Give the size of every file below the folder `under`, by name, in order."""
 
     @abstractmethod
     def delete(self, name: str = "") -> None:
         """Remove a file or a folder, if it is there."""
 
     @abstractmethod
-    def upload(self, name: str, source: IO[bytes]) -> None: ...
+    def upload(self, name: str, source: IO[bytes]) -> None:
+        """Write a file from a stream."""
 
     @abstractmethod
     def make_folder(self, name: str) -> None:
         """Make a folder that exists though no file is in it."""
 
     def read(self, name: str) -> bytes:
+        """Read a whole file."""
         with self.open(name) as stream:
             return stream.read()
 
@@ -76,14 +81,16 @@ class Folder(ABC):
         raise OSError(errno.EIO, "The file is different each time that it is read", f"{self.uri}/{name}")
 
     def read_json(self, name: str) -> Any:
+        """Read a small JSON file that no digest vouches for."""
         return json.loads(self.read_twice(name))
 
     def digest(self, name: str) -> Digest:
+        """Take a file's digest."""
         with self.open(name) as stream:
             return stream_digest(stream)
 
     def holds(self, name: str, expected: Digest) -> bool:
-        """Whether the file is there, with this digest."""
+        """Say whether the file is there, with this digest."""
         try:
             return self.digest(name) == expected
         except FileNotFoundError:
@@ -102,11 +109,13 @@ class Folder(ABC):
         """See that a file holds these bytes. One that already does is not touched."""
         expected = digest(data)
         self.create(name, data)
-        return {name: expected} if self.holds(name, expected) else self.put(name, data)
+        if self.holds(name, expected):
+            return {name: expected}
+        return self.put(name, data)
 
     @contextmanager
     def writing(self, name: str) -> Iterator[IO[bytes]]:
-        """`put`, for a file too large to hold in memory."""
+        """Give a stream for a file too large to hold in memory, and store it as `put` does when the block ends."""
         with tempfile.TemporaryFile() as stream:
             yield stream
             stream.seek(0)
@@ -121,7 +130,7 @@ class Folder(ABC):
             raise self.unfaithful(name)
 
     def unfaithful(self, name: str) -> OSError:
-        """The error for storage that does not keep what it is given."""
+        """Make the error for storage that does not keep what it is given."""
         return OSError(errno.EIO, "The file does not read back as it was written", f"{self.uri}/{name}")
 
 

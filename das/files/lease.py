@@ -26,6 +26,8 @@ _BEATS = 12  # in the time that a lease lasts
 
 @dataclass(frozen=True)
 class _Seen:
+    """The lock as it was when last read."""
+
     owner: str
     version: str
     seconds_left: float
@@ -33,20 +35,22 @@ class _Seen:
 
 @dataclass(frozen=True)
 class Lease:
+    """One run's claim on a lock, which lasts `seconds` unless it is renewed."""
+
     folder: S3Folder
     name: str
     seconds: int
     owner: str = field(default_factory=lambda: secrets.token_hex(16))
 
     def take(self, what: str) -> bool:
-        """False if a living run holds it. Only waiting can tell a living holder from a dead one."""
+        """Take the lock, or return False if a living run holds it. Only waiting tells the living from the dead."""
         first = None
         while (seen := self._look()) is None or seen.owner != self.owner:
             if seen is None:
                 self._write(IfNoneMatch="*")
             elif seen.seconds_left < 0:
                 self._write(IfMatch=seen.version)
-            elif first not in (None, seen.version):
+            elif first not in (None, seen.version):  # it was renewed while we waited
                 return False
             else:
                 if first is None:
@@ -56,12 +60,15 @@ class Lease:
         return True
 
     def renew(self) -> bool:
+        """Rewrite the lock if it is still ours, and say whether it was."""
         seen = self._look()
-        if seen and seen.owner == self.owner:
-            self._write(IfMatch=seen.version)
-        return seen is not None and seen.owner == self.owner
+        if seen is None or seen.owner != self.owner:
+            return False
+        self._write(IfMatch=seen.version)
+        return True
 
     def give_up(self) -> None:
+        """Delete the lock if it is still ours."""
         seen = self._look()
         if seen and seen.owner == self.owner:
             with self.folder.reporting(self.name):
@@ -80,7 +87,7 @@ class Lease:
         return _Seen(owner, reply["ETag"], seconds - age.total_seconds())
 
     def _write(self, **condition: str) -> None:
-        """A retried request can fail after its first try succeeded, so only looking again tells who won."""
+        """Try to write the lock. A retry can fail after its first try succeeded, so only a new look tells who won."""
         body = json_bytes({"owner": self.owner, "seconds": self.seconds, "beat": secrets.token_hex(8)})
         with self.folder.reporting(self.name):
             try:

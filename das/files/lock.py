@@ -18,7 +18,7 @@ def _busy(what: str) -> DasError:
 
 
 def locked(folder: Folder, what: str, seconds: int) -> AbstractContextManager[None]:
-    """`seconds` is how long a lock on S3 outlives its run."""
+    """Hold a folder's lock during a block. `seconds` is how long a lock on S3 outlives its run."""
     if not is_s3(folder.uri):
         return _locked_on_disk(folder, what)
     from das.files.lease import Lease, kept

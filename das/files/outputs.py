@@ -47,7 +47,7 @@ def new_output(folder: Folder, *, writes: Sequence[str], keep: str | None = None
 
 
 def is_unfinished(folder: Folder) -> bool:
-    """Whether a command is writing this folder, or was killed while it was."""
+    """Say whether a command is writing this folder, or was killed while it was."""
     return any(folder.exists(marker) for marker in _MARKERS)
 
 
@@ -70,7 +70,7 @@ def _top_names(folder: Folder) -> set[str]:
 
 
 def new_file_at(uri: str) -> tuple[Folder, str]:
-    """The folder and name of a file that does not exist."""
+    """Give the folder and name for a new file, or refuse if the name is taken."""
     folder, name = file_at(uri)
     if folder.exists(name):
         raise BadInput(f"{folder.uri}/{name} exists, and nothing is ever overwritten. Give a new output.path.")
@@ -110,7 +110,7 @@ def check_no_folders_for_files(output: Folder) -> None:
 
 
 def is_temporary(name: str) -> bool:
-    """Whether this is a file that a write has not yet put in its place, or that a crash left."""
+    """Say whether this is a file that a write has not yet put in its place, or that a crash left."""
     return name.rpartition("/")[2].startswith(TEMPORARY)
 
 

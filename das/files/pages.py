@@ -10,6 +10,7 @@ from das.model.figures import digits_up, up
 
 
 def render(template: str, **values: Any) -> bytes:
+    """Fill a template with these values."""
     return _pages().get_template(template).render(**values).encode()
 
 

@@ -11,7 +11,7 @@ NOT_PRIVATE_MARK = "das: NOT PRIVATE"  # inside every file that is made from som
 
 
 def parquet_writer(sink: Any, schema: pa.Schema, *, private: bool, **options: Any) -> pq.ParquetWriter:
-    """A writer of plain Parquet, which marks the file unless it is `private`.
+    """Make a writer of plain Parquet, which marks the file unless it is `private`.
 
     Without Arrow's own schema, dictionary columns read back as ordinary strings.
     """
@@ -22,7 +22,7 @@ def parquet_writer(sink: Any, schema: pa.Schema, *, private: bool, **options: An
 
 
 def parquet_bytes(table: pa.Table, *, private: bool, row_group_size: int | None = None, **options: Any) -> pa.Buffer:
-    """A table as one Parquet file."""
+    """Write a table as one Parquet file."""
     sink = pa.BufferOutputStream()
     with parquet_writer(sink, table.schema, private=private, **options) as writer:
         writer.write_table(table, row_group_size)
@@ -30,8 +30,10 @@ def parquet_bytes(table: pa.Table, *, private: bool, row_group_size: int | None 
 
 
 def parquet_table(data: Data, columns: list[str] | None = None, **options: Any) -> pa.Table:
+    """Read a table from the bytes of a Parquet file."""
     return pq.ParquetFile(pa.BufferReader(data), **options).read(columns, use_threads=False)
 
 
 def part(number: int) -> str:
+    """Name one of the numbered files of a table."""
     return f"part-{number:05d}.parquet"

@@ -38,17 +38,21 @@ class PinnedFolder(ReadOnlyFolder):
     checksums: dict[str, list[int]]
 
     def open(self, name: str) -> IO[bytes]:
+        """Open a file as a stream whose every read is compared with the checksums."""
         if name not in self.sizes:
             raise FileNotFoundError(f"{self.uri}/{name}")
         return io.BufferedReader(Ranges(self.sizes[name], partial(_read_checked, self, name)), CHUNK_BYTES)
 
     def exists(self, name: str) -> bool:
+        """Say whether this is one of the pinned files."""
         return name in self.sizes
 
     def size(self, name: str) -> int:
+        """Give the size that a file had when it was pinned."""
         return self.sizes[name]
 
     def list(self, under: str = "") -> dict[str, int]:
+        """Give the size of every pinned file below `under`, by name."""
         return {name: size for name, size in self.sizes.items() if not under or name.startswith(f"{under}/")}
 
 
@@ -64,13 +68,13 @@ def _read_checked(folder: PinnedFolder, name: str, start: int, stop: int) -> byt
 
 
 def extents_of(sizes: dict[str, int]) -> list[Extent]:
-    """The files in pieces that tasks can read side by side."""
+    """Cut the files into pieces that tasks can read side by side."""
     step = _CHUNKS_PER_TASK * CHUNK_BYTES
     return [Extent(name, at, min(at + step, size)) for name, size in sizes.items() for at in range(0, size, step)]
 
 
 def take_checksums(folder: Folder, extent: Extent) -> list[int]:
-    """The checksum of each chunk of an extent."""
+    """Take the checksum of each chunk of an extent."""
     return _checksums(_read(folder, extent))
 
 
@@ -90,5 +94,5 @@ def _checksums(data: bytes) -> list[int]:
 
 
 def changed(uri: str) -> BadInput:
-    """The refusal of an input that is not the same from one read to the next."""
+    """Make the refusal of an input that is not the same from one read to the next."""
     return BadInput(f"{uri} changed while it was being read. Nothing was spent: run this again once it is complete.")

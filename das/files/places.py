@@ -9,15 +9,17 @@ from das.files.folder import Folder
 
 
 def is_s3(uri: str) -> bool:
+    """Say whether a place is on S3."""
     return uri.startswith("s3://")
 
 
 def bucket_of(uri: str) -> str | None:
+    """Give the bucket of a place, or None if it is not on S3."""
     return uri.split("/")[2] if is_s3(uri) else None
 
 
 def normal_uri(uri: str) -> str:
-    """An absolute local path, or s3://bucket/prefix, with no slash at the end."""
+    """Write a place as an absolute local path, or as s3://bucket/prefix, with no slash at the end."""
     if uri.startswith("file://"):
         uri = unquote(urlparse(uri).path)
     if "://" not in uri:
@@ -28,6 +30,7 @@ def normal_uri(uri: str) -> str:
 
 
 def folder_at(uri: str, scratch: str | None = None, confidential: bool = False) -> Folder:
+    """Give the folder at a path or URI, which need not exist. `scratch` and `confidential` matter only on a disk."""
     uri = normal_uri(uri)
     if is_s3(uri):
         from das.files.s3 import S3Folder  # boto3 is slow to import
@@ -40,12 +43,13 @@ def folder_at(uri: str, scratch: str | None = None, confidential: bool = False) 
 
 
 def file_at(uri: str) -> tuple[Folder, str]:
+    """Split a file's path or URI into its folder and its name."""
     parent, _, name = normal_uri(uri).rpartition("/")
     return folder_at(parent or "/"), name
 
 
 def read_file(uri: str, key: str, most_bytes: int) -> bytes:
-    """A small file that the user named with `key`."""
+    """Read a small file that the user named with `key`."""
     folder, name = file_at(uri)
     if not folder.exists(name):
         raise BadInput(f"{key}: there is no file {uri}. Check the path.")
@@ -55,4 +59,5 @@ def read_file(uri: str, key: str, most_bytes: int) -> bytes:
 
 
 def is_within(inner: str, outer: str) -> bool:
+    """Say whether the place `inner` is `outer`, or lies below it."""
     return (inner + "/").startswith(outer.rstrip("/") + "/")

@@ -9,12 +9,12 @@ import pyarrow.csv as arrow_csv
 
 
 def as_plain_text(values: pa.Array) -> pa.Array:
-    """With an apostrophe before whatever a spreadsheet would run as a formula."""
+    """Put an apostrophe before whatever a spreadsheet would run as a formula."""
     return pc.replace_substring_regex(values, r"^(\s*[=+\-@]|[\t\r])", r"'\1")
 
 
 def beside(labels: dict[str, Any], ours: dict[str, Any]) -> dict[str, Any]:
-    """Columns of the user's naming, and then ours, each of which gains an underscore until its name is free."""
+    """Put our columns after those that the user named. Each of ours gains underscores until its name is free."""
     columns = dict(labels)
     for name, column in ours.items():
         while name.lower() in map(str.lower, columns):

@@ -1,7 +1,7 @@
 """Tables that people hand in, as CSV or Parquet, read as batches of text with upper-case column names."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
@@ -21,7 +21,8 @@ from das.model.arrays import consecutive_batches, run_starts
 COUNT = "COUNT"  # an optional column: how many identical rows this one stands for
 MAX_COUNT = 999_999_999
 _LARGE_FILE = 1 << 23  # bytes; a smaller file is not split
-_SPLIT_ROWS, _BATCH_ROWS = 1 << 22, 1 << 19
+_SPLIT_ROWS = 1 << 22
+_BATCH_ROWS = 1 << 19
 
 
 @dataclass(frozen=True)
@@ -34,24 +35,27 @@ class Table:
     first: str  # the file that gave the header
     header: tuple[str, ...]  # as written
     dialect: Dialect | None  # None for Parquet
-    alias: tuple[str, str] = ("", "")  # a column's name here, and in the files
-    row_groups: tuple[int, ...] | None = None  # in a split that is part of one Parquet file
+    aliases: dict[str, str] = field(default_factory=dict)  # for a renamed column, its name in the files
+    row_groups: tuple[int, ...] | None = None  # in a split that is a piece of one Parquet file
     span: Span | None = None  # or of one CSV file
 
     @property
     def uri(self) -> str:
+        """Where the table is."""
         return f"{self.folder.uri}/{self.name}"
 
     @property
     def columns(self) -> list[str]:
+        """The names of the columns, in upper case and without padding."""
         return [column_key(name) for name in self.header]
 
     def renamed(self, old: str, new: str) -> "Table":
-        return replace(
-            self, header=tuple(new if column_key(name) == old else name for name in self.header), alias=(new, old)
-        )
+        """Give the same table with its column `old` called `new`."""
+        header = tuple(new if column_key(name) == old else name for name in self.header)
+        return replace(self, header=header, aliases={new: old})
 
     def require(self, columns: Sequence[str]) -> None:
+        """Refuse the table unless it has each of these columns exactly once."""
         missing = [name for name in columns if name not in self.columns]
         if missing:
             raise BadInput(f"{self.uri} has no column {', '.join(missing)}. It needs the columns {', '.join(columns)}.")
@@ -60,32 +64,38 @@ class Table:
                 raise BadInput(f"{self.uri} has more than one column {name}. Keep one.")
 
     def splits(self) -> list["Table"]:
-        """The table in pieces that tasks can read side by side."""
+        """Cut the table into pieces that tasks can read side by side."""
         if self.dialect:
             return [replace(self, span=span) for span in spans_of(self.dialect.rows)]
-        sizes, pieces = self.folder.list(self.name), []
+        sizes = self.folder.list(self.name)
+        pieces = []
         for name in self.files:
             whole = replace(self, files=(name,))
             if sizes.get(name, _LARGE_FILE) < _LARGE_FILE:
                 pieces.append(whole)
-                continue
-            with reading(f"{self.folder.uri}/{name}"), self.folder.open(name) as stream:
-                footer = pq.read_metadata(stream)
-            rows = np.array([footer.row_group(g).num_rows for g in range(footer.num_row_groups)], np.int64)
-            groups = np.split(np.arange(len(rows)), run_starts(consecutive_batches(rows, _SPLIT_ROWS)))[1:]
-            pieces += [replace(whole, row_groups=tuple(group.tolist())) for group in groups]
+            else:
+                pieces += [replace(whole, row_groups=groups) for groups in self._row_group_runs(name)]
         return pieces
 
+    def _row_group_runs(self, name: str) -> list[tuple[int, ...]]:
+        """Share out the row groups of a Parquet file among tasks."""
+        with reading(f"{self.folder.uri}/{name}"), self.folder.open(name) as stream:
+            footer = pq.read_metadata(stream)
+        rows = np.array([footer.row_group(group).num_rows for group in range(footer.num_row_groups)], np.int64)
+        runs = np.split(np.arange(len(rows)), run_starts(consecutive_batches(rows, _SPLIT_ROWS)))[1:]
+        return [tuple(run.tolist()) for run in runs]
+
     def batches(self, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
-        """Columns of text, never null."""
+        """Read these columns as text, which is never null."""
         return self._batches(columns, coded=False)
 
     def coded_batches(self, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
-        """The same as dictionary arrays, which Parquet gives at far less cost."""
+        """Read these columns as dictionary arrays of text, which Parquet gives at far less cost."""
         return self._batches(columns, coded=True)
 
     def _batches(self, columns: Sequence[str], coded: bool) -> Iterator[pa.RecordBatch]:
         self.require(columns)
+        convert = _as_codes if coded else _as_text
         for name in self.files:
             with reading(f"{self.folder.uri}/{name}"):
                 if self.dialect:
@@ -93,7 +103,7 @@ class Table:
                 else:
                     batches = self._parquet_batches(name, columns, coded)
                 for batch in batches:
-                    yield pa.record_batch(list(map(_as_codes if coded else _as_text, batch.columns)), list(columns))
+                    yield pa.record_batch([convert(values) for values in batch.columns], list(columns))
 
     def _parquet_batches(self, name: str, columns: Sequence[str], coded: bool) -> Iterator[pa.RecordBatch]:
         with self.folder.open(name) as stream:
@@ -104,11 +114,11 @@ class Table:
             found = [written[self._in_files(column)] for column in columns]
             flat = [column for column in found if column in footer.schema.names]
             file = pq.ParquetFile(stream, metadata=footer, read_dictionary=flat if coded else None)
-            for batch in file.iter_batches(_BATCH_ROWS, self.row_groups, found, use_threads=False):
+            for batch in file.iter_batches(_BATCH_ROWS, row_groups=self.row_groups, columns=found, use_threads=False):
                 yield batch.select(found)
 
     def _in_files(self, column: str) -> str:
-        return self.alias[1] if column == self.alias[0] else column
+        return self.aliases.get(column, column)
 
     def _check_part(self, name: str, present: list[str], columns: Sequence[str]) -> None:
         """Refuse a part that differs from the first in a column that is read, or in COUNT, which changes every row."""
@@ -121,12 +131,12 @@ class Table:
 
 
 def table_names(name: str) -> list[str]:
-    """What the table `name` of an input folder may be called there."""
+    """List what the table `name` of an input folder may be called there."""
     return [f"{name}.parquet", f"{name}.csv", f"{name}.csv.gz"]
 
 
 def table_files(folder: Folder, name: str) -> tuple[str, ...]:
-    """The file `name`, or else the parts in the folder `name`, without hidden files and those of a writer's own."""
+    """List the file `name`, or else the files in the folder `name`, without hidden ones and a writer's own."""
     if folder.exists(name):
         return (name,)
     parts = data_files(f"{folder.uri}/{name}", (file.removeprefix(f"{name}/") for file in folder.list(name)))
@@ -134,7 +144,7 @@ def table_files(folder: Folder, name: str) -> tuple[str, ...]:
 
 
 def find_table(folder: Folder, name: str, expected: Sequence[str]) -> Table:
-    """The table `name` of an input folder. `expected` columns help to tell a CSV's header from a title above it."""
+    """Open the table `name` of an input folder, whichever form it has there."""
     options = table_names(name)
     found = [option for option in options if folder.exists(option) or folder.list(option)]
     if not found:
@@ -145,6 +155,7 @@ def find_table(folder: Folder, name: str, expected: Sequence[str]) -> Table:
 
 
 def open_table(folder: Folder, name: str, expected: Sequence[str]) -> Table:
+    """Read a table's header, and no row. `expected` columns help to tell a CSV's header from a title above it."""
     with reading(f"{folder.uri}/{name}"):
         if not name.lower().endswith(".parquet"):
             if not folder.exists(name):

@@ -16,18 +16,20 @@ from das.model.us.census import AREA_WIDTHS, is_census
 
 
 def place_columns(hierarchy: Hierarchy, table: Table) -> list[str]:
-    """The hierarchy's columns, or GEOID where a table has only that."""
+    """List the columns that say where a row is: the hierarchy's, or GEOID where a table has only that."""
     columns = [column_key(name) for name in hierarchy.columns]
     by_geoid = hierarchy.widths and "GEOID" in table.columns and not set(columns) <= set(table.columns)
     return ["GEOID"] if by_geoid else columns
 
 
 def area_columns(hierarchy: Hierarchy, geography: Table) -> list[str]:
-    return [name for name in geography.columns if name and name not in ("GEOID", *place_columns(hierarchy, geography))]
+    """List the geography's further columns, each of which puts the blocks in areas."""
+    places = ("GEOID", *place_columns(hierarchy, geography))
+    return [name for name in geography.columns if name and name not in places]
 
 
 def geography_batches(hierarchy: Hierarchy, geography: Table, areas: list[str]) -> Iterator[pa.Table]:
-    """GEOID and the area columns. These are public, so errors may quote them."""
+    """Read each row's GEOID and these area columns. They are public, so errors may quote them."""
     places = place_columns(hierarchy, geography)
     widths = AREA_WIDTHS if is_census(hierarchy) else {}
     try:
@@ -37,21 +39,18 @@ def geography_batches(hierarchy: Hierarchy, geography: Table, areas: list[str]) 
                 row = pc.index(faults.is_valid(), True).as_py()
                 example = ", ".join(repr(batch[name][row].as_py()) for name in places)
                 raise BadInput(f"{geography.uri}: {faults[row].as_py()} The first such row has {example}.")
-            yield pa.table(
-                {
-                    "GEOID": geoids,
-                    **{name: _tidied(batch[name], widths.get(name, 0)) for name in areas if name != "GEOID"},
-                }
-            )
+            codes = {name: _tidied(batch[name], widths.get(name, 0)) for name in areas if name != "GEOID"}
+            yield pa.table({"GEOID": geoids, **codes})
     except UnreadableRow as error:
-        # A whole row may hold a column that is not to be published.
-        is_all_read = set(area_columns(hierarchy, geography)) <= set(areas)
-        detail = error.detail if is_all_read else "".join(re.findall(r"^row \d+ after [^:]*", error.detail))
+        if set(area_columns(hierarchy, geography)) <= set(areas):
+            detail = error.detail
+        else:  # the row holds a column that may not be published, so say only where it is
+            detail = "".join(re.findall(r"^row \d+ after [^:]*", error.detail))
         raise BadInput(f"{error} ({detail})" if detail else str(error)) from None
 
 
 def _tidied(values: pa.Array, width: int) -> pa.Array:
-    """Codes of a known width get back the zeros that a spreadsheet dropped."""
+    """Tidy the names of areas. Codes of a known width get back the zeros that a spreadsheet dropped."""
     coded = values.dictionary_encode()
     names = tidy(coded.dictionary)
     return pc.if_else(pc.ascii_is_decimal(names), pc.utf8_lpad(names, width, "0"), names).take(coded.indices)

@@ -12,10 +12,12 @@ from das.model.arrays import Bools, Histograms, Ints, as_texts, entry_rows, hist
 from das.model.bounds import block_bounds
 from das.model.product import MAX_RECORDS, Product, too_many_records
 
+_ZEROS_NAMED = 3  # in a message
+
 
 @dataclass(frozen=True)
 class Counted:
-    """Every block of a pack's geography, in GEOID order. `truth` is confidential; `units` are invariants."""
+    """The counts of every block of a pack, in GEOID order. `truth` is confidential; `units` are invariants."""
 
     geography: pa.Table
     truth: Histograms
@@ -24,6 +26,7 @@ class Counted:
 
 
 def count_pack(product: Product, geography: pa.Table, tallies: list[Tally]) -> Counted:
+    """Add up a pack's tallies for each block of its geography, and find the blocks that break a rule."""
     geography = geography.sort_by("GEOID")
     geoids = as_texts(geography["GEOID"])
     repeated = geoids[1:][geoids[1:] == geoids[:-1]]
@@ -32,48 +35,70 @@ def count_pack(product: Product, geography: pa.Table, tallies: list[Tally]) -> C
             f"The geography lists {repeated[0]} more than once. Keep one row for each {product.hierarchy.levels[-1]}. "
             "If a spreadsheet rounded the codes, export the file again with that column as text."
         )
-    places = pa.chunked_array([tally.geoids for tally in tallies], pa.string()).combine_chunks()
-    starts = np.cumsum([0, *(len(tally.geoids) for tally in tallies)])
-    rows = [(start + tally.places, tally.cells, tally.kinds, tally.counts) for start, tally in zip(starts, tallies)]
-    place, cell, kind, count = np.concatenate([np.zeros((4, 0), np.int64), *rows], axis=1)
-    block = positions(places, geography["GEOID"])[place]
-    is_record, is_unit = (block >= 0) & (cell >= 0), (block >= 0) & (kind >= 0)
+    tally = _joined(tallies)
+    cell, kind, count = tally.cells, tally.kinds, tally.counts
+    block = positions(tally.geoids, geography["GEOID"])[tally.places]  # -1 if the geography does not list it
+
+    is_record = (block >= 0) & (cell >= 0)
     truth = histograms(block[is_record], cell[is_record], count[is_record], (len(geoids), product.schema.size))
+    is_unit = (block >= 0) & (kind >= 0)
     kinds = product.units.kinds.size if product.units else 1
     units = histograms(block[is_unit], kind[is_unit], count[is_unit], (len(geoids), kinds)).toarray()
     for table, counts in ((product.table, truth), ("units", units)):
         if counts.sum() > MAX_RECORDS:  # or they would seem to break the bounds
             raise too_many_records(table)
-    faults = {
-        f"{table}: {not_in_geography(product)}": places.take(np.unique(place[lost])).to_pylist()
-        for table, lost in ((product.table, (block < 0) & (kind < 0)), ("units", (block < 0) & (kind >= 0)))
-    }
-    faults |= {fault: geoids[blocks].tolist() for fault, blocks in _broken_rules(product, truth, units).items()}
+
+    faults: Faults = {}
+    for table, lost in ((product.table, (block < 0) & (kind < 0)), ("units", (block < 0) & (kind >= 0))):
+        faults[f"{table}: {not_in_geography(product)}"] = tally.geoids.take(np.unique(tally.places[lost])).to_pylist()
+    for fault, is_broken in _broken_rules(product, truth, units).items():
+        faults[fault] = geoids[is_broken].tolist()
     return Counted(geography, truth, units, {fault: where for fault, where in faults.items() if where})
 
 
+def _joined(tallies: list[Tally]) -> Tally:
+    """Put the rows of some tallies, or of none, in one."""
+    geoids = pa.chunked_array([tally.geoids for tally in tallies], pa.string()).combine_chunks()
+    starts = np.cumsum([0, *(len(tally.geoids) for tally in tallies)])
+    rows = [(start + tally.places, tally.cells, tally.kinds, tally.counts) for start, tally in zip(starts, tallies)]
+    places, cells, kinds, counts = np.concatenate([np.zeros((4, 0), np.int64), *rows], axis=1)
+    return Tally(geoids, places=places, cells=cells, kinds=kinds, counts=counts)
+
+
 def _broken_rules(product: Product, truth: Histograms, units: Ints) -> dict[str, Bools]:
-    """The blocks that break each rule. When the truth breaks none, every family has a solution."""
+    """Find the blocks that break each rule. When the truth breaks none, every family has a solution."""
     table, block = product.table, product.hierarchy.levels[-1]
     bounds = block_bounds(product, units)
     by_type = merge_cells(truth, product.answers(product.types), product.types.size).toarray()
-    impossible = np.zeros(len(units), bool)
-    impossible[entry_rows(truth)[~product.possible_cells()[truth.indices]]] = True
-    zeros = "; ".join(
-        " and ".join(f"{axis.name} {_named(axis.labels, groups)}" for axis, groups in zero)
-        for zero in product.zeros[:3]
-    )
+    has_no_unit = ((by_type > 0) & (bounds.upper == 0)).any(axis=1)
+    has_too_many = ((by_type > bounds.upper) & (bounds.upper > 0)).any(axis=1)
+    has_too_few = (by_type < bounds.lower).any(axis=1)
+    has_impossible = np.zeros(len(units), bool)
+    has_impossible[entry_rows(truth)[~product.possible_cells()[truth.indices]]] = True
     return {
         f"{table}: a person is in a {block} that has no unit of their type. "
-        "Add the housing unit or facility to units, or correct the row.": ((by_type > 0) & (bounds.upper == 0)).any(1),
+        "Add the housing unit or facility to units, or correct the row.": has_no_unit,
         f"{table}: a {block} has more persons of a type than its units can hold. "
-        "Add the missing units, or correct the rows.": ((by_type > bounds.upper) & (bounds.upper > 0)).any(1),
+        "Add the missing units, or correct the rows.": has_too_many,
         f"units: a {block} has fewer persons of a type than its units require, such as a facility with no resident. "
-        "Remove the unit, or add its residents.": (by_type < bounds.lower).any(1),
-        f"{table}: a row falls in a structural zero of the product ({zeros}{'; ...' * (len(product.zeros) > 3)}). "
-        "Correct the row.": impossible,
+        "Remove the unit, or add its residents.": has_too_few,
+        f"{table}: a row falls in a structural zero of the product ({_zeros_named(product)}). "
+        "Correct the row.": has_impossible,
     }
 
 
+def _zeros_named(product: Product) -> str:
+    """Describe the first few of a product's structural zeros."""
+    named = [
+        " and ".join(f"{axis.name} {_named(axis.labels, groups)}" for axis, groups in zero)
+        for zero in product.zeros[:_ZEROS_NAMED]
+    ]
+    if len(product.zeros) > _ZEROS_NAMED:
+        named.append("...")
+    return "; ".join(named)
+
+
 def _named(labels: tuple[str, ...], groups: tuple[int, ...]) -> str:
-    return labels[groups[0]] + (f" ... {labels[groups[-1]]}" if len(groups) > 1 else "")
+    if len(groups) == 1:
+        return labels[groups[0]]
+    return f"{labels[groups[0]]} ... {labels[groups[-1]]}"

@@ -5,17 +5,16 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import TypeVar
 
-import numpy as np
 import pyarrow as pa
 
-from das.confidential.ingest.decode import Tally, decode
+from das.confidential.ingest.decode import Tally, decode, rows_by_key
 from das.confidential.ingest.diagnostics import Diagnostics, Faults
 from das.confidential.ingest.source import Packing, Source, blocks_by_area, pack_areas, record_columns
 from das.engine.tasks import Engine
 from das.errors import BadInput
 from das.files.marks import is_marked
 from das.files.tables import Table
-from das.model.arrays import as_arrow, positions, run_starts
+from das.model.arrays import as_arrow, positions
 from das.model.hierarchy import Hierarchy
 from das.model.plan import Plan
 from das.store.geography import geography_batches, place_columns
@@ -25,7 +24,9 @@ _UNREADABLE = -1  # in place of a pack, for the faults of rows that have none
 
 
 def plan_packs(engine: Engine, hierarchy: Hierarchy, geography: Table, blocks_per_pack: int) -> Packing:
-    splits, size = geography.splits(), sum(map(geography.folder.size, geography.files))
+    """Count the geography's blocks, and share them out among packs. Reads nothing confidential."""
+    splits = geography.splits()
+    size = sum(map(geography.folder.size, geography.files))
     blocks: Counter[str] = Counter()
     for found in engine.map("Reading the geography", partial(_count_blocks, hierarchy), splits, size=size):
         blocks.update(found)
@@ -48,7 +49,7 @@ def count_into_packs(
     diagnostics: Diagnostics,
     take: Callable[[int, pa.Table, list[Tally]], Report | Faults],
 ) -> list[Report]:
-    """Call `take(pack, geography rows, tallies)` on the executors, once for each pack.
+    """Call `take(pack, geography rows, tallies)` on the workers, once for each pack.
 
     The geography rows have the further columns `areas`. Refuses if any pack has faults.
     """
@@ -65,23 +66,34 @@ def count_into_packs(
 def _read(
     plan: Plan, areas: list[str], packing: Packing, split: tuple[str, Table]
 ) -> Iterator[tuple[int, pa.Table | Tally | Faults]]:
-    (name, table), product, hierarchy = split, plan.product, plan.product.hierarchy
+    """Read one piece of one table, and give what it holds for each pack."""
+    name, table = split
     if name == "geography":
-        for rows in geography_batches(hierarchy, table, areas):
-            tracts = hierarchy.geocodes(as_arrow(rows["GEOID"]), hierarchy.pack_level)
-            packs = packing.packs[positions(tracts, packing.areas)]
-            order = np.argsort(packs, kind="stable")
-            yield from ((int(packs[at[0]]), rows.take(at)) for at in np.split(order, run_starts(packs[order]))[1:])
-        return
-    places = place_columns(hierarchy, table)
+        return _read_geography(plan.product.hierarchy, areas, packing, table)
+    return _read_records(plan, packing, name, table)
+
+
+def _read_geography(
+    hierarchy: Hierarchy, areas: list[str], packing: Packing, table: Table
+) -> Iterator[tuple[int, pa.Table]]:
+    for rows in geography_batches(hierarchy, table, areas):
+        geocodes = hierarchy.geocodes(as_arrow(rows["GEOID"]), hierarchy.pack_level)
+        packs = packing.packs[positions(geocodes, packing.areas)]
+        for pack, own in rows_by_key(packs):
+            yield pack, rows.take(own)
+
+
+def _read_records(plan: Plan, packing: Packing, name: str, table: Table) -> Iterator[tuple[int, Tally | Faults]]:
     for file in table.files:
         if plan.private and is_marked(table.folder, file):
             raise BadInput(
                 f"{table.folder.uri}/{file} is marked as not private, and its table's first file is not. Remove it."
             )
-    for batch in filter(len, table.coded_batches(record_columns(product, name, table))):
-        tallies, faults = decode(product, name, places, packing, batch)
-        yield from [(_UNREADABLE, faults)] if faults else []
+    places = place_columns(plan.product.hierarchy, table)
+    for batch in filter(len, table.coded_batches(record_columns(plan.product, name, table))):
+        tallies, faults = decode(plan.product, name, places, packing, batch)
+        if faults:
+            yield _UNREADABLE, faults
         yield from tallies
 
 
@@ -92,7 +104,7 @@ def _gather(
     pack: int,
     pieces: Iterable[pa.Table | Tally | Faults],
 ) -> Report | set[str]:
-    """The pack's report or, if there are faults, their messages, which hold no data."""
+    """Give a pack's report or, if there are faults, their messages, which hold no data."""
     pieces = list(pieces)
     if pack == _UNREADABLE:
         return diagnostics.record("rows", *(piece for piece in pieces if isinstance(piece, dict)))
@@ -101,4 +113,6 @@ def _gather(
     if sum(map(len, geography)) != packing.sizes[pack]:
         raise BadInput("The geography changed while it was being read. Run this again once it is complete.")
     result = take(pack, pa.concat_tables(geography), [piece for piece in pieces if isinstance(piece, Tally)])
-    return diagnostics.record(f"pack-{pack:05d}", result) if isinstance(result, dict) else result
+    if isinstance(result, dict):
+        return diagnostics.record(f"pack-{pack:05d}", result)
+    return result

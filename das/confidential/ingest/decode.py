@@ -22,7 +22,7 @@ _reader = lru_cache(maxsize=64)(level_reader)
 
 @dataclass(frozen=True)
 class Tally:
-    """Confidential counts. A cell is -1 for a row that is not a record, and a kind for one that is not a unit."""
+    """Confidential counts of rows. A cell is -1 for a row that is no record, and a kind for one that is no unit."""
 
     geoids: pa.Array
     places: Ints  # each row's entry of `geoids`
@@ -31,65 +31,93 @@ class Tally:
     counts: Ints
 
 
+@dataclass(frozen=True)
+class _Values:
+    """What each of some rows says, apart from its place."""
+
+    cells: Ints
+    kinds: Ints
+    counts: Ints
+    faults: pa.Array  # null for a good row
+
+
 def decode(
     product: Product, name: str, places: list[str], packing: Packing, batch: pa.RecordBatch
 ) -> tuple[Iterator[tuple[int, Tally]], Faults]:
-    """The good rows by pack, and what is wrong with the others. The batch's columns are dictionary arrays."""
+    """Tally the good rows by pack, and say what is wrong with the others. The columns are dictionary arrays."""
     hierarchy = product.hierarchy
     example, same = _distinct(batch)
-    batch, repeats = batch.take(example), np.bincount(same)
+    batch = batch.take(example)
+    repeats = np.bincount(same)
+
     place_example, place = _distinct(batch.select(places))
     geoids, place_faults = read_geoids(hierarchy, _texts(batch.select(places).take(place_example)))
     area = positions(hierarchy.geocodes(geoids, hierarchy.pack_level), packing.areas)
     place_faults = pc.coalesce(place_faults, pc.if_else(area < 0, not_in_geography(product), None))
-    row_example, row = _distinct(batch.drop_columns(places))
-    cells, kinds, counts, row_faults = _read_values(product, name, batch.drop_columns(places).take(row_example))
+
+    value_example, value = _distinct(batch.drop_columns(places))
+    values = _read_values(product, name, batch.drop_columns(places).take(value_example))
 
     faults: Faults = {}
     good = np.arange(len(batch))
-    if place_faults.null_count < len(place_faults) or row_faults.null_count < len(row_faults):
-        found = pc.coalesce(place_faults.take(place), row_faults.take(row))
+    if place_faults.null_count < len(place_faults) or values.faults.null_count < len(values.faults):
+        found = pc.coalesce(place_faults.take(place), values.faults.take(value))
         good = np.flatnonzero(found.is_null())
         for fault in found.drop_null().unique().to_pylist():
-            rows = batch.filter(pc.equal(found, fault))[:MAX_ROWS].to_pylist()
-            faults[f"{name}: {fault}"] = [" ".join(values.values()) for values in rows]
+            faulty = batch.filter(pc.equal(found, fault))[:MAX_ROWS].to_pylist()
+            faults[f"{name}: {fault}"] = [" ".join(row.values()) for row in faulty]
 
     def by_pack() -> Iterator[tuple[int, Tally]]:
-        packs = packing.packs[area][place]
-        order = good[np.argsort(packs[good], kind="stable")]
-        for rows in np.split(order, run_starts(packs[order]))[1:]:
+        for pack, own in rows_by_key(packing.packs[area][place[good]]):
+            rows = good[own]
             used, inverse = np.unique(place[rows], return_inverse=True)
-            at, cell, kind = (values.astype(np.int32) for values in (inverse, cells[row[rows]], kinds[row[rows]]))
-            yield int(packs[rows[0]]), Tally(geoids.take(used), at, cell, kind, counts[row[rows]] * repeats[rows])
+            tally = Tally(
+                geoids.take(used),
+                places=inverse.astype(np.int32),
+                cells=values.cells[value[rows]].astype(np.int32),
+                kinds=values.kinds[value[rows]].astype(np.int32),
+                counts=values.counts[value[rows]] * repeats[rows],
+            )
+            yield pack, tally
 
     return by_pack(), faults
 
 
+def rows_by_key(keys: Ints) -> Iterator[tuple[int, Ints]]:
+    """Give each distinct key, in order, with the positions at which it is."""
+    order = np.argsort(keys, kind="stable")
+    for rows in np.split(order, run_starts(keys[order]))[1:]:
+        yield int(keys[rows[0]]), rows
+
+
 def decode_records(product: Product, places: list[str], batch: pa.RecordBatch) -> tuple[pa.Array, Ints, Ints]:
-    """Each row's GEOID, cell and count, for a table that has already passed its checks."""
+    """Read each row's GEOID, cell and count, from a table that has already passed its checks."""
     example, place = _distinct(batch.select(places))
-    geoids = read_geoids(product.hierarchy, _texts(batch.select(places).take(example)))[0]
-    cells, _, counts, _ = _read_values(product, product.table, batch)
-    return pa.DictionaryArray.from_arrays(place, geoids), cells, counts
+    geoids, _ = read_geoids(product.hierarchy, _texts(batch.select(places).take(example)))
+    values = _read_values(product, product.table, batch)
+    return pa.DictionaryArray.from_arrays(place, geoids), values.cells, values.counts
 
 
 def not_in_geography(product: Product) -> str:
+    """Word the fault of a row whose block the geography lacks."""
     block = product.hierarchy.levels[-1]
     return f"a row is in a {block} that the geography does not list. Add the {block} there, or correct the row."
 
 
 def _distinct(batch: pa.RecordBatch) -> tuple[Ints, Ints]:
-    """One of each set of equal rows, and each row's set."""
-    keys, bound = np.zeros(len(batch), np.int64), 1
+    """Find one example of each set of equal rows, and each row's set."""
+    keys = np.zeros(len(batch), np.int64)
+    bound = 1  # above every key
     for column in batch.columns:
-        if bound * len(column.dictionary) >= 2**62:
+        if bound * len(column.dictionary) >= 2**62:  # number the keys afresh before they overflow
             keys = pa.array(keys).dictionary_encode().indices.to_numpy().astype(np.int64)
             bound = len(batch)
         keys *= len(column.dictionary)
         keys += column.indices.to_numpy()
         bound *= len(column.dictionary)
     coded = pa.array(keys).dictionary_encode()
-    same, example = coded.indices.to_numpy(), np.empty(len(coded.dictionary), np.int64)
+    same = coded.indices.to_numpy()
+    example = np.empty(len(coded.dictionary), np.int64)
     example[same] = np.arange(len(batch))
     return example, same
 
@@ -98,10 +126,12 @@ def _texts(batch: pa.RecordBatch) -> dict[str, pa.Array]:
     return {name: batch[name].dictionary_decode() for name in batch.column_names}
 
 
-def _read_values(product: Product, name: str, batch: pa.RecordBatch) -> tuple[Ints, Ints, Ints, pa.Array]:
+def _read_values(product: Product, name: str, batch: pa.RecordBatch) -> _Values:
     rows = len(batch)
     faults = np.full(rows, None, object)
-    cells, kinds, counts = np.full(rows, -1), np.full(rows, -1), np.ones(rows, np.int64)
+    cells = np.full(rows, -1)
+    kinds = np.full(rows, -1)
+    counts = np.ones(rows, np.int64)
     is_record = np.full(rows, name == product.table)
     if product.units and name == "units":
         kinds = _levels(product.units.kinds, batch)
@@ -115,17 +145,21 @@ def _read_values(product: Product, name: str, batch: pa.RecordBatch) -> tuple[In
             cells = cells * attribute.size + np.maximum(levels, 0)
         cells[~is_record] = -1
     if is_counted(product, name, batch.column_names):
-        texts = map(canonical, tidy(batch[COUNT].dictionary).to_pylist())
-        known = [
-            int(text) if text.isascii() and text.isdigit() and len(text) <= len(str(MAX_COUNT)) else -1
-            for text in texts
-        ]
+        known = [_count(canonical(text)) for text in tidy(batch[COUNT].dictionary).to_pylist()]
         counts = np.array(known, np.int64)[batch[COUNT].indices.to_numpy()]
         faults[counts < 0] = f"{COUNT} is not a whole number from 0 to {MAX_COUNT}. Correct those rows."
-    return cells, kinds, counts, pa.array(faults, pa.string())
+    return _Values(cells=cells, kinds=kinds, counts=counts, faults=pa.array(faults, pa.string()))
+
+
+def _count(text: str) -> int:
+    """Read a COUNT, or give -1."""
+    if text.isascii() and text.isdigit() and len(text) <= len(str(MAX_COUNT)):
+        return int(text)
+    return -1
 
 
 def _levels(attribute: Attribute, batch: pa.RecordBatch) -> Ints:
+    """Read each row's level of an attribute, or -1."""
     batch = batch.select([column_key(name) for name in attribute.columns])
     example, same = _distinct(batch)
     rows = zip(*(tidy(values).to_pylist() for values in _texts(batch.take(example)).values()))

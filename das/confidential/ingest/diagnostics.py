@@ -33,8 +33,9 @@ class Diagnostics:
     def record(self, name: str, *found: Faults) -> set[str]:
         """Write down where the faults are, and return what they are."""
         faults: Faults = {}
-        for fault, rows in (item for each in found for item in each.items()):
-            faults.setdefault(fault, []).extend(rows)
+        for each in found:
+            for fault, rows in each.items():
+                faults.setdefault(fault, []).extend(rows)
         text = io.StringIO()
         writer = csv.writer(text)
         writer.writerow(["fault", "where"])
@@ -44,7 +45,7 @@ class Diagnostics:
         return set(faults)
 
     def refusal(self, faults: set[str]) -> BadInput:
-        """The error for faults that have been recorded."""
+        """Make the error for faults that have been recorded."""
         listed = "".join(f"\n  - {fault}" for fault in sorted(faults))
         return BadInput(f"The input is not valid:{listed}\nThe rows are listed in {self.uri}, which is confidential.")
 

@@ -11,7 +11,7 @@ from das.files.pinned import PinnedFolder, changed, extents_of, take_checksums
 
 @contextmanager
 def pinned(engine: Engine, folder: Folder, names: list[str]) -> Iterator[PinnedFolder]:
-    """These files, or all that is below them, as they are now. At the end, refuse if any has come, gone or changed."""
+    """Pin these files, or all that is below them, as they are now. At the end, refuse if any came, went or changed."""
     sizes = _sizes(folder, names)
     extents = extents_of(sizes)
     found = engine.map(
@@ -30,5 +30,8 @@ def pinned(engine: Engine, folder: Folder, names: list[str]) -> Iterator[PinnedF
 def _sizes(folder: Folder, names: list[str]) -> dict[str, int]:
     sizes: dict[str, int] = {}
     for name in names:
-        sizes |= {name: folder.size(name)} if folder.exists(name) else folder.list(name)
+        if folder.exists(name):
+            sizes[name] = folder.size(name)
+        else:
+            sizes |= folder.list(name)
     return sizes

@@ -22,6 +22,7 @@ from das.files.unreadable import reading
 from das.model.arrays import Ints, as_arrow, consecutive_batches
 from das.model.hierarchy import Hierarchy
 from das.model.product import Product
+from das.model.schema import Attribute
 from das.store.geography import area_columns, geography_batches, place_columns
 
 NOT_PRIVATE = f"units.parquet/{NOT_PRIVATE_PART}"  # says why; it is inside the table so that it travels with it
@@ -46,7 +47,7 @@ class Source:
         return [table.name for table in (self.geography, *self.tables.values())]
 
     def listing(self) -> str:
-        """Changes when a file is added, removed or written again. Confidential, as it follows from the data."""
+        """Take a digest that changes when a file is added, removed or written again. It is confidential."""
         files = []
         for table in (self.geography, *self.tables.values()):
             for name in table.files:
@@ -55,16 +56,16 @@ class Source:
         return digest(repr(files).encode())["sha256"]
 
     def geography_digest(self) -> str:
-        """The digest of the geography's files, which may be published only if all their columns are."""
+        """Take the digest of the geography's files, which may be published only if all their columns are."""
         return digest(repr([self.folder.digest(name) for name in self.geography.files]).encode())["sha256"]
 
     def blocks_digest(self, hierarchy: Hierarchy) -> str:
-        """The digest of the geography's list of blocks, which follows from no other column and from no order."""
+        """Take the digest of the geography's list of blocks, which follows from no other column and no order."""
         geoids = pa.concat_tables(geography_batches(hierarchy, self.geography, []))["GEOID"]
         return digest("\n".join(as_arrow(geoids).sort().to_pylist()).encode())["sha256"]
 
     def published_columns(self, hierarchy: Hierarchy, asked: Sequence[str] | None) -> list[str]:
-        """The geography's further columns that a release keeps: those asked for, or else all."""
+        """List the geography's further columns that a release keeps: those asked for, or else all."""
         present = area_columns(hierarchy, self.geography)
         for name in asked or ():
             if name not in self.geography.columns:
@@ -81,43 +82,52 @@ class Packing:
     sizes: Ints  # each pack's blocks
 
     def first_ordinal(self, pack: int) -> int:
+        """Give the rank, among all blocks, of a pack's first."""
         return int(self.sizes[:pack].sum())
 
 
 def value_columns(product: Product, name: str) -> list[str]:
-    attributes = [
-        *(product.schema.attributes if name == product.table else ()),
-        *((product.units.kinds,) if product.units and name == "units" else ()),
-    ]
+    """List the columns of the table `name` that hold the product's attributes, or a unit's kind."""
+    attributes: list[Attribute] = []
+    if name == product.table:
+        attributes += product.schema.attributes
+    if product.units and name == "units":
+        attributes.append(product.units.kinds)
     return list(dict.fromkeys(column_key(column) for attribute in attributes for column in attribute.columns))
 
 
 def record_columns(product: Product, name: str, table: Table) -> list[str]:
-    """The columns of persons or units that are read: the place, the values and any count."""
+    """List the columns of persons or units that are read: the place, the values and any count."""
     columns = [*place_columns(product.hierarchy, table), *value_columns(product, name)]
-    return list(dict.fromkeys([*columns, COUNT] if COUNT in table.columns else columns))
+    if COUNT in table.columns:
+        columns.append(COUNT)
+    return list(dict.fromkeys(columns))
 
 
 def is_counted(product: Product, name: str, columns: Sequence[str]) -> bool:
-    """Whether a column COUNT is there, and is not one that the product itself calls that."""
+    """Say whether a column COUNT is there, and is not one that the product itself calls that."""
     own = [*map(column_key, product.hierarchy.columns), *value_columns(product, name)]
     return COUNT in columns and COUNT not in own
 
 
 def why_not_private(uri: str, product: Product) -> list[str]:
-    """Why no release of this input can have a guarantee. Counting refuses a mark in any but a table's first file."""
+    """Say why no release of this input can have a guarantee. Counting refuses a mark in any later file of a table."""
     folder = folder_at(uri)
     if folder.exists(NOT_PRIVATE):
         return [folder.read_twice(NOT_PRIVATE).decode()[:200]]
-    for name in (name for table in _record_tables(product) for name in table_names(table)):
-        with suppress(BadInput):  # counting will say what is wrong with the file
-            if any(is_marked(folder, first) for first in table_files(folder, name)[:1]):
-                return [MADE_FROM_MARKED]
+    for table in _record_tables(product):
+        for name in table_names(table):
+            with suppress(BadInput):  # counting will say what is wrong with the file
+                files = table_files(folder, name)
+                if files and is_marked(folder, files[0]):
+                    return [MADE_FROM_MARKED]
     return []
 
 
 def _record_tables(product: Product) -> list[str]:
-    return list(dict.fromkeys([product.table, "units"] if product.units else [product.table]))
+    if product.units and product.table != "units":
+        return [product.table, "units"]
+    return [product.table]
 
 
 def open_source(uri: str, product: Product) -> Source:
@@ -129,7 +139,7 @@ def open_source(uri: str, product: Product) -> Source:
 
 
 def source_in(folder: Folder, product: Product) -> Source:
-    """`open_source`, for a folder that is known to be complete."""
+    """Find the tables of a folder that is known to be complete, and check their columns."""
     hierarchy = product.hierarchy
     places = ["GEOID", *map(column_key, hierarchy.columns)]
     tables = {}
@@ -144,13 +154,16 @@ def source_in(folder: Folder, product: Product) -> Source:
 
 
 def blocks_by_area(hierarchy: Hierarchy, geoids: pa.Array) -> Counter[str]:
+    """Count these blocks in each area of the pack level."""
     counts = pc.value_counts(hierarchy.geocodes(geoids, hierarchy.pack_level))
-    return Counter(dict(zip(counts.field(0).to_pylist(), counts.field(1).to_pylist())))
+    return Counter(dict(zip(counts.field("values").to_pylist(), counts.field("counts").to_pylist())))
 
 
 def pack_areas(hierarchy: Hierarchy, blocks: Counter[str], blocks_per_pack: int) -> Packing:
+    """Put consecutive areas in packs of about `blocks_per_pack` blocks."""
     # Free-text codes sort as their blocks do only with the separator that follows them.
-    areas = sorted(blocks, key=lambda area: area if hierarchy.widths else area + "|")
+    ending = "" if hierarchy.widths else "|"
+    areas = sorted(blocks, key=lambda area: area + ending)
     sizes = np.array([blocks[area] for area in areas])
     packs = consecutive_batches(sizes, blocks_per_pack)
-    return Packing(pa.array(areas), packs, np.bincount(packs, sizes).astype(np.int64))
+    return Packing(pa.array(areas), packs=packs, sizes=np.bincount(packs, weights=sizes).astype(np.int64))

@@ -43,24 +43,31 @@ def import_records(engine: Engine, form: str, paths: dict[str, str], infer_units
             raise BadInput(f"{key}: there is no data file at {paths[key]}. Check the path.")
     with new_output(output, writes=_WRITTEN, keep=DIAGNOSTICS):
         with withholding(output), ExitStack() as stack:
-            files = {
-                key: unzipped(stack.enter_context(pinned(engine, folder, names)), names)
-                for key, (folder, names) in found.items()
-            }
-            is_private = not any(has_note(*file) for each in found.values() for file in unzipped(*each))
-            notes = _convert(form, _job(engine, files, infer_units, Output(output, is_private)))
+            files = {}
+            for key, (folder, names) in found.items():
+                pinned_folder = stack.enter_context(pinned(engine, folder, names))
+                files[key] = unzipped(pinned_folder, names)
+            is_noted = any(has_note(*file) for folder, names in found.values() for file in unzipped(folder, names))
+            notes = _convert(form, _job(engine, files, infer_units, Output(output, private=not is_noted)))
         output.write(NOTES, "\n".join([f"Imported by das from files in the {form} format.", *notes, ""]).encode())
     return notes
 
 
 def _job(engine: Engine, files: dict[str, list[File]], infer_units: bool, output: Output) -> Import:
+    """Sort the files into records, each once, and the geography."""
     geography = files.get("source.geography", [])
     if len(geography) > 1:
         raise BadInput("source.geography holds several files. Name one.")
     records = {uri_of(file): file for file in (*files["source.path"], *files.get("source.units", []))}
     for file in geography:
         records.pop(uri_of(file), None)
-    return Import(engine, list(records.values()), next(iter(geography), None), infer_units, output)
+    return Import(
+        engine,
+        files=list(records.values()),
+        geography=geography[0] if geography else None,
+        infer_units=infer_units,
+        output=output,
+    )
 
 
 def _is_marked(form: str, file: File) -> bool:

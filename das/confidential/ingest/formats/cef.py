@@ -25,7 +25,10 @@ _PERSON |= {"CENRACE": (82, 83), "RELSHIP": (86, 87), "QGQTYP": (88, 90)}
 _UNIT = {"RTYPE": (1, 1), "MAFID": (2, 10), "FINAL_POP": (18, 22), "HHLDRAGE": (23, 25), "HHSPAN": (26, 26)}
 _UNIT |= {"HHRACE": (28, 29), "TEN": (30, 30), "VACS": (33, 33), "QGQTYP": (34, 36), "OIDTB": (38, 59)}
 _UNIT |= {"HHT": (60, 60), "HHSEX": (76, 76)}
-LAYOUTS = {"person": Layout("35", 91, _PERSON), "unit": Layout("24", 76, _UNIT)}
+LAYOUTS = {
+    "person": Layout(starts_with="35", length=91, fields=_PERSON),
+    "unit": Layout(starts_with="24", length=76, fields=_UNIT),
+}
 _TYPES = {kind: kind for kind in (*GQ_TYPES, *MERGED_GQ_TYPES) if kind != 997}
 _HOUSEHOLD = {  # a household's fields, from the unit record's
     "TEN": ("TEN", int),
@@ -51,7 +54,7 @@ def import_cef(job: Import) -> list[str]:
     counts = job.join("Placing the units", _units_and_blocks, pieces + blocks, partial(_write_units, job.output))
     if not job.output.has("units"):
         raise BadInput("source.path holds no unit records. Add their file, or name it as source.units.")
-    units = open_table(job.output.folder, "units.parquet", []).splits()
+    units = open_table(job.output.folder, "units.parquet", expected=[]).splits()
     counts += job.join("Placing the persons", _persons_and_units, pieces + units, partial(_write_persons, job.output))
     if not job.output.has("persons"):
         raise BadInput("source.path holds no person records. Add their file.")
@@ -66,11 +69,12 @@ def _is_geography(file: File) -> bool:
 
 
 def _units_and_blocks(item: Piece | Table) -> Iterator[Keyed]:
+    """Read a piece of the CEF for its units, or one of the GRF-C for its blocks, keyed by the block's OIDTB."""
     if isinstance(item, Table):
         areas = fields.area_columns_of(item)
         for batch in fields.located_batches(item, ["OIDTABBLK", *areas]):
             key = keys(item.uri, "OIDTABBLK", batch["OIDTABBLK"])
-            named = {areas[c]: tidy(batch[c]) for c in areas}
+            named = {ours: tidy(batch[theirs]) for theirs, ours in areas.items()}
             yield "block", pa.table({"KEY": key, "GEOID": batch["GEOID"], **named})
         return
     for kind, record in records(item, LAYOUTS):
@@ -80,24 +84,25 @@ def _units_and_blocks(item: Piece | Table) -> Iterator[Keyed]:
 
 def _unit(where: str, record: Columns) -> Columns:
     unit = {"KEY": keys(where, "OIDTB", record["OIDTB"]), "MAFID": keys(where, "MAFID", record["MAFID"])}
-    unit |= {"RTYPE": record["RTYPE"], "VACS": recoded(where, "VACS", record["VACS"], int, "0")}
+    unit |= {"RTYPE": record["RTYPE"], "VACS": recoded(where, "VACS", record["VACS"], int, blank="0")}
     unit = fields.with_major_fields(where, unit | {"GQTYPE": _type(where, record)})
+    is_occupied = pc.equal(unit["HH_STATUS"], "1")
     for name, (source, rule) in _HOUSEHOLD.items():
-        is_occupied = pc.equal(unit["HH_STATUS"], "1")
-        values = recoded(where, source, pc.if_else(is_occupied, record[source], "0"), rule, "")
-        unit[name] = recoded(where, name, values, int, "")
+        values = recoded(where, source, pc.if_else(is_occupied, record[source], "0"), rule, blank="")
+        unit[name] = recoded(where, name, values, int, blank="")
     return unit
 
 
 def _type(where: str, record: Columns) -> pa.Array:
-    return recoded(where, "QGQTYP", record["QGQTYP"], _TYPES.get, "000")
+    return recoded(where, "QGQTYP", record["QGQTYP"], _TYPES.get, blank="000")
 
 
 def _write_units(output: Output, bucket: int, sides: dict[str, pa.Table]) -> Counts:
+    """Write a bucket's blocks, and its units with their GEOIDs, and count the units."""
     if "block" in sides:
         write_part(output, "geography", bucket, [sides["block"].drop_columns("KEY")])
     if "unit" in sides:
-        blocks = owners(sides["unit"], sides.get("block"), "OIDTB", "unit", "block of the GRF-C")
+        blocks = owners(sides["unit"], sides.get("block"), key="OIDTB", what="unit", owner="block of the GRF-C")
         units = columns_of(sides["unit"]) | {"GEOID": columns_of(blocks)["GEOID"]}
         write_part(output, "units", bucket, [fields.as_records(units, (*UNIT_FIELDS, "MAFID"))])
         return counts_of(units["GEOID"], units["RTYPE"])
@@ -105,6 +110,7 @@ def _write_units(output: Output, bucket: int, sides: dict[str, pa.Table]) -> Cou
 
 
 def _persons_and_units(item: Piece | Table) -> Iterator[Keyed]:
+    """Read a piece of the CEF for its persons, or one of the units just written, keyed by MAFID."""
     if isinstance(item, Table):
         for batch in item.batches([*PLACE, "MAFID", "HHSIZE"]):
             geoids = HIERARCHY.join([batch[name] for name in PLACE])
@@ -114,18 +120,18 @@ def _persons_and_units(item: Piece | Table) -> Iterator[Keyed]:
     for kind, record in records(item, LAYOUTS):
         if kind == "person":
             person = {name: recoded(where, name, record[name], int) for name in ("RTYPE", "QAGE", "CENHISP", "CENRACE")}
-            person |= {name: recoded(where, name, record[name], int, "") for name in ("QSEX", "RELSHIP")}
+            person |= {name: recoded(where, name, record[name], int, blank="") for name in ("QSEX", "RELSHIP")}
             person |= {"KEY": keys(where, "MAFID", record["MAFID"]), "GQTYPE": _type(where, record)}
             yield kind, pa.table(fields.with_major_fields(where, person))
 
 
 def _write_persons(output: Output, bucket: int, sides: dict[str, pa.Table]) -> Counts:
+    """Write a bucket's persons with their GEOIDs, and count them."""
     if "person" in sides:
         persons = columns_of(sides["person"])
-        units = columns_of(owners(sides["person"], sides.get("unit"), "MAFID", "person", "unit"))
-        alone = pc.if_else(
-            pc.equal(persons["GQTYPE"], "000"), pc.if_else(pc.equal(units["HHSIZE"], "1"), "1", "2"), "0"
-        )
+        units = columns_of(owners(sides["person"], sides.get("unit"), key="MAFID", what="person", owner="unit"))
+        alone_at_home = pc.if_else(pc.equal(units["HHSIZE"], "1"), "1", "2")
+        alone = pc.if_else(pc.equal(persons["GQTYPE"], "000"), alone_at_home, "0")
         persons |= {"GEOID": units["GEOID"], "LIVE_ALONE": alone, "MAFID": persons["KEY"]}
         write_part(output, "persons", bucket, [fields.as_records(persons, (*PERSON_FIELDS, "MAFID"))])
         return counts_of(persons["GEOID"], persons["RTYPE"])

@@ -65,7 +65,7 @@ def _not_a_control(text: TextFile, line: bytes) -> UnreadableRow:
 
 
 def counts_of(geoids: pa.Array, types: pa.Array) -> Counts:
-    """How many of these records there are."""
+    """Count records by state and RTYPE."""
     rows = pa.table({"state": pc.utf8_slice_codeunits(geoids, 0, 2), "type": types})
     counted = rows.group_by(["state", "type"]).aggregate([([], "count_all")]).to_pylist()
     return Counter({(row["state"], row["type"]): row["count_all"] for row in counted})
@@ -82,4 +82,6 @@ def check_counts(controls: dict[str, list[int]], found: Counts) -> list[str]:
                 f"{', '.join(_COUNTS)}: read {counts}, and the control record says {expected}",
             )
     unchecked = sorted({state for state, _ in found} - controls.keys())
-    return [f"No control record vouches for the counts of state {', '.join(unchecked)}."] if unchecked else []
+    if not unchecked:
+        return []
+    return [f"No control record vouches for the counts of state {', '.join(unchecked)}."]

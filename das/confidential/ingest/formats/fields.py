@@ -45,30 +45,40 @@ UNIT_FIELDS = (
 AREA_NAMES = {"COUSUBFP": "COUSUB", "PLACEFP": "PLACE", "AIANNHCE": "AIANHH", "CD116FP": "CD116", "SLDUST": "SLDU"}
 AREA_NAMES |= {"SLDLST": "SLDL", "VTDST": "VTD", "SDELMLEA": "SDELM", "SDSECLEA": "SDSEC", "SDUNILEA": "SDUNI"}
 AREA_NAMES |= {"UR": "UR", "ZCTA5CE": "ZCTA5"}
+_OLDEST = 115
+_REASONS_VACANT = 7
 _MAJOR_TYPES = {0: 0} | {kind: min(kind // 100, 7) for kind in (*GQ_TYPES, *MERGED_GQ_TYPES)}
 
 
 def recoded(
     where: str, name: str, values: pa.Array, rule: Callable[[int], int | None], blank: str | None = None
 ) -> pa.Array:
-    """`rule` of each whole number, as the field `name`. A blank is refused too, unless `blank` stands for it."""
-    coded, results = as_arrow(values).dictionary_encode(), []
+    """Turn each whole number into a code of the field `name` by `rule`, which gives None to refuse it.
+
+    A blank is refused too, unless `blank` stands for it. `where` names the file in a refusal.
+    """
+    coded = as_arrow(values).dictionary_encode()
+    results = []
     for text in map(canonical, tidy(coded.dictionary).to_pylist()):
         number = rule(int(text)) if text.isascii() and text.isdigit() else None
-        if number is None and (text or blank is None):
+        if number is not None:
+            results.append(str(number).zfill(FIELD_WIDTHS.get(name, 1)))
+        elif not text and blank is not None:
+            results.append(blank)
+        else:
             raise UnreadableRow(f"{where}: {name} is blank or holds an unknown code. Correct those rows.", repr(text))
-        results.append(blank if number is None else str(number).zfill(FIELD_WIDTHS.get(name, 1)))
     return as_arrow(results).take(coded.indices)
 
 
 def keys(where: str, name: str, values: pa.Array) -> pa.Array:
-    """Serial numbers, without padding."""
+    """Read serial numbers, without their padding."""
     values = pc.utf8_trim_whitespace(as_arrow(values))
     refuse_unless(pc.ascii_is_decimal(values), values, f"{where}: {name} is blank or not a number. Correct those rows.")
-    return pc.utf8_lpad(pc.utf8_ltrim(values, "0"), 1, "0")
+    return pc.utf8_lpad(pc.utf8_ltrim(values, "0"), width=1, padding="0")
 
 
 def refuse_unless(good: pa.Array, examples: pa.Array, message: str) -> None:
+    """Refuse unless every row is good. The `examples` of the first that are not go in the confidential detail."""
     wrong = examples.filter(pc.invert(good))
     if len(wrong):
         raise UnreadableRow(message, "; ".join(map(repr, wrong[:20].to_pylist())))
@@ -78,11 +88,11 @@ def with_major_fields(where: str, columns: Columns) -> Columns:
     """Add each redistricting field that is absent and follows from the detailed fields."""
     found = dict(columns)
     if "GQTYPE" in found and "GQTYPE_PL" not in found:
-        found["GQTYPE_PL"] = recoded(where, "GQTYPE_PL (from GQTYPE)", found["GQTYPE"], _MAJOR_TYPES.get, "0")
+        found["GQTYPE_PL"] = recoded(where, "GQTYPE_PL (from GQTYPE)", found["GQTYPE"], _MAJOR_TYPES.get, blank="0")
     if "QAGE" in found and "VOTING_AGE" not in found:
-        found["VOTING_AGE"] = recoded(where, "QAGE", found["QAGE"], lambda age: 1 + (age >= 18) if age <= 115 else None)
+        found["VOTING_AGE"] = recoded(where, "QAGE", found["QAGE"], _voting_age)
     if "VACS" in found and "HH_STATUS" not in found:
-        status = recoded(where, "VACS", found["VACS"], lambda reason: 1 + (reason > 0) if reason <= 7 else None, "1")
+        status = recoded(where, "VACS", found["VACS"], _status, blank="1")
         is_facility = pc.equal(found["RTYPE"], "4")
         in_use = pc.invert(pc.and_(is_facility, pc.equal(status, "2")))
         refuse_unless(in_use, found["VACS"], f"{where}: a group-quarters facility is vacant. Remove or correct it.")
@@ -90,8 +100,21 @@ def with_major_fields(where: str, columns: Columns) -> Columns:
     return found
 
 
+def _voting_age(age: int) -> int | None:
+    if age > _OLDEST:
+        return None
+    return 2 if age >= 18 else 1
+
+
+def _status(reason_vacant: int) -> int | None:
+    """Give HH_STATUS, which is 1 for an occupied unit and 2 for a vacant one."""
+    if reason_vacant > _REASONS_VACANT:
+        return None
+    return 1 if reason_vacant == 0 else 2
+
+
 def located_batches(table: Table, columns: list[str]) -> Iterator[Columns]:
-    """GEOID and these columns."""
+    """Read each row's GEOID and these columns."""
     if "TABTRACTCE" not in table.columns and "TABTRACT" in table.columns:  # as the R package ppmf writes it
         table = table.renamed("TABTRACT", "TABTRACTCE")
     places = place_columns(HIERARCHY, table)
@@ -103,9 +126,10 @@ def located_batches(table: Table, columns: list[str]) -> Iterator[Columns]:
 
 
 def area_columns_of(table: Table) -> dict[str, str]:
-    """The table's area columns, with our names for them."""
+    """Map each of the table's area columns to our name for it."""
     return {theirs: ours for theirs, ours in AREA_NAMES.items() if theirs in table.columns}
 
 
 def as_records(columns: Columns, fields: tuple[str, ...]) -> pa.Table:
+    """Make rows of an input table: the columns of the place, and then those of `fields` that are present."""
     return pa.table(HIERARCHY.split(columns["GEOID"]) | {name: columns[name] for name in fields if name in columns})

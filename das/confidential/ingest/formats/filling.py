@@ -19,14 +19,14 @@ _MAX_FACILITIES = 10_000  # in one block
 
 
 def row_counts(columns: Columns) -> Ints:
-    """How many records each row stands for."""
+    """Give the number of records that each row stands for."""
     if COUNT in columns:
         return columns[COUNT].cast(pa.int64()).to_numpy()
     return np.ones(len(columns["GEOID"]), np.int64)
 
 
 def inferred_units(residents: list[pa.Table], as_counts: bool) -> Iterator[pa.Table]:
-    """Homes for the persons in households, and one facility of each type: a row for each, or rows with a COUNT."""
+    """Make homes for the persons in households, and a facility of each type: a row for each, or rows with a COUNT."""
     for rows in _summed(residents).to_batches(_ROWS_AT_A_TIME):
         at_home = pc.equal(rows["GQTYPE_PL"], "0").to_numpy(zero_copy_only=False)
         units = np.where(at_home, np.ceil(rows["count_sum"].to_numpy() / _PERSONS_PER_HOME), 1).astype(np.int64)
@@ -45,7 +45,9 @@ def typed_facilities(facilities: pa.Table, residents: list[pa.Table]) -> tuple[p
     present: dict[str, dict[str, int]] = {}
     for row in _summed(residents).to_pylist():
         present.setdefault(row["GEOID"], {})[row["GQTYPE_PL"]] = row["count_sum"]
-    typed, is_settled = [], True
+    geoids: list[str] = []
+    types: list[str] = []
+    is_settled = True
     for block in sorted(left.keys() | present.keys()):
         people = present.get(block, {})
         if not len(people) <= left[block] <= sum(people.values()):
@@ -63,10 +65,12 @@ def typed_facilities(facilities: pa.Table, residents: list[pa.Table]) -> tuple[p
         places = sorted(
             (rank / count, kind) for kind, count in people.items() for rank in range(min(count, left[block]))
         )
-        typed += [(block, kind) for _, kind in places[: left[block]]]
+        for _, kind in places[: left[block]]:
+            geoids.append(block)
+            types.append(kind)
         is_settled = is_settled and len(people) in (1, left[block])
-    geoids, types = as_arrow([block for block, _ in typed]), as_arrow([kind for _, kind in typed])
-    return _units(geoids, types, np.ones(len(typed), np.int64), COUNT in facilities.column_names), is_settled
+    counts = np.ones(len(geoids), np.int64)
+    return _units(as_arrow(geoids), as_arrow(types), counts, as_counts=COUNT in facilities.column_names), is_settled
 
 
 def _summed(residents: list[pa.Table]) -> pa.Table:

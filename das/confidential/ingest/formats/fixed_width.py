@@ -59,7 +59,10 @@ def _fits(layout: Layout, lines: pa.Array) -> pa.Array:
 
 
 def owners(rows: pa.Table, among: pa.Table | None, key: str, what: str, owner: str) -> pa.Table:
-    """For each row, the one row of `among` that has its KEY. No row is ever dropped."""
+    """Find, for each row, the one row of `among` that has its KEY. No row is ever dropped.
+
+    `key`, `what` and `owner` are the words for the key, a row and its owner in a refusal.
+    """
     ours, theirs = as_arrow(rows["KEY"]), as_arrow(among["KEY"] if among else [])
     is_first = pa.array(positions(theirs, theirs) == np.arange(len(theirs)))
     refuse_unless(is_first, theirs, f"More than one {owner} has the same {key}. Keep one.")
@@ -69,4 +72,5 @@ def owners(rows: pa.Table, among: pa.Table | None, key: str, what: str, owner: s
 
 
 def columns_of(rows: pa.Table) -> Columns:
+    """Give a table's columns as plain arrays, by name."""
     return {name: as_arrow(rows[name]) for name in rows.column_names}

@@ -14,13 +14,17 @@ from das.files.text import file_of_codes
 
 _PLACE = {"STATEFIP": (54, 55), "COUNTY": (56, 59), "ENUMDIST": (125, 128)}
 _PERSON = {"SEX": (73, 73), "AGE": (74, 76), "RACE": (85, 85), "HISPAN": (89, 89), "CITIZEN": (118, 118)}
+_BLANKS = {"SEX": "", "CITIZEN": ""}  # the fields that may be blank
 LAYOUTS = {
-    "household": Layout("H", 159, {"SERIAL": (8, 15), **_PLACE, "GQ": (94, 94), "GQTYPE": (95, 95)}),
-    "person": Layout("P", 273, {"SERIAL": (8, 15), **_PERSON}),
+    "household": Layout(
+        starts_with="H", length=159, fields={"SERIAL": (8, 15), **_PLACE, "GQ": (94, 94), "GQTYPE": (95, 95)}
+    ),
+    "person": Layout(starts_with="P", length=273, fields={"SERIAL": (8, 15), **_PERSON}),
 }
 
 
 def import_ipums(job: Import) -> list[str]:
+    """Write the persons, each in its household's district, the units, and the districts as the geography."""
     pieces = pieces_of([file_of_codes(*file) for file in job.files])
     districts = job.join("Placing the persons", _read, pieces, partial(_write, job.output))
     if not job.output.has("persons"):
@@ -31,27 +35,31 @@ def import_ipums(job: Import) -> list[str]:
 
 
 def _read(piece: Piece) -> Iterator[Keyed]:
+    """Read a piece's households and persons, keyed by SERIAL."""
     where = piece.text.uri
     for kind, record in records(piece, LAYOUTS):
         key = keys(where, "SERIAL", record.pop("SERIAL"))
-        codes = {
-            name: values
-            if name in _PLACE
-            else recoded(where, f"the 1940 {name}", values, int, "" if name in ("SEX", "CITIZEN") else None)
-            for name, values in record.items()
-        }
+        codes = {}
+        for name, values in record.items():
+            if name in _PLACE:
+                codes[name] = values
+            else:
+                codes[name] = recoded(where, f"the 1940 {name}", values, int, blank=_BLANKS.get(name))
         yield kind, pa.table({"KEY": key, **codes})
 
 
 def _write(output: Output, bucket: int, sides: dict[str, pa.Table]) -> pa.Table:
+    """Write a bucket's persons and units, and return its districts."""
     if "person" in sides:
-        homes = columns_of(owners(sides["person"], sides.get("household"), "SERIAL", "person", "household"))
-        persons = {name: homes[name] for name in (*_PLACE, "GQTYPE")} | {
-            name: sides["person"][name] for name in _PERSON
-        }
+        homes = columns_of(
+            owners(sides["person"], sides.get("household"), key="SERIAL", what="person", owner="household")
+        )
+        persons = {name: homes[name] for name in (*_PLACE, "GQTYPE")}
+        persons |= {name: sides["person"][name] for name in _PERSON}
         write_part(output, "persons", bucket, [pa.table(persons | {"SERIAL": homes["KEY"]})])
     units = columns_of(sides["household"])
-    status = pc.if_else(pc.equal(units["GQTYPE"], "0"), pc.if_else(pc.equal(units["GQ"], "0"), "2", "1"), "0")
+    vacant_or_occupied = pc.if_else(pc.equal(units["GQ"], "0"), "2", "1")
+    status = pc.if_else(pc.equal(units["GQTYPE"], "0"), vacant_or_occupied, "0")
     places = {name: units[name] for name in _PLACE}
     write_part(output, "units", bucket, [pa.table(places | {"GQTYPE": units["GQTYPE"], "HH_STATUS": status})])
     return distinct(pa.table(places))

@@ -6,20 +6,21 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from das.confidential.ingest.decode import rows_by_key
 from das.engine.tasks import Engine
 from das.files.archives import File
 from das.files.folder import Folder
 from das.files.parquet import parquet_writer, part
-from das.model.arrays import as_arrow, run_starts
+from das.model.arrays import as_arrow
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 Keyed = tuple[str, pa.Table]  # the side of a join, and rows with a column KEY of digits
 _BUCKET = 1 << 27  # bytes of source for each task of a join
+_PRIME = 1_000_003  # spreads keys that share a factor with the number of buckets
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Output:
     private: bool = True  # whether a release of it can have a guarantee; if not, every file says so
 
     def has(self, table: str) -> bool:
-        """Whether any part of the table has been written."""
+        """Say whether any part of the table has been written."""
         return bool(self.folder.list(f"{table}.parquet"))
 
 
@@ -46,9 +47,11 @@ class Import:
 
     @property
     def size(self) -> int:
+        """The bytes of all the files of records."""
         return sum(folder.size(name) for folder, name in self.files)
 
     def map(self, title: str, task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        """Run a task for each item."""
         return self.engine.map(title, task, items, size=self.size)
 
     def join(
@@ -58,7 +61,7 @@ class Import:
         items: Sequence[Item],
         gather: Callable[[int, dict[str, pa.Table]], Result],
     ) -> list[Result]:
-        """`gather` of each bucket's rows by side. All rows with one key are in one bucket."""
+        """Call `gather` on each bucket's rows, by side. All rows with one key are in one bucket."""
         buckets = 1 + self.size // _BUCKET
         scatter = partial(_scattered, emit, buckets)
         return self.engine.regroup(title, scatter, items, partial(_gathered, gather), buckets)
@@ -77,15 +80,15 @@ def write_part(output: Output, table: str, number: int, batches: Iterable[pa.Tab
 
 
 def distinct(rows: pa.Table) -> pa.Table:
+    """Keep the first of each set of equal rows."""
     return rows.group_by(rows.column_names, use_threads=False).aggregate([])
 
 
 def _scattered(emit: Callable[[Item], Iterable[Keyed]], buckets: int, item: Item) -> Iterator[tuple[int, Keyed]]:
     for side, rows in emit(item):
-        bucket = pc.utf8_slice_codeunits(as_arrow(rows["KEY"]), -9).cast(pa.int64()).to_numpy() % 1_000_003 % buckets
-        order = np.argsort(bucket, kind="stable")
-        for at in np.split(order, run_starts(bucket[order]))[1:]:
-            yield int(bucket[at[0]]), (side, rows.take(at))
+        last_digits = pc.utf8_slice_codeunits(as_arrow(rows["KEY"]), start=-9).cast(pa.int64()).to_numpy()
+        for bucket, own in rows_by_key(last_digits % _PRIME % buckets):
+            yield bucket, (side, rows.take(own))
 
 
 def _gathered(gather: Callable[[int, dict[str, pa.Table]], Result], bucket: int, pieces: Iterable[Keyed]) -> Result:
