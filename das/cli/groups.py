@@ -79,7 +79,7 @@ class Work:
     """`work.path`."""
 
     path: str | None = key(
-        "the private folder for the run key and counts", otherwise="output.path + .work; required on S3"
+        "the confidential folder for the run key and counts", otherwise="output.path + .work; required on S3"
     )
 
 

@@ -18,7 +18,7 @@ from das.public.publish.formats.summary_files import export_summary_files
 from das.public.publish.provenance import PROVENANCE, warnings, write_provenance
 from das.public.publish.query import answer_rows
 from das.public.publish.questions import ask
-from das.public.publish.tabulate import choose_tables, table_folders, write_tables
+from das.public.publish.tabulate import choose_tables, table_files, write_tables
 from das.store.release import MANIFEST, Release, check_not_in_a_release, open_release, open_sealed
 
 LAYOUTS = ("mdf_text", "ppmf", "pl94", "bureau_nmf")
@@ -85,7 +85,7 @@ def tabulate(
     """Write tables as CSV and Parquet. By default they are the products' own."""
     opened, folder = _open(releases, output)
     wanted = choose_tables(opened, list(tables))
-    with new_output(folder, writes=[*table_folders(opened, areas), "labels.*", *PROVENANCE]):
+    with new_output(folder, writes=[*table_files(opened, areas), *PROVENANCE]):
         paths = write_tables(folder, wanted, areas)
         write_provenance(folder, opened)
     return Tabulated(folder.uri, tables=[table.name for table in wanted], paths=paths, warnings=warnings(opened))

@@ -100,15 +100,17 @@ class _Stage:
             pickle.dump(task, file, pickle.HIGHEST_PROTOCOL)
         outcomes: dict[int, Any] = {}
         self.is_idle = False
-        for _ in range(TRIES):
-            with suppress(BrokenProcessPool):
+        deaths = 0  # of workers, since a task last finished
+        while len(outcomes) < len(items):
+            finished = len(outcomes)
+            try:
                 self._fill(outcomes, partial(_work, file.name), items)
-                break
-            self.pool.replace_workers()
-        else:
-            raise stage_failure(
-                self.title, f"a worker was killed {TRIES} times. If memory ran out, give fewer local.workers"
-            )
+            except BrokenProcessPool:
+                deaths = 1 if len(outcomes) > finished else deaths + 1
+                if deaths == TRIES:
+                    cause = f"a worker was killed {TRIES} times. If memory ran out, give fewer local.workers"
+                    raise stage_failure(self.title, cause) from None
+                self.pool.replace_workers()
         self.is_idle = True
         return results_of(outcomes[number] for number in range(len(items)))
 

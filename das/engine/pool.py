@@ -1,6 +1,7 @@
 """This machine's worker processes: the standard library's pool, made to end with the driver however that ends."""
 
 import atexit
+import fcntl
 import multiprocessing
 import os
 import shutil
@@ -13,6 +14,7 @@ from concurrent.futures import Future, ProcessPoolExecutor
 from contextlib import contextmanager, suppress
 from multiprocessing import forkserver, resource_tracker
 from multiprocessing.connection import Connection
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -21,6 +23,7 @@ from das.interruption import interruption_deferred
 
 # Workers are never forked from the driver, whose locks and connections they would inherit. On macOS no fork is safe.
 _CONTEXT = multiprocessing.get_context("forkserver" if sys.platform == "linux" else "spawn")
+_SCRATCH = "das-local-"
 
 
 class Pool:
@@ -32,7 +35,10 @@ class Pool:
 
     def __init__(self, workers: int) -> None:
         self.workers = workers
-        self.scratch = tempfile.mkdtemp(prefix="das-local-")
+        _delete_abandoned_scratch()
+        self.scratch = tempfile.mkdtemp(prefix=_SCRATCH)
+        self._in_use = os.open(self.scratch, os.O_RDONLY)
+        fcntl.flock(self._in_use, fcntl.LOCK_EX)
         self._workers_end, self._drivers_end = multiprocessing.Pipe(duplex=False)
         self._executor = self._new_executor()
         atexit.register(self.stop)
@@ -53,11 +59,27 @@ class Pool:
             self._drivers_end.close()
             self._executor.shutdown()
             shutil.rmtree(self.scratch, ignore_errors=True)
+            os.close(self._in_use)
+            atexit.unregister(self.stop)
 
     def _new_executor(self) -> ProcessPoolExecutor:
         start_early()
         with _starting_processes():
             return ProcessPoolExecutor(self.workers, _CONTEXT, _begin_worker, (self._workers_end, self.scratch))
+
+
+def _delete_abandoned_scratch() -> None:
+    """Delete what a pool left when all its processes were killed at once. A living pool has its folder locked."""
+    for folder in Path(tempfile.gettempdir()).glob(f"{_SCRATCH}*"):
+        with suppress(OSError):  # it is another user's, or is in use
+            if not any(folder.iterdir()):  # it may be new, and about to be locked
+                continue
+            descriptor = os.open(folder, os.O_RDONLY)
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                shutil.rmtree(folder)
+            finally:
+                os.close(descriptor)
 
 
 def start_early() -> None:

@@ -8,12 +8,13 @@ from pathlib import Path
 
 from das.errors import BadInput
 from das.files.folder import TEMPORARY, Folder
-from das.files.lock import LOCK, locked
+from das.files.lock import locked
 from das.files.places import file_at, is_s3
 from das.interruption import interruption_deferred
 
 UNFINISHED = "_UNFINISHED"  # lies in a folder until the command that is writing it has finished
-_MARKERS = {UNFINISHED, "_INCOMPLETE"}  # the first version's imports left the second
+_FIRST_MARKER = "_INCOMPLETE"  # what the first version's imports left in its place
+_LOCK = f"{TEMPORARY}lock"  # a subfolder, which holds the lock
 _LOCK_SECONDS = 120
 
 
@@ -21,56 +22,64 @@ _LOCK_SECONDS = 120
 def new_output(folder: Folder, *, writes: Sequence[str], keep: str | None = None) -> Iterator[Folder]:
     """Begin a folder of output, and finish it when the block ends. Every command that fills a folder at one go uses it.
 
-    The folder must be empty, or be left from a command that did not finish. `writes` has patterns for the names that
-    this command puts directly in it, so that only such leftovers are deleted, and never a user's own files. If the
-    block fails, nothing is left but the file or folder `keep`.
+    The folder must be empty, or be left from a command that did not finish. `writes` has patterns for the files and
+    subfolders that this command writes. Nothing else is ever deleted. If the block fails, they all go, but for the
+    subfolder `keep`, which stays until the next try.
     """
-    if not is_unfinished(folder) and _top_names(folder) - {keep}:
-        raise BadInput(f"{folder.uri} is not empty, and nothing is ever overwritten. Give a new output.path.")
-    folder.write(UNFINISHED, b"")
-    is_settled = False  # whether the folder is whole or cleared. Until it is, the marker must stay.
-    try:
-        with locked(folder, folder.uri, _LOCK_SECONDS):
-            _clear_leftovers(folder, [*writes, keep] if keep else writes)
-            try:
-                yield folder
-            except BaseException:
-                with interruption_deferred(), suppress(OSError):
-                    for name in _top_names(folder) - {keep, LOCK, UNFINISHED}:
-                        folder.delete(name)
-                    is_settled = True
-                raise
-            is_settled = True
-    finally:
-        if is_settled:
-            folder.delete(UNFINISHED)
+    kept = [keep] if keep else []
+    _check_free(folder, [*writes, *kept])  # before the lock touches the folder
+    with locked(folder_at(f"{folder.uri}/{_LOCK}"), folder.uri, _LOCK_SECONDS):
+        _check_free(folder, [*writes, *kept])  # another command may have finished meanwhile
+        folder.write(UNFINISHED, b"")
+        _delete(folder, [*writes, *kept, _FIRST_MARKER])
+        try:
+            yield folder
+        except BaseException:
+            with interruption_deferred(), suppress(OSError):
+                _delete(folder, writes)
+                if not _contents(folder):
+                    folder.delete(UNFINISHED)
+            raise
+        folder.delete(UNFINISHED)
 
 
 def is_unfinished(folder: Folder) -> bool:
-    """Say whether a command is writing this folder, or was killed while it was."""
-    return any(folder.exists(marker) for marker in _MARKERS)
+    """Whether a command is writing this folder, or stopped while it was."""
+    return folder.exists(UNFINISHED) or folder.exists(_FIRST_MARKER)
 
 
-def _clear_leftovers(folder: Folder, writes: Sequence[str]) -> None:
-    others = []
-    for name in sorted(_top_names(folder) - {UNFINISHED, LOCK}):
-        if name in _MARKERS or is_temporary(name) or any(fnmatchcase(name, pattern) for pattern in writes):
-            folder.delete(name)
-        else:
-            others.append(name)
-    if others:
+def _check_free(folder: Folder, writes: Sequence[str]) -> None:
+    contents = _contents(folder)
+    if contents and not is_unfinished(folder):
+        raise BadInput(f"{folder.uri} is not empty, and nothing is ever overwritten. Give a new output.path.")
+    if others := [name for name in contents if _written_as(name, [*writes, _FIRST_MARKER]) is None]:
         raise BadInput(
             f"{folder.uri} is from a command that did not finish, and also holds {others[0]}, which this command does "
             "not write. Move that out, or give a new output.path."
         )
 
 
-def _top_names(folder: Folder) -> set[str]:
-    return {name.split("/")[0] for name in folder.list()}
+def _contents(folder: Folder) -> list[str]:
+    """List a folder's files, without its marker and its lock."""
+    return [name for name in folder.list() if name != UNFINISHED and not name.startswith(f"{_LOCK}/")]
+
+
+def _written_as(name: str, writes: Sequence[str]) -> str | None:
+    """Give the subfolder or the file by which a command owns this file, if it does."""
+    for own in (name.split("/")[0], name):
+        if is_temporary(own) or any(fnmatchcase(own, pattern) for pattern in writes):
+            return own
+    return None
+
+
+def _delete(folder: Folder, writes: Sequence[str]) -> None:
+    for own in {_written_as(name, writes) for name in _contents(folder)}:
+        if own is not None:
+            folder.delete(own)
 
 
 def new_file_at(uri: str) -> tuple[Folder, str]:
-    """Give the folder and name for a new file, or refuse if the name is taken."""
+    """The folder and name of a file that does not exist."""
     folder, name = file_at(uri)
     if folder.exists(name):
         raise BadInput(f"{folder.uri}/{name} exists, and nothing is ever overwritten. Give a new output.path.")
@@ -110,7 +119,7 @@ def check_no_folders_for_files(output: Folder) -> None:
 
 
 def is_temporary(name: str) -> bool:
-    """Say whether this is a file that a write has not yet put in its place, or that a crash left."""
+    """Whether this is a file that a write has not yet put in its place, or that a crash left."""
     return name.rpartition("/")[2].startswith(TEMPORARY)
 
 

@@ -37,6 +37,12 @@ def die_at_first(folder, deaths, number):
     return number
 
 
+def die_once_each(folder, number):
+    if tries_so_far(folder, number) == 1:
+        os.kill(os.getpid(), signal.SIGKILL)
+    return number
+
+
 def emit_digits(folder, number):
     """Its first try fails when it has emitted everything."""
     yield from ((int(digit), number) for digit in str(number))

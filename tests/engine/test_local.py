@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 from functools import partial
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from das import progress
 from das.engine import choice
 from das.engine.choice import _default as real_default
 from das.engine.local import Local
+from das.engine.pool import Pool
 from das.engine.spark import Spark
 from das.engine.tasks import TRIES, guarded_by
 from das.errors import BadInput, DasError
@@ -51,6 +53,21 @@ def test_a_killed_worker_is_replaced(tmp_path):
     assert ENGINE.map("Dying", partial(tasks.die_at_first, tmp_path, 2), range(8)) == list(range(8))
     with pytest.raises(DasError, match="a worker was killed"):
         ENGINE.map("Dying", partial(tasks.die_at_first, tmp_path, 100), range(8))
+
+
+def test_many_workers_may_die_while_the_stage_goes_forward(tmp_path):
+    assert Local(1).map("Dying", partial(tasks.die_once_each, tmp_path), range(TRIES + 1)) == list(range(TRIES + 1))
+
+
+def test_rows_that_a_killed_pool_left_are_deleted_and_a_living_pools_are_not(tmp_path, monkeypatch):
+    ENGINE.get_ready()  # or the forks' server would keep its socket in this test's folder
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    living = Pool(1)
+    for folder in (Path(living.scratch, "stage"), tmp_path / "das-local-dead/stage"):
+        folder.mkdir(parents=True)
+    Pool(1).stop()
+    assert list(map(str, tmp_path.glob("das-local-*"))) == [living.scratch]
+    living.stop()
 
 
 def test_regrouping_gathers_each_piece_once_whatever_fails(tmp_path):

@@ -30,7 +30,7 @@ def test_going_up_counts_every_block_once(sealed):
 
     levels = walk_up(IN_PROCESS, sealed.product, sealed.shards(), count_blocks, doing="Counting")
     assert len(levels[-1]) > len(levels[-2]) > 1
-    assert levels[0] == [{"US": sealed.layout()["blocks"]}]
+    assert levels[0] == [{"US": sealed.layout().blocks}]
 
 
 def test_going_down_gives_every_block_its_own_ancestors(sealed):
@@ -44,5 +44,5 @@ def test_going_down_gives_every_block_its_own_ancestors(sealed):
 
     levels = walk_down(IN_PROCESS, sealed.product, sealed.shards(), trace, doing="Tracing", above_root=[("US",)])
     paths = [path for pack in levels[-1] for path in pack]
-    assert len(set(paths)) == len(paths) == sealed.layout()["blocks"]
+    assert len(set(paths)) == len(paths) == sealed.layout().blocks
     assert all(path == ("US", *(path[-1][:digits] for digits in (2, 5, 11, 12, 15))) for path in paths)

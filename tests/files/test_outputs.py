@@ -4,6 +4,7 @@ import pytest
 from helpers import das, snapshot
 
 from das.errors import BadInput, DasError
+from das.files.lock import locked
 from das.files.outputs import UNFINISHED, is_unfinished, new_output
 from das.files.places import folder_at
 
@@ -27,8 +28,10 @@ def test_a_failure_leaves_only_what_is_kept(folder):
     with pytest.raises(KeyboardInterrupt), new_output(folder, writes=["a"], keep="why"):
         folder.write("a/1", b"half")
         folder.write("why/1", b"the cause")
+        folder.write("notes.txt", b"a user's")
         raise KeyboardInterrupt
-    assert list(folder.list()) == ["why/1"]
+    assert set(folder.list()) == {UNFINISHED, "notes.txt", "why/1"}
+    folder.delete("notes.txt")
     with new_output(folder, writes=["a"], keep="why"):
         folder.write("a/2", b"whole")
     assert list(folder.list()) == ["a/2"]
@@ -36,15 +39,26 @@ def test_a_failure_leaves_only_what_is_kept(folder):
 
 @pytest.mark.parametrize("marker", [UNFINISHED, "_INCOMPLETE"])
 def test_a_killed_commands_files_are_cleared_and_a_users_are_not(folder, marker):
-    for name in (marker, "a/1", "notes.txt"):
+    for name in (marker, "a/1.csv", "a/notes.txt"):
         folder.write(name, b"")
-    with pytest.raises(BadInput, match="also holds notes"), new_output(folder, writes=["a"]):
+    with pytest.raises(BadInput, match="also holds a/notes"), new_output(folder, writes=["a/*.csv"]):
         pass
-    assert set(folder.list()) == {UNFINISHED, "notes.txt"}
-    folder.delete("notes.txt")
-    with new_output(folder, writes=["a"]):
+    assert set(folder.list()) == {marker, "a/1.csv", "a/notes.txt"}
+    folder.delete("a/notes.txt")
+    with new_output(folder, writes=["a/*.csv"]):
         folder.write("a/2", b"")
     assert list(folder.list()) == ["a/2"]
+
+
+def test_output_that_was_finished_while_the_lock_was_awaited_is_left_alone(tmp_path, monkeypatch):
+    def finish_first(*arguments):
+        (tmp_path / "a").write_text("another command's")
+        return locked(*arguments)
+
+    monkeypatch.setattr("das.files.outputs.locked", finish_first)
+    with pytest.raises(BadInput, match="is not empty"), new_output(folder_at(str(tmp_path)), writes=["a"]):
+        pass
+    assert list(snapshot(tmp_path)) == ["a"]
 
 
 def test_a_second_command_does_not_clear_a_living_ones_files(tmp_path):

@@ -1,4 +1,4 @@
-"""Whatever names confidential rows or values goes to the private work folder. Messages only say where."""
+"""Whatever names confidential rows or values goes to a confidential folder. Messages only say where."""
 
 import csv
 import io

@@ -46,7 +46,7 @@ def work_folder(uri: str | None, *, output: str, source: str, ledger: str | None
     output, source = normal_uri(output), normal_uri(source)
     if uri is None and is_s3(output):
         raise BadInput(
-            "output.path is on S3, so work.path is required. Name a prefix in a private, unversioned bucket."
+            "output.path is on S3, so work.path is required. Name a prefix in a confidential, unversioned bucket."
         )
     work = folder_at(uri or output + ".work", confidential=True)
     for other in (output, output + ".staging"):

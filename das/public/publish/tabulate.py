@@ -127,11 +127,14 @@ def _assignments(release: Release, choice: AreaChoice) -> dict[str, Assignment]:
     return {_folder_name(choice): assign(release, choice)}
 
 
-def table_folders(releases: list[Release], choice: AreaChoice) -> list[str]:
-    """List the folders that `write_tables` makes: one for each kind of area."""
+def table_files(releases: list[Release], choice: AreaChoice) -> list[str]:
+    """Give patterns for the files that `write_tables` makes. Each kind of area has a folder."""
     if choice == AreaChoice():
-        return [level for release in releases for level in release.product.hierarchy.levels]
-    return [_folder_name(choice)]
+        folders = [level for release in releases for level in release.product.hierarchy.levels]
+    else:
+        folders = [_folder_name(choice)]
+    names = ["labels", *(f"{folder}/*" for folder in folders)]
+    return [f"{name}.{ending}" for name in names for ending in ("csv", "parquet")]
 
 
 def _folder_name(choice: AreaChoice) -> str:

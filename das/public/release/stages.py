@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass
 from functools import partial
 
 from das import __version__
-from das.engine.tasks import IN_PROCESS, Engine
+from das.engine.tasks import Engine
 from das.engine.walk import climb, descend, walk_down, walk_up
 from das.files.digests import Digests, digest, json_bytes
 from das.files.folder import Folder
@@ -52,7 +52,8 @@ def solve_tree(engine: Engine, job: Job) -> Solved:
     _begin(job)
     product, levels = job.release.product, job.release.shards()
     walk_up(engine, product, levels, partial(_report_subtrees, job), doing="Summing up")
-    (root,) = IN_PROCESS.map(f"Solving {product.hierarchy.levels[0]}", partial(_solve_root, job), levels[0])
+    # The root is one small task, so it has no size to speak of.
+    (root,) = engine.map(f"Solving {product.hierarchy.levels[0]}", partial(_solve_root, job), levels[0], size=0)
     *upper, packs = walk_down(engine, product, levels, partial(_solve_shard, job), doing="Solving", above_root=root)
     above_packs = [root, *itertools.chain.from_iterable(upper)]
     tally = sum((solved.tally for solved in above_packs + packs), Counter[str]())

@@ -31,7 +31,7 @@ def test_what_is_handed_to_public_code_cannot_read_the_truth(counting):
     with counting as truth:
         assert truth.of_pack(0).counts.sum() == 150
         public = truth.public
-        assert public.layout()["blocks"] == 5
+        assert public.layout().blocks == 5
         assert all(name.startswith("public/") for name in (*public.files, *public.folder.list()))
         for name in (truth_file(0), f"public/../{truth_file(0)}"):
             with pytest.raises(DasError, match="is missing"):
