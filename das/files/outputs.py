@@ -9,7 +9,7 @@ from pathlib import Path
 from das.errors import BadInput
 from das.files.folder import TEMPORARY, Folder
 from das.files.lock import locked
-from das.files.places import file_at, is_s3
+from das.files.places import file_at, folder_at, is_s3
 from das.interruption import interruption_deferred
 
 UNFINISHED = "_UNFINISHED"  # lies in a folder until the command that is writing it has finished

@@ -1,24 +1,23 @@
 """The one place where a file's bytes become text: gzip is unpacked, and the encoding is found and decoded."""
 
 import gzip
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import IO
 
-import charset_normalizer
+import chardet
 import pyarrow as pa
 
 from das.errors import BadInput
 from das.files.folder import Folder
-from das.files.unreadable import reading, unknown_encoding
+from das.files.unreadable import reading
 
-UTF8 = "utf_8"
-ONE_BYTE_ENCODINGS = ("cp1252", "latin_1")
-_ENCODINGS = [UTF8, *ONE_BYTE_ENCODINGS, "utf_16", "utf_32", "utf_16_le", "utf_16_be"]  # the likeliest first
+UTF8 = "utf-8"
+ONE_BYTE_ENCODINGS = ("cp1252", "iso8859-1")
+_KINDS_OF_UTF8 = (UTF8, "utf-8-sig", "ascii")
+_ENCODINGS = (*_KINDS_OF_UTF8, *ONE_BYTE_ENCODINGS, "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 _PIECE_BYTES = 1 << 14
-_SAMPLE_BYTES = 1 << 23
 _SEARCHED_BYTES = 1 << 28  # for letters that show the encoding; a later surprise is an error
 _WORKBOOK_OR_PARQUET = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1")
 
@@ -88,43 +87,16 @@ def file_of_codes(folder: Folder, name: str) -> TextFile:
 def _text_file(folder: Folder, name: str, searched_bytes: int) -> TextFile:
     uri = f"{folder.uri}/{name}"
     with reading(uri), unpacked(folder, name) as stream:
-        sample = _sample(stream, searched_bytes)
-    if sample.startswith(_WORKBOOK_OR_PARQUET):
+        start = stream.read(searched_bytes + 1)  # one more, so that the library knows if the file goes on
+    if start.startswith(_WORKBOOK_OR_PARQUET):
         raise BadInput(f"{uri} is a workbook, an archive or Parquet, not CSV. Save it as CSV.")
-    # The library's test of what looks like prose is off: it turns down valid UTF-8, and takes some codes for Chinese.
-    readings = charset_normalizer.from_bytes(
-        sample, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
-    )
-    if not readings:
-        raise unknown_encoding(uri)
-    match = min(readings, key=_line_length)
-    keeps_mark = match.bom and match.encoding == UTF8  # the other decoders drop it themselves
-    return TextFile(folder, name, match.encoding, skipped="\ufeff" if keeps_mark else "")
-
-
-def _line_length(match: charset_normalizer.CharsetMatch) -> tuple[float, int]:
-    """Rank a reading by the mean length of its lines. A wrong one makes two characters of one, or loses the breaks."""
-    text = str(match)
-    breaks = text.count("\n") + text.count("\r")
-    return len(text) / breaks if breaks else math.inf, _ENCODINGS.index(match.encoding)
-
-
-def _sample(stream: Stream, searched_bytes: int) -> bytearray:
-    """Gather a file's first piece, and the later ones that hold more than ASCII, which alone can show an encoding."""
-    sample = bytearray()
-    for _ in range(searched_bytes // _PIECE_BYTES):
-        piece = stream.read(_PIECE_BYTES)
-        if not sample or not piece.isascii():
-            sample += piece
-        if len(piece) < _PIECE_BYTES:
-            return sample
-        if len(sample) >= _SAMPLE_BYTES:
-            break
-    if piece.isascii():
-        return sample
-    # The piece may end inside a character. A line does not, once a break in UTF-16 or UTF-32 is given its zeros.
-    sample += stream.readline(_SAMPLE_BYTES)
-    return sample + bytes(-len(sample) % 4)
+    start = start.removesuffix(b"\x1a")  # DOS's end of file, by which a short text would be taken for binary
+    encoding = chardet.detect(
+        start, max_bytes=searched_bytes, include_encodings=_ENCODINGS, compat_names=False, no_match_encoding=None
+    )["encoding"]
+    if encoding is None or encoding in _KINDS_OF_UTF8:  # pyarrow reads this as it is, and refuses what is not valid
+        return TextFile(folder, name, UTF8, skipped="\ufeff" if encoding == "utf-8-sig" else "")
+    return TextFile(folder, name, encoding, skipped="")
 
 
 @contextmanager

@@ -88,7 +88,7 @@ def test_a_first_accent_far_down_is_read_in_pieces(tmp_path, monkeypatch, encodi
 
 @pytest.mark.parametrize("encoding", [name for name in ENCODINGS if name.startswith("utf")])
 def test_a_sample_that_ends_inside_a_character_changes_nothing(tmp_path, monkeypatch, encoding):
-    monkeypatch.setattr(text, "_SAMPLE_BYTES", text._PIECE_BYTES)
+    monkeypatch.setattr(text, "_SEARCHED_BYTES", text._PIECE_BYTES)
     for padding in range(4):
         rows = [["1" * (padding + 1), "x"]] + [["1", "é北京é北"]] * 3000
         content = "GEOID,NAME\n" + "\n".join(map(",".join, rows))
@@ -104,7 +104,6 @@ def test_a_sample_that_ends_inside_a_character_changes_nothing(tmp_path, monkeyp
         "GEOID,NAME\n777,Москва\n".encode("cp1251"),
         "GEOID,NAME\n777,Doña Ana\n".encode() + "2,Cañon\n".encode("cp1252"),
         codecs.BOM_UTF8 + "GEOID,NAME\n777,Cañon\n".encode("cp1252"),
-        "GEOID,NAME\n777,Cañon\n".encode("utf-16")[:-1],
     ],
 )
 def test_another_encoding_is_refused_and_not_quoted(tmp_path, caplog, capfd, data):
@@ -132,6 +131,7 @@ def test_a_column_that_is_not_read_may_be_in_any_encoding(tmp_path):
         (codecs.BOM_UTF16_LE, "is empty"),
         (b"PK\x03\x04" + bytes(50), "is a workbook"),
         (gzip.compress(b"GEOID,NAME\n1,Kent\n")[:-9], "cut short"),
+        ("GEOID,NAME\n777,Cañon\n".encode("utf-16")[:-1], "cut short"),
         (b"1,Kent\nGEOID,NAME\n2,Kent\n", "records above its header"),
         (b"GEOID,NAME\n1,Kent\nSource: a survey\n", "more or fewer cells"),
         (b'GEOID,NAME\n1,"Kent\n2,Kent\n', "quotation mark that is not closed"),
