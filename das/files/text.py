@@ -90,7 +90,7 @@ def _text_file(folder: Folder, name: str, searched_bytes: int) -> TextFile:
         start = stream.read(searched_bytes + 1)  # one more, so that the library knows if the file goes on
     if start.startswith(_WORKBOOK_OR_PARQUET):
         raise BadInput(f"{uri} is a workbook, an archive or Parquet, not CSV. Save it as CSV.")
-    start = start.removesuffix(b"\x1a")  # DOS's end of file, by which a short text would be taken for binary
+    start = start.removesuffix(b"\n\x1a")  # DOS's end of file, by which a short text would be taken for binary
     encoding = chardet.detect(
         start, max_bytes=searched_bytes, include_encodings=_ENCODINGS, compat_names=False, no_match_encoding=None
     )["encoding"]
