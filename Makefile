@@ -3,8 +3,8 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 READY := .venv/ready
 INSTALL := $(BIN)/pip install --quiet --no-compile --disable-pip-version-check --constraint constraints.txt
-# Each of the two processes has a core, so threads of OpenBLAS would only be in the other's way.
-PYTEST_ON_TWO := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
+# Each of the two processes has a core, so the threads of OpenBLAS and Arrow would only be in the other's way.
+PYTEST_ON_TWO := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
 DEMO := out/demo
 OLDEST_SPARK := 3.5.6
 # The libraries are installed uncompiled, so without bytecode every process would compile them again.
@@ -40,7 +40,7 @@ $(READY): $(INSTALLED)
 
 # These two compile once what each of the tests' processes would otherwise compile for itself.
 .venv/has-kernels: $(READY) $(shell grep -rl --include='*.py' '^@kernel' das)
-	$(BIN)/python tests/support/kernels.py > /dev/null
+	$(BIN)/python tests/support/kernels.py
 	@touch $@
 
 .venv/has-bytecode: $(READY)

@@ -8,7 +8,8 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 from forging import NMF, forge, with_column
-from helpers import PERSON, PLACE, UNIT, das, geoid, in_order, product_named, read, write_input
+from helpers import PERSON, PLACE, UNIT, das, geoid, in_order, read, write_input
+from products import product_named
 
 from das import api
 

@@ -6,8 +6,9 @@ import sys
 from fractions import Fraction
 
 import pytest
-from helpers import das, product_named, village, write_input
+from helpers import das, village, write_input
 from processes import FORKS, exit_status, forked
+from products import product_named
 
 from das import api
 from das.errors import LedgerRefusal

@@ -17,8 +17,8 @@ from das.engine import choice
 from das.engine.tasks import IN_PROCESS
 
 FAULTS = Path(__file__).with_name("faults")
-# Each kind of file that a task writes.
-TASKS_FILES = ("/truth/part", "/nmf/geolevel=block/", "/nmf/geolevel=county/", "/mdf/geolevel=block/", "/microdata/")
+# Each kind of file that a worker writes. The driver does the levels above the tract itself, as they are small.
+TASKS_FILES = ("/truth/part", "/nmf/geolevel=block/", "/nmf/geolevel=tract/", "/mdf/geolevel=block/", "/microdata/")
 
 
 def _run_alone(keys, environment, marks):

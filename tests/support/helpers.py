@@ -9,7 +9,6 @@ import pandas as pd
 import pyarrow.parquet as pq
 
 from das.cli import main
-from das.commands.plans import PlanChoice, plan_of
 
 ROOT = Path(__file__).parents[2]
 BIN = Path(sys.executable).parent
@@ -77,7 +76,3 @@ def write_input(folder, tables, form="parquet"):
     for name, rows in tables.items():
         (rows.to_parquet if form == "parquet" else rows.to_csv)(Path(folder, f"{name}.{form}"), index=False)
     return folder
-
-
-def product_named(name):
-    return plan_of(PlanChoice(product=str(name))).product

@@ -1,6 +1,8 @@
 """Compile Numba's kernels by using them, so that the processes of `make test` do not each compile their own."""
 
+import io
 import tempfile
+from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 
 from tiny import Tiny
@@ -11,7 +13,7 @@ from das.engine.tasks import IN_PROCESS
 
 if __name__ == "__main__":
     choice._default = lambda *_: IN_PROCESS
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
         tiny = Tiny(Path(folder))
         api.measure(f"product={tiny.product}", f"input.path={tiny.source}", f"output.path={tiny.out}")
         for estimator in ("topdown", "gls", "bayes"):

@@ -3,6 +3,7 @@
 import platform
 from collections import Counter
 from contextlib import suppress
+from functools import cache
 from importlib import metadata
 from typing import Any
 
@@ -17,6 +18,7 @@ from das.store.earlier import builds_on
 from das.store.release import SEAL, Release, read_document
 
 _LIBRARIES = ("pyspark", "numpy", "scipy", "numba", "pyarrow", "ortools", "clarabel", "cryptography")
+_installed_version = cache(metadata.version)
 
 
 def certificate(release: Release, method: Method, tally: Counter[str], spine: SpineShape) -> bytes:
@@ -33,7 +35,7 @@ def certificate(release: Release, method: Method, tally: Counter[str], spine: Sp
         libraries.append("gurobipy")
     for name in libraries:
         with suppress(metadata.PackageNotFoundError):  # a cluster's own PySpark is not an installed package
-            versions[name] = metadata.version(name)
+            versions[name] = _installed_version(name)
     return render(
         "certificate.html",
         plan=release.plan,

@@ -37,5 +37,5 @@ if [ "$licence" != none ]; then
 fi
 
 # Better to fail here than in a run that has charged the ledger.
-./python -c 'import das.measure.stages, das.release.finish' ||
+./python -c 'import das.confidential.measure.stages, das.public.release.finish' ||
     fail "das cannot be imported on this node. Build again from a clean checkout."

@@ -64,6 +64,12 @@ def test_tasks_fail_after_they_wrote(nation, tmp_path):
     trial.finish_and_check()
 
 
+def test_a_task_that_the_driver_does_itself_fails_after_it_wrote(trial):
+    status, said = trial.run_with(["/nmf/geolevel=county/", "fail"], engine=None)
+    assert status == 1 and "repeat the same command" in said
+    trial.finish_and_check()
+
+
 @pytest.mark.parametrize(
     "place", ["/nmf/geolevel=block/", pytest.param("/mdf/geolevel=tract/", marks=pytest.mark.long)]
 )

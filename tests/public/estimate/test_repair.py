@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 import yaml
-from helpers import product_named
+from products import product_named
 
 from das.model.arrays import histograms
 from das.model.bounds import Bounds
