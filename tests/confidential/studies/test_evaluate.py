@@ -102,7 +102,7 @@ def test_a_report_is_confidential_self_contained_and_escaped(tmp_path, capsys):
 
 def test_another_input_is_refused(release, tmp_path):
     assert das("evaluate", input=write_input(tmp_path / "in", village()), release=release, output=tmp_path / "r") == 2
-    assert not list((tmp_path / "r").iterdir())
+    assert not list(tmp_path.glob("r/*"))
 
 
 def test_a_swap_moves_whole_households_and_keeps_the_totals(nation, tmp_path):

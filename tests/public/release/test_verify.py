@@ -78,8 +78,8 @@ def test_a_plan_whose_scales_overspend_gives_no_release(tiny, monkeypatch, capsy
     """The scales are then the plan's own, so only adding them up can tell."""
     real = Budget.noise
 
-    def halved(*arguments):
-        noise = real(*arguments)
+    def halved(*arguments, **named):
+        noise = real(*arguments, **named)
         return noise and replace(noise, scale=noise.scale / 2)
 
     monkeypatch.setattr(Budget, "noise", halved)
