@@ -45,7 +45,8 @@ class Pool:
 
     def submit(self, function: Callable[[Any], Any], items: Iterable[Any]) -> list[Future[Any]]:
         """Queue a call for each item. Workers are started as they are needed."""
-        with _starting_processes():
+        # A worker that was interrupted as it started would be one that `stop` does not know of.
+        with interruption_deferred(), _starting_processes():
             return [self._executor.submit(function, item) for item in items]
 
     def replace_workers(self) -> None:
