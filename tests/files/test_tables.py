@@ -74,7 +74,7 @@ def test_small_files_are_read_however_they_are_saved(tmp_path, encoding):
         written.insert(rng.randint(1, len(written)), rng.choice(["", delimiter, " "]))
         content = rng.choice(TITLES) + "\n".join(written) + rng.choice(["", "\n"])
         data = encoded(content.replace("\n", rng.choice(["\n", "\r\n", "\r", "\r\r\n"])), encoding)
-        assert rows_of(tmp_path, rng.choice([data, gzip.compress(data)])) == rows, content
+        assert rows_of(tmp_path, rng.choice([data, gzip.compress(data, mtime=0)])) == rows, content
 
 
 @pytest.mark.parametrize("encoding", ENCODINGS)
@@ -130,7 +130,7 @@ def test_a_column_that_is_not_read_may_be_in_any_encoding(tmp_path):
         (codecs.BOM_UTF8, "is empty"),
         (codecs.BOM_UTF16_LE, "is empty"),
         (b"PK\x03\x04" + bytes(50), "is a workbook"),
-        (gzip.compress(b"GEOID,NAME\n1,Kent\n")[:-9], "cut short"),
+        (gzip.compress(b"GEOID,NAME\n1,Kent\n", mtime=0)[:-9], "cut short"),
         ("GEOID,NAME\n777,Cañon\n".encode("utf-16")[:-1], "cut short"),
         (b"1,Kent\nGEOID,NAME\n2,Kent\n", "records above its header"),
         (b"GEOID,NAME\n1,Kent\nSource: a survey\n", "more or fewer cells"),
