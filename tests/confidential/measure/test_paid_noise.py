@@ -11,9 +11,10 @@ import pytest
 from helpers import das, snapshot, values, write_input
 from tiny import PRODUCT, write_product
 
-from das.confidential.measure import key, run, work
+from das.confidential.measure import key, run
 from das.confidential.noise import mechanism, sampler, stream
-from das.files import folder as files
+from das.errors import BadInput
+from das.files.places import folder_at
 from das.model import product_checks
 from das.public.estimate import level
 from das.public.planning import limits
@@ -111,10 +112,10 @@ def test_a_damaged_key_draws_nothing(stopped, capsys):
 
 
 def test_a_task_uses_no_key_but_the_one_that_was_bound(stopped):
-    binding, file = work.read_binding(files.folder_at(str(stopped.work))), stopped.work / "key.json"
+    binding, file = key.read_binding(folder_at(str(stopped.work))), stopped.work / "key.json"
     file.write_text(file.read_text().replace(json.loads(file.read_text())["key"], "ab" * 32))
-    with pytest.raises(work.BadInput, match="another run"):
-        work.read_key(binding)
+    with pytest.raises(BadInput, match="another run"):
+        key.read_key(binding)
 
 
 @pytest.mark.parametrize("change", ["version", "counter", "sampler"])
