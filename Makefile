@@ -3,6 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 READY := .venv/ready
 INSTALL := $(BIN)/pip install --quiet --no-compile --disable-pip-version-check --constraint constraints.txt
+UNCOMPRESSED := DIST_EXTRA_CONFIG=$(CURDIR)/.venv/wheel.cfg
 # Each of the two processes has a core, so the threads of OpenBLAS and Arrow would only be in the other's way.
 PYTEST_ON_TWO := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
 DEMO := out/demo
@@ -10,7 +11,7 @@ OLDEST_SPARK := 3.5.6
 # The libraries are installed uncompiled, so without bytecode every process would compile them again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup demo test test-long test-faults test-oldest-spark mutants lint pins accuracy bench bench-large bench-nation
+.PHONY: setup libraries-by-uv demo test test-long test-faults test-oldest-spark mutants lint pins accuracy bench bench-large bench-nation
 
 setup: $(READY)
 
@@ -18,19 +19,21 @@ $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(None if (3, 11) <= sys.version_info < (3, 14) else "das needs Python 3.11 to 3.13. Install one, then run: make PYTHON=python3.11 $(MAKECMDGOALS)")'
 	$(PYTHON) -m venv .venv
 
-# PySpark comes as source, and takes about as long as all the rest, so `make --jobs 2` installs the two side by side.
-# Its wheel is mostly jars, which it would be slow and useless to compress again.
-.venv/has-pyspark: constraints.txt | $(BIN)/pip
-	printf '[bdist_wheel]\ncompression = stored\n' > .venv/wheel.cfg
-	DIST_EXTRA_CONFIG=$(CURDIR)/.venv/wheel.cfg $(INSTALL) --no-deps --use-pep517 pyspark
+# PySpark comes as source. Its wheel is mostly jars, which it would be slow and useless to compress again.
+.venv/wheel.cfg: | $(BIN)/pip
+	printf '[bdist_wheel]\ncompression = stored\n' > $@
+
+.venv/has-libraries: constraints.txt .venv/wheel.cfg
+	$(UNCOMPRESSED) $(INSTALL) --no-deps --use-pep517 --requirement constraints.txt
 	@touch $@
 
-.venv/has-libraries: constraints.txt | $(BIN)/pip
-	grep -v '^pyspark==' constraints.txt > .venv/libraries.txt
-	$(INSTALL) --no-deps --use-pep517 --requirement .venv/libraries.txt
-	@touch $@
+# uv takes a minute less than pip. It is not the default, since it ignores pip's settings, such as an agency's mirror.
+libraries-by-uv: .venv/wheel.cfg
+	$(INSTALL) uv
+	$(UNCOMPRESSED) $(BIN)/uv pip install --quiet --python $(BIN)/python --requirement constraints.txt
+	@touch .venv/has-libraries
 
-$(INSTALLED): pyproject.toml .venv/has-pyspark .venv/has-libraries
+$(INSTALLED): pyproject.toml .venv/has-libraries
 	$(INSTALL) --no-build-isolation --editable '.[dev]'
 	@touch $@
 
@@ -93,9 +96,11 @@ bench: setup
 	$(BIN)/python -m benchmarks.sampler
 	$(BIN)/python -m benchmarks.solvers
 	$(BIN)/python -m benchmarks.job 0.01
+	$(BIN)/python -m benchmarks.engines
 
 bench-large: setup
 	$(BIN)/python -m benchmarks.job 0.1
+	$(BIN)/python -m benchmarks.engines 0.1
 	$(BIN)/python -m benchmarks.county
 	$(BIN)/python -m benchmarks.dhc
 
