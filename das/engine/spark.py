@@ -99,22 +99,25 @@ class Spark(Engine):
             try:
                 outcomes = work.collect()
             except Py4JJavaError as error:
+                self._wait_for_tasks()  # Spark reports a job's failure before its other tasks have ended
                 raise stage_failure(title, _cause(str(error))) from None
             return results_of(outcomes)
 
     @contextmanager
     def _cancelled_if_interrupted(self) -> Iterator[None]:
-        """On Ctrl-C, cancel the block's job, and wait for its tasks before the interruption is raised.
+        """On Ctrl-C, make the block's job fail, and raise the interruption when the block has ended.
 
-        Otherwise a task could write true counts after they are cleared. Another thread does the cancelling, since
-        this one is in the middle of a call to the JVM.
+        Another thread does the cancelling, since this one is in the middle of a call to the JVM.
         """
+        from py4j.protocol import Py4JError
+
         has_ended = threading.Event()
 
         def watch() -> None:
             while not has_ended.wait(0.1):
                 if is_interrupted.is_set():
-                    self._stop_tasks()
+                    with suppress(Py4JError, OSError):  # the JVM may have been told to end too
+                        self.context.cancelAllJobs()
 
         with interruption_deferred() as is_interrupted:
             watcher = threading.Thread(target=watch, daemon=True)
@@ -125,13 +128,12 @@ class Spark(Engine):
                 has_ended.set()
                 watcher.join()
 
-    def _stop_tasks(self) -> None:
-        """Cancel what is running, and wait for it to end."""
+    def _wait_for_tasks(self) -> None:
+        """Wait until no task is running. Otherwise one could write true counts after they have been cleared."""
         from py4j.protocol import Py4JError
 
         deadline = time.monotonic() + _STOPPING_SECONDS
         with suppress(Py4JError, OSError):  # the JVM may have been told to end too
-            self.context.cancelAllJobs()
             tracker = self.context._jsc.sc().statusTracker()
             while time.monotonic() < deadline and any(each.numRunningTasks() for each in tracker.getExecutorInfos()):
                 time.sleep(0.1)
@@ -177,7 +179,9 @@ class Spark(Engine):
         log = Path(scratch, "spark.log")
         try:
             with log.open("wb") as stream:
-                gateway = SparkContext._gateway or launch_gateway(conf, {"stdout": stream, "stderr": stream})
+                # In a group of its own, the JVM outlives a closed terminal, and can tell us when its tasks have ended.
+                options = {"stdout": stream, "stderr": stream, "process_group": 0}
+                gateway = SparkContext._gateway or launch_gateway(conf, options)
             context = SparkContext(conf=conf, gateway=gateway)
         except Exception as error:
             cause = " ".join((log.read_text()[-400:] + str(error)[:400]).split())
@@ -186,7 +190,7 @@ class Spark(Engine):
 
 
 def _silence_the_jvms_end(context: "SparkContext") -> None:
-    """Print no tracebacks if the JVM ends first, as when a terminal closes. A call that fails still raises."""
+    """Print no tracebacks if the JVM ends first, as at a shutdown. A call that fails still raises."""
     context._accumulatorServer.handle_error = lambda *_: None  # type: ignore[method-assign]  # we use no accumulators
     logging.getLogger().addFilter(lambda record: Path(record.pathname).parent.name != "py4j")
 

@@ -100,7 +100,7 @@ time.sleep(1)  # for PySpark's threads to notice
 def test_neither_a_refusal_nor_the_jvms_end_prints_a_value_or_a_traceback(tmp_path):
     """In a process of its own, so that all that the JVM and the workers print is seen too.
 
-    A closed terminal ends the JVM, at some moment of the driver's clean-up.
+    A shutdown ends the JVM, at some moment of the driver's clean-up.
     """
     tables = village()
     tables["persons"].loc[0, "CENRACE"] = "Wombat"

@@ -1,12 +1,15 @@
-"""Ctrl-C leaves no true counts behind."""
+"""Ctrl-C, or a stage that fails, leaves no true counts behind."""
 
+import json
 import os
 import signal
 import subprocess
 import time
+from functools import partial
 from unittest.mock import Mock
 
 import pytest
+from crashes import FAULTS
 from helpers import BIN
 from processes import ended_with_its_children, wait_for
 
@@ -51,24 +54,47 @@ def test_a_special_tabulation_that_has_its_key_is_finished_first(tiny, monkeypat
     assert len(tiny.charges()) == 1 and not tiny.work.exists()
 
 
-@pytest.mark.parametrize("engine", ["local", pytest.param("spark", marks=pytest.mark.spark)])
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP])
-def test_again_and_again_while_tasks_are_writing_counts(nation, tmp_path, number, engine):
-    """As a terminal does, this signals the workers and any JVM too. A JVM ignores one signal, and ends at the other."""
-    keys = f"input.path={nation}", f"output.path={tmp_path}/out", "spark.blocks_per_task=5", f"engine={engine}"
-    errors = tmp_path / "errors.txt"
-    process = subprocess.Popen(
-        [BIN / "das", "check", *keys],
-        stderr=errors.open("w"),
+ENGINES = ["local", pytest.param("spark", marks=pytest.mark.spark)]
+
+
+def check_with_a_straggler(nation, folder, marks, engine, more_rules=(), **options):
+    """Start `das check`, with a worker that writes true counts for as long as it lives.
+
+    They are left behind if the driver clears up before that worker has gone.
+    """
+    keys = f"input.path={nation}", f"output.path={folder}/out", "spark.blocks_per_task=5", f"engine={engine}"
+    faults = {"marks": str(marks), "rules": [["/truth/", "write until killed"], *more_rules]}
+    return subprocess.Popen(
+        [BIN / "das", "check", *keys, "spark.master=local[2]", "local.workers=2"],
+        stderr=(marks / "said").open("w"),
+        env=os.environ | {"FAULTS": json.dumps(faults), "PYTHONPATH": str(FAULTS)},
         start_new_session=True,
-        preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),
+        **options,
     )
-    wait_for(lambda: list(tmp_path.glob("out.work/counts/*/truth/*")))
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP])
+def test_again_and_again_while_tasks_are_writing_counts(nation, tmp_path, tmp_path_factory, number, engine):
+    """As a terminal does, this signals the driver's whole group of processes."""
+    marks = tmp_path_factory.mktemp("marks")
+    heed = partial(signal.signal, number, signal.SIG_DFL)
+    process = check_with_a_straggler(nation, tmp_path, marks, engine, preexec_fn=heed)
+    wait_for((marks / "fired-0").exists)
     for _ in range(2000):
         if process.poll() is None:
             os.killpg(process.pid, number)
             time.sleep(0.02)
     ended_with_its_children(process)
-    said = errors.read_text()
+    said = (marks / "said").read_text()
     assert process.returncode == 1 and "interrupted" in said and "Traceback" not in said
-    assert [path for path in tmp_path.rglob("*") if path.is_file()] == [errors]
+    assert [path for path in tmp_path.rglob("*") if path.is_file()] == []
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_task_fails_for_good_while_another_is_writing_counts(nation, tmp_path, tmp_path_factory, engine):
+    marks = tmp_path_factory.mktemp("marks")
+    process = check_with_a_straggler(nation, tmp_path, marks, engine, [["/truth/", "fail"]] * 100)
+    ended_with_its_children(process)
+    assert process.returncode == 1 and "Counting" in (marks / "said").read_text()
+    assert list(tmp_path.glob("out.work/counts/**/*.*")) == []

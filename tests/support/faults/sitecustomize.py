@@ -11,10 +11,11 @@ import re
 import signal
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 
-def act(action, marks):
+def act(action, marks, target):
     if action == "kill driver":
         os.kill(int((marks / "driver").read_text()), signal.SIGKILL)
     elif action == "kill executor":
@@ -24,6 +25,13 @@ def act(action, marks):
         os._exit(1)
     elif action == "fail":
         raise RuntimeError("a fault after writing")
+    elif action == "write until killed":
+        written = target.read_bytes()
+        while True:
+            with suppress(OSError):
+                target.parent.mkdir(parents=True, exist_ok=True)
+                target.write_bytes(written)
+            time.sleep(0.001)
     elif action == "stall":
         time.sleep(60)
     elif action == "fill disk":
@@ -41,7 +49,7 @@ def watched(move, marks, rules):
                     (marks / f"fired-{number}").touch(exist_ok=False)
                 except FileExistsError:
                     continue
-                act(action, marks)
+                act(action, marks, Path(target))
 
     return moving
 
