@@ -3,6 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 READY := .venv/ready
 INSTALL := $(BIN)/pip install --quiet --no-compile --disable-pip-version-check --constraint constraints.txt
+UV_INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt
 UNCOMPRESSED := DIST_EXTRA_CONFIG=$(CURDIR)/.venv/wheel.cfg
 # Each of the two processes has a core, so the threads of OpenBLAS and Arrow would only be in the other's way.
 PYTEST_ON_TWO := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
@@ -11,7 +12,7 @@ OLDEST_SPARK := 3.5.6
 # The libraries are installed uncompiled, so without bytecode every process would compile them again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup libraries-by-uv demo test test-long test-faults test-oldest-spark mutants lint pins accuracy bench bench-large bench-nation
+.PHONY: setup install-by-uv demo test test-long test-faults test-oldest-spark mutants lint pins accuracy bench bench-large bench-nation
 
 setup: $(READY)
 
@@ -28,10 +29,11 @@ $(BIN)/pip:
 	@touch $@
 
 # uv takes a minute less than pip. It is not the default, since it ignores pip's settings, such as an agency's mirror.
-libraries-by-uv: .venv/wheel.cfg
+install-by-uv: .venv/wheel.cfg
 	$(INSTALL) uv
-	$(UNCOMPRESSED) $(BIN)/uv pip install --quiet --python $(BIN)/python --requirement constraints.txt
-	@touch .venv/has-libraries
+	$(UNCOMPRESSED) $(UV_INSTALL) --requirement constraints.txt
+	$(UV_INSTALL) --no-build-isolation --editable '.[dev]'
+	@touch .venv/has-libraries $(INSTALLED)
 
 $(INSTALLED): pyproject.toml .venv/has-libraries
 	$(INSTALL) --no-build-isolation --editable '.[dev]'

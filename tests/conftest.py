@@ -45,6 +45,14 @@ def tasks_in_this_process():
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def no_waiting_for_the_disk():
+    """No test can cut the power, and flushing takes a tenth of their time. Other processes still flush."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", os.fstat)
+        yield
+
+
 @pytest.fixture(scope="session")
 def s3():
     command = [sys.executable, Path(__file__).parent / "support/s3_server.py", str(S3_SOCKET.fileno())]

@@ -41,7 +41,9 @@ def random_family(seed, max_children=7, with_areas=False):
     Q = [np.eye(size)[answer].T for answer, size in zip(answers, sizes)]
     y = [[np.rint(q @ t + rng.normal(0, d, len(q))) for q, d in zip(Q, row)] for t, row in zip(truth, deviations)]
     offsets = np.cumsum([0, *np.tile(sizes, n)])[:-1].reshape(n, -1)
-    measured = Measurements(np.concatenate(list(itertools.chain(*y))).astype(np.int32), offsets, deviations**-2.0)
+    values = np.concatenate(list(itertools.chain(*y))).astype(np.int32)
+    values.flags.writeable = False  # as those read from Parquet are, or Numba would compile the kernel again
+    measured = Measurements(values, offsets, deviations**-2.0)
 
     by_type = pieces @ Q[1].T.astype(int)
     lower = np.maximum(by_type - rng.choice([0, 1, 5, 10**6], by_type.shape), 0)
