@@ -112,8 +112,8 @@ def pytest_configure(config):
 
 
 def pytest_collection_modifyitems(items):
-    """Put Spark's tests first, as they are the longest, and skip them if there is no Java."""
-    items.sort(key=lambda item: item.get_closest_marker("spark") is None)
+    """Put the longest tests first, Spark's and then S3's, so that both cores end together. Spark's need Java."""
+    items.sort(key=lambda item: (item.get_closest_marker("spark") is None, "s3" not in item.nodeid))
     if fault := java_fault():
         for item in items:
             if item.get_closest_marker("spark"):
