@@ -31,7 +31,8 @@ def main() -> None:
     for entry in list(filter(_is_redundant, sys.path)):
         sys.path.remove(entry)
         sys.path_importer_cache.pop(entry, None)
-    daemon = importlib.import_module("pyspark.daemon")
+    from pyspark import daemon
+
     daemon.worker = partial(_without_delay, daemon.worker)
     importlib.import_module("das.engine.preload")
     daemon.manager()

@@ -18,7 +18,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from das.engine.tasks import ONE_THREAD
+from das.engine.tasks import WORKER_ENVIRONMENT
 from das.interruption import interruption_deferred
 
 # Workers are never forked from the driver, whose locks and connections they would inherit. On macOS no fork is safe.
@@ -101,7 +101,7 @@ def _starting_processes() -> Iterator[None]:
     # A new process runs the main script again, and a user's script need not be written for that.
     main, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
     # It must import the driver's own das, and not one that lies in the working directory.
-    wanted = ONE_THREAD | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)), "PYTHONSAFEPATH": "1"}
+    wanted = WORKER_ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)), "PYTHONSAFEPATH": "1"}
     replaced = {name: os.environ[name] for name in wanted if name in os.environ}
     os.environ.update(wanted)
     try:

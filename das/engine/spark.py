@@ -18,7 +18,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from das import progress
-from das.engine.tasks import ONE_THREAD, TRIES, Engine, Item, Piece, Result, outcome_of, results_of, stage_failure
+from das.engine.tasks import (
+    TRIES,
+    WORKER_ENVIRONMENT,
+    Engine,
+    Item,
+    Piece,
+    Result,
+    outcome_of,
+    results_of,
+    stage_failure,
+)
 from das.errors import BadInput, DasError
 from das.interruption import interruption_deferred
 
@@ -148,7 +158,7 @@ class Spark(Engine):
             "spark.python.daemon.module": "das.engine.daemon",
             "spark.ui.enabled": "false",
             "spark.ui.showConsoleProgress": "false",
-            **{f"spark.executorEnv.{name}": value for name, value in ONE_THREAD.items()},
+            **{f"spark.executorEnv.{name}": value for name, value in WORKER_ENVIRONMENT.items()},
         }
         if _is_submitted():  # spark-submit has started the JVM and chosen the master
             SparkContext._ensure_initialized()

@@ -27,8 +27,13 @@ TRIES = 4  # of a task that fails for a reason that may pass, as on a Spark clus
 _WORTH_STARTING_WORKERS = 1 << 26
 _WORTH_USING_WORKERS = 1 << 22
 _READ_FASTER = 16  # how many times faster bytes are just read or copied than worked on
-# Each worker has one core, so the libraries must not start threads of their own.
-ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")
+WORKER_ENVIRONMENT = {
+    # Each worker has one core, so the libraries must not start threads of their own.
+    **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"), "1"),
+    # Linux's C library would give each freed array back to the system, and fetch its pages again for the next one.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),  # it may keep arrays of up to this many bytes,
+    "MALLOC_TRIM_THRESHOLD_": str(256 << 20),  # and this many free bytes at the end of its heap
+}
 
 _guard: ContextVar[Guard] = ContextVar("guard", default=nullcontext)
 
