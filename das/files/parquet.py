@@ -2,12 +2,15 @@
 
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from numpy.typing import NDArray
 
 from das.files.digests import Data
 
 NOT_PRIVATE_MARK = "das: NOT PRIVATE"  # inside every file that is made from something with no guarantee
+_LISTS_AT_A_TIME = 512  # so that the work stays in the processor's cache
 
 
 def parquet_writer(sink: Any, schema: pa.Schema, *, private: bool, **options: Any) -> pq.ParquetWriter:
@@ -32,6 +35,15 @@ def parquet_bytes(table: pa.Table, *, private: bool, row_group_size: int | None 
 def parquet_table(data: Data, columns: list[str] | None = None, **options: Any) -> pa.Table:
     """Read a table from the bytes of a Parquet file."""
     return pq.ParquetFile(pa.BufferReader(data), **options).read(columns, use_threads=False)
+
+
+def parquet_lists(data: Data, column: str) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Read a column of lists of whole numbers. Returns the numbers end to end, and the length of each list."""
+    file = pq.ParquetFile(pa.BufferReader(data))
+    pieces = [batch[column] for batch in file.iter_batches(_LISTS_AT_A_TIME, columns=[column], use_threads=False)]
+    numbers = pa.concat_arrays([lists.flatten() for lists in pieces])
+    lengths = [np.diff(lists.offsets.to_numpy()) for lists in pieces]
+    return numbers.to_numpy(), np.concatenate(lengths, dtype=np.int64)
 
 
 def part(number: int) -> str:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 from scipy import sparse
 
 Ints = NDArray[Any]
@@ -75,7 +75,9 @@ def entry_rows(counts: Histograms) -> Ints:
 
 def merge_rows(counts: Histograms, group: Ints, groups: int) -> Histograms:
     """Add up the histograms of each group of geounits."""
-    return histograms(group[entry_rows(counts)], counts.indices, counts.data, (groups, counts.shape[1]))
+    sums = _membership(group, groups, np.int64).tocsr() @ counts
+    sums.sort_indices()
+    return sums
 
 
 def merge_cells(counts: Histograms, answer: Ints, answers: int) -> Histograms:
@@ -89,10 +91,16 @@ def sum_by(values: NDArray[Any], group: Ints, groups: int) -> NDArray[Any]:
         sums = np.zeros((groups, *values.shape[1:]), values.dtype)
         np.add.at(sums, group, values)
         return sums
+    sums = _membership(group, groups, values.dtype) @ values.reshape(len(group), -1)
+    return sums.reshape(groups, *values.shape[1:])
+
+
+def _membership(group: Ints, groups: int, dtype: DTypeLike) -> sparse.csc_array:
+    """Make the matrix with a column for each row, which has a 1 for its group."""
     rows = len(group)
-    member = sparse.csr_array((np.ones(rows, values.dtype), (group, np.arange(rows))), shape=(groups, rows))
-    width = int(np.prod(values.shape[1:]))
-    return (member @ values.reshape(rows, width)).reshape(groups, *values.shape[1:])
+    matrix = sparse.csc_array((np.ones(rows, dtype), group, np.arange(rows + 1)), shape=(groups, rows))
+    matrix.check_format()  # nothing later would notice a group that is out of range
+    return matrix
 
 
 def run_starts(keys: NDArray[Any]) -> Ints:

@@ -15,6 +15,7 @@ from das.model.schema import Attribute
 
 _BATCH_VALUES = 1 << 24  # rows times columns in memory at once
 _MAX_BATCH_ROWS = 1 << 20
+_ENCODED_ROWS = 1 << 15  # at a time. Arrow goes through a column's whole dictionary for each such step.
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class Records:
     def as_parquet(self, *, private: bool) -> pa.Buffer:
         """Encode the rows as a Parquet file. It keeps a run as a run, so it is small however many rows it has."""
         sink = pa.BufferOutputStream()
-        with parquet_writer(sink, self.runs.schema, private=private) as writer:
+        with parquet_writer(sink, self.runs.schema, private=private, write_batch_size=_ENCODED_ROWS) as writer:
             for rows in self.batches():
                 writer.write_table(rows)
         return sink.getvalue()

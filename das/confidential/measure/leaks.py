@@ -16,7 +16,17 @@ from scipy import sparse
 from das.confidential.measure.truth import TrueCounts
 from das.engine.tasks import Engine
 from das.errors import BadInput
-from das.model.arrays import Floats, Histograms, Ints, as_arrow, entry_rows, merge_cells, merge_rows, sum_by
+from das.model.arrays import (
+    Floats,
+    Histograms,
+    Ints,
+    as_arrow,
+    entry_rows,
+    histograms,
+    merge_cells,
+    merge_rows,
+    sum_by,
+)
 from das.model.product import Product
 from das.model.schema import Query
 from das.store.release import Release
@@ -227,8 +237,8 @@ def _invariants(units: Ints, exact_totals: Ints | None) -> list[Ints]:
 
 
 def _is_invariant(values: Floats, invariants: list[Ints]) -> bool:
-    filled = ~np.isnan(values)
-    return any(np.array_equal(values[filled], invariant[filled]) for invariant in invariants)
+    is_empty = np.isnan(values)
+    return any(((values == invariant) | is_empty).all() for invariant in invariants)
 
 
 def _is_suspect(values: Floats, totals: Ints, invariants: list[Ints]) -> bool:
@@ -240,6 +250,17 @@ def _is_suspect(values: Floats, totals: Ints, invariants: list[Ints]) -> bool:
 
 
 def _answers(product: Product, counts: Histograms, largest_table: int) -> Histograms:
+    """Give what `_tabulate` would, but faster: tabulate one record of each cell that occurs, and multiply."""
+    cells = _used_columns(counts)
+    one_of_each = histograms(np.arange(len(cells)), cells, np.ones(len(cells)), (len(cells), product.schema.size))
+    return counts[:, cells] @ _tabulate(product, one_of_each, largest_table)
+
+
+def _used_columns(counts: Histograms) -> Ints:
+    return np.flatnonzero(np.bincount(counts.indices))
+
+
+def _tabulate(product: Product, counts: Histograms, largest_table: int) -> Histograms:
     """Tabulate by area: the total, the product's tables, and each axis with and without its first level."""
     total = merge_cells(counts, np.zeros(product.schema.size, np.int32), 1)
     pieces = [total]
@@ -266,7 +287,7 @@ def _repeats(values: Floats, answers: Histograms, *, is_exact: bool) -> bool:
     areas_not_zero = (values > 0).sum() + np.bincount(answers.indices[theirs == 0], minlength=width)
     # A cell that has nothing to do with a number n equals it about once in 4 (n + 1) times.
     log_odds = np.bincount(answers.indices[agrees], np.log(4 * (1.0 + answers.data[agrees])), width)
-    is_beyond_chance = log_odds >= np.log(_ODDS * max(len(np.unique(answers.indices)), 1))
+    is_beyond_chance = log_odds >= np.log(_ODDS * max(len(_used_columns(answers)), 1))
     is_beyond_chance[0] = not is_exact  # the total is not one of many
     is_close = (areas_agreeing >= _AGREEMENT * areas_not_zero) & (records_agreeing >= _LEAST_RECORDS)
     return bool((is_close & is_beyond_chance).any())

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from das.engine.walk import climb
 from das.errors import DasError
-from das.files.parquet import parquet_table
+from das.files.parquet import parquet_lists, parquet_table
 from das.model.agreement import agreement_of
 from das.model.arrays import Bools, Floats, Ints, Texts, positions
 from das.model.bounds import Bounds, block_bounds, parent_bounds
@@ -27,28 +27,29 @@ def read_measurements(
     """Read the geounits' own noisy answers from the files of these shards."""
     product = release.product
     is_partial = not agreement_of(product).measures_all  # the column `answer` then says which answers a row holds
-    columns = ["geocode", "query", "variance", "value"]
-    if is_partial:
-        columns.append("answer")
     shape = (len(geounits), len(product.queries))
     offsets, weights = np.zeros(shape, np.int64), np.zeros(shape)
     ends = np.zeros(shape if is_partial else (0, 0), np.int64)
     values: list[Ints] = []
     numbers: list[Ints] = []
     for name in _nmf_files(release, geounits.level, shards):
-        for batch in parquet_table(release.read(name), columns, read_dictionary=["geocode", "query"]).to_batches():
-            row, query = places_of(batch, geounits, product)
-            is_wanted = row >= 0
-            at = (row[is_wanted], query[is_wanted])
-            starts = batch["value"].offsets.to_numpy().astype(np.int64) + sum(map(len, values))
-            offsets[at] = starts[:-1][is_wanted]
-            weights[at] = 1 / np.maximum(batch["variance"].to_numpy()[is_wanted], least_variance)
-            values.append(batch["value"].values.to_numpy())
-            if is_partial:
-                if not batch["answer"].offsets.equals(batch["value"].offsets):
-                    raise DasError(f"{name} has lists of answers and of values that differ in length. Restore it.")
-                ends[at] = starts[1:][is_wanted]
-                numbers.append(batch["answer"].values.to_numpy())
+        data = release.read(name)
+        table = parquet_table(data, ["geocode", "query", "variance"], read_dictionary=["geocode", "query"])
+        rows = table.unify_dictionaries().combine_chunks().to_batches()[0]
+        row, query = places_of(rows, geounits, product)
+        is_wanted = row >= 0
+        at = (row[is_wanted], query[is_wanted])
+        weights[at] = 1 / np.maximum(rows["variance"].to_numpy()[is_wanted], least_variance)
+        own_values, lengths = parquet_lists(data, "value")
+        own_ends = sum(map(len, values)) + np.cumsum(lengths)
+        offsets[at] = (own_ends - lengths)[is_wanted]
+        values.append(own_values)
+        if is_partial:
+            own_numbers, number_lengths = parquet_lists(data, "answer")
+            if not np.array_equal(number_lengths, lengths):
+                raise DasError(f"{name} has lists of answers and of values that differ in length. Restore it.")
+            ends[at] = own_ends[is_wanted]
+            numbers.append(own_numbers)
     return Measurements(_joined(values), offsets=offsets, weights=weights, numbers=_joined(numbers), ends=ends)
 
 
