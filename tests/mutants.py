@@ -94,7 +94,7 @@ MUTANTS = [
            "losses.append(earlier.loss)", "pass"),
     Mutant("counting", "equal rows count once", "confidential/ingest/decode.py", " * repeats[rows]", ""),
     Mutant("counting", "COUNT is ignored", "confidential/ingest/decode.py",
-           "counts[row[rows]] * repeats[rows]", "repeats[rows]"),
+           "values.counts[value[rows]] * repeats[rows]", "repeats[rows]"),
     Mutant("counting", "an unknown code becomes the first", "confidential/ingest/decode.py",
            "is_record & (levels < 0)", "levels < -1"),
     Mutant("counting", "a row in an unlisted block is dropped", "confidential/ingest/checks.py",
