@@ -17,6 +17,8 @@ from das.engine import choice
 from das.engine.tasks import IN_PROCESS
 
 FAULTS = Path(__file__).with_name("faults")
+# The rest of the path is kept, since it may choose the version of Spark.
+PATH_WITH_FAULTS = os.pathsep.join(filter(None, [str(FAULTS), os.environ.get("PYTHONPATH")]))
 # Each kind of file that a worker writes. The driver does the levels above the tract itself, as they are small.
 TASKS_FILES = ("/truth/part", "/nmf/geolevel=block/", "/nmf/geolevel=tract/", "/mdf/geolevel=block/", "/microdata/")
 
@@ -49,7 +51,7 @@ class Trial:
         self.rules = rules
         return {
             "FAULTS": json.dumps({"marks": str(self.marks), "rules": rules}),
-            "PYTHONPATH": str(FAULTS),
+            "PYTHONPATH": PATH_WITH_FAULTS,
         }
 
     def run_with(self, *rules, engine):

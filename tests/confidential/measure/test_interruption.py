@@ -9,7 +9,7 @@ from functools import partial
 from unittest.mock import Mock
 
 import pytest
-from crashes import FAULTS
+from crashes import PATH_WITH_FAULTS
 from helpers import BIN
 from processes import ended_with_its_children, wait_for
 
@@ -67,7 +67,7 @@ def check_with_a_straggler(nation, folder, marks, engine, more_rules=(), **optio
     return subprocess.Popen(
         [BIN / "das", "check", *keys, "spark.master=local[2]", "local.workers=2"],
         stderr=(marks / "said").open("w"),
-        env=os.environ | {"FAULTS": json.dumps(faults), "PYTHONPATH": str(FAULTS)},
+        env=os.environ | {"FAULTS": json.dumps(faults), "PYTHONPATH": PATH_WITH_FAULTS},
         start_new_session=True,
         **options,
     )
