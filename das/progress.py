@@ -16,6 +16,10 @@ class Listener:
     def notice(self, message: str) -> None:
         """Take something that the user should know, and that does not stop the command."""
 
+    def warning(self, message: str) -> None:
+        """Take a notice without which the user may misread a result."""
+        self.notice(message)
+
     def stage(self, title: str, fraction_done: FractionDone) -> AbstractContextManager[None]:
         """Give a context that is entered when a stage begins, and left when it ends."""
         return nullcontext()
@@ -43,6 +47,11 @@ def silenced() -> AbstractContextManager[None]:
 def say(message: str) -> None:
     """Give the listener a notice."""
     _listener.get().notice(message)
+
+
+def warn(message: str) -> None:
+    """Give the listener a warning."""
+    _listener.get().warning(message)
 
 
 def stage(title: str, fraction_done: FractionDone = lambda: None) -> AbstractContextManager[None]:

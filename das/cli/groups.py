@@ -273,9 +273,20 @@ class CellArithmetic(Cells):
 class Areas:
     """`areas.*`: areas that are not those of a geolevel."""
 
-    column: str | None = key("or as a column of the release's geography, or of areas.path")
-    path: str | None = key("a block assignment file: CSV or Parquet, with GEOID and areas.column")
+    column: str | None = key(
+        "or as columns of the release's geography, or of areas.path, with commas between",
+        otherwise="every plan in areas.path",
+    )
+    path: str | None = key("plans by block or by a larger area, as text, Parquet, DBF, a workbook or polygons")
+    id: str | None = key("the column of areas.path that says where each row is", otherwise="found by its codes")
     within: str | None = key("the level within which the column's codes are unique, such as state for districts")
+
+
+@dataclass
+class Shapes:
+    """`shapes.path`."""
+
+    path: str | None = key("the blocks' shapes, for maps: a shapefile, GeoJSON or GeoParquet")
 
 
 @dataclass
@@ -289,6 +300,7 @@ class StudyAreas(Areas):
 class SpecialAreas(Areas):
     """`areas.*`, of which one may be picked."""
 
+    column: str | None = key("or as a column of the geography, or of areas.path")
     name: str | None = key("just this one area")
 
 

@@ -176,6 +176,8 @@ class TabulateKeys(WithIdleEngine, WithAreas):
         otherwise="the product's",
     )
     geolevel: str | None = key(_GEOLEVEL, otherwise="every level")
+    cells: groups.CellArithmetic = group(groups.CellArithmetic)
+    shapes: groups.Shapes = group(groups.Shapes)
 
 
 @dataclass
@@ -193,7 +195,9 @@ class QueryKeys(WithIdleEngine, WithQuery):
 
     release: str = required(_A_RELEASE, may_be_list=True)
     output: groups.Output = group(groups.Output)
+    query: str | None = key("a table: total, P1 to P5, H1, or attributes and recodes joined by *", otherwise="total")
     cells: groups.CellArithmetic = group(groups.CellArithmetic)
+    shapes: groups.Shapes = group(groups.Shapes)
 
 
 @dataclass
@@ -214,6 +218,7 @@ class EvaluateKeys(WithEngine, WithLedger):
     release: tuple[str, ...] = required(_SUBJECTS, read=values.paths, may_be_list=True)
     output: groups.Output = group(groups.Output)
     areas: groups.StudyAreas = group(groups.StudyAreas)
+    shapes: groups.Shapes = group(groups.Shapes)
 
 
 @dataclass

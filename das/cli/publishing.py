@@ -6,7 +6,7 @@ from das.cli.keys import ExportKeys, QueryKeys, TabulateKeys, WithAreas
 from das.cli.parsing import parse
 from das.commands import publishing
 from das.public.publish.areas import AreaChoice
-from das.public.publish.questions import LEAST_DENOMINATOR
+from das.public.publish.linear_answers import LEAST_DENOMINATOR
 
 
 def query(overrides: Sequence[str]) -> int:
@@ -15,7 +15,7 @@ def query(overrides: Sequence[str]) -> int:
     answered = publishing.query(
         keys.release,
         keys.output.path,
-        areas=areas_of(keys),
+        areas=areas_of(keys, shapes=keys.shapes.path),
         table=keys.query,
         cells=keys.cells.sum,
         minus=keys.cells.minus,
@@ -25,16 +25,29 @@ def query(overrides: Sequence[str]) -> int:
     print("They are for research use. They are not the official counts, and can be fractional or negative.")
     if keys.cells.over:
         print(f"A share is blank where its denominator is within {LEAST_DENOMINATOR} standard errors of zero.")
+    for sentence in answered.left_out:
+        print(sentence)
+    if answered.map_uri:
+        print(f"The map is {answered.map_uri}.")
     return answered.rows
 
 
 def tabulate(overrides: Sequence[str]) -> list[str]:
     """Carry out `das tabulate`, and give the tables' paths."""
     keys = parse(TabulateKeys, overrides)
-    written = publishing.tabulate(keys.release, keys.output.path, tables=keys.query, areas=areas_of(keys))
+    written = publishing.tabulate(
+        keys.release,
+        keys.output.path,
+        tables=keys.query,
+        areas=areas_of(keys, shapes=keys.shapes.path),
+        cells=keys.cells.sum,
+        minus=keys.cells.minus,
+        over=keys.cells.over,
+    )
     tables = ", ".join(written.tables)
     levels = ", ".join(dict.fromkeys(path.partition("/")[0] for path in written.paths))
-    print(f"Wrote {tables} for {levels} to {written.uri}, as CSV and Parquet.", *written.warnings, sep="\n")
+    forms = "CSV, Parquet and maps" if keys.shapes.path else "CSV and Parquet"
+    print(f"Wrote {tables} for {levels} to {written.uri}, as {forms}.", *written.left_out, *written.warnings, sep="\n")
     return written.paths
 
 
@@ -48,6 +61,9 @@ def export(overrides: Sequence[str]) -> list[str]:
     return written.files
 
 
-def areas_of(keys: WithAreas) -> AreaChoice:
+def areas_of(keys: WithAreas, shapes: str | None = None) -> AreaChoice:
     """Gather the keys that name a table's areas."""
-    return AreaChoice(geolevel=keys.geolevel, path=keys.areas.path, column=keys.areas.column, within=keys.areas.within)
+    areas = keys.areas
+    return AreaChoice(
+        geolevel=keys.geolevel, path=areas.path, column=areas.column, within=areas.within, id=areas.id, shapes=shapes
+    )

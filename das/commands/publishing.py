@@ -11,14 +11,19 @@ from das.files.outputs import new_file_at, new_output
 from das.files.places import folder_at
 from das.files.report_csv import write_csv
 from das.public.publish.areas import AreaChoice, assign
+from das.public.publish.blocks import Blocks
 from das.public.publish.formats.nmf_export import export_nmf
 from das.public.publish.formats.nmf_layout import RUNS, STATE_TOTALS
 from das.public.publish.formats.records import export_records, records_file
 from das.public.publish.formats.summary_files import export_summary_files
+from das.public.publish.left_out import left_out
+from das.public.publish.linear_answers import linear_answers
+from das.public.publish.outlines import outlines_of
 from das.public.publish.provenance import PROVENANCE, warnings, write_provenance
-from das.public.publish.query import answer_rows
+from das.public.publish.query import estimate_rows, marked_for_research
 from das.public.publish.questions import ask
-from das.public.publish.tabulate import choose_tables, table_files, write_tables
+from das.public.publish.table_maps import ESTIMATED, TableMap
+from das.public.publish.tabulate import choose_sum, choose_tables, table_areas, table_files, write_tables
 from das.store.release import MANIFEST, Release, check_not_in_a_release, open_release, open_sealed
 
 LAYOUTS = ("mdf_text", "ppmf", "pl94", "bureau_nmf")
@@ -31,6 +36,8 @@ class Answered:
 
     uri: str
     rows: int
+    left_out: list[str]  # a sentence for each plan that leaves some records in no area
+    map_uri: str | None
 
 
 @dataclass(frozen=True)
@@ -40,6 +47,7 @@ class Tabulated:
     uri: str
     tables: list[str]
     paths: list[str]  # in the folder, without .csv or .parquet
+    left_out: list[str]  # a sentence for each plan that leaves some records in no area
     warnings: list[str]  # one for each reason why a release has no guarantee
 
 
@@ -65,30 +73,64 @@ def query(
     """Write unbiased estimates, with their standard errors and 90% intervals, to a CSV file.
 
     They are of a table, by default the total; or of a sum of `cells`, less the sum `minus`, divided by the sum `over`.
+    If the areas have shapes, a map goes beside the file.
     """
     sealed = open_sealed(release)
     check_not_in_a_release(output)
     folder, name = new_file_at(output)
-    question = ask(sealed.product, table, cells, minus, over)
+    answers = linear_answers(sealed.product, ask(sealed.product, table, cells=cells, minus=minus, over=over))
     if not sealed.folder.exists(MANIFEST):
         progress.say(
             f"{sealed.folder.uri} has no {MANIFEST}, so it is not a release. These are its sealed measurements."
         )
+    assignment = assign(sealed, areas)
+    tables = estimate_rows(sealed, answers, assignment, with_plan=len(assignment.plans) > 1)
+    table_map, map_name = None, f"{name.removesuffix('.csv')}.png"
+    if areas.shapes is not None:
+        new_file_at(f"{folder.uri}/{map_name}")
+        outlines = outlines_of(Blocks(sealed), areas.shapes)
+        table_map = TableMap(sealed, answers.question, assignment, outlines, shown=ESTIMATED)
+        tables = table_map.passing(tables)
     with folder.writing(name) as stream:
-        rows = write_csv(stream, answer_rows(sealed, question, assign(sealed, areas)))
-    return Answered(f"{folder.uri}/{name}", rows)
+        rows = write_csv(stream, (marked_for_research(sealed, each) for each in tables))
+        if table_map:
+            folder.put(map_name, table_map.draw().png())
+    map_uri = f"{folder.uri}/{map_name}" if table_map else None
+    return Answered(f"{folder.uri}/{name}", rows, left_out=left_out(sealed, assignment), map_uri=map_uri)
 
 
 def tabulate(
-    releases: Sequence[str], output: str, *, tables: Sequence[str] = (), areas: AreaChoice = EVERY_LEVEL
+    releases: Sequence[str],
+    output: str,
+    *,
+    tables: Sequence[str] = (),
+    areas: AreaChoice = EVERY_LEVEL,
+    cells: str | None = None,
+    minus: str | None = None,
+    over: str | None = None,
 ) -> Tabulated:
-    """Write tables as CSV and Parquet. By default they are the products' own."""
+    """Write tables as CSV and Parquet, and as maps if the areas have shapes. By default they are the products' own.
+
+    `cells`, `minus` and `over` ask for one more, as they do of `query`.
+    """
     opened, folder = _open(releases, output)
-    wanted = choose_tables(opened, list(tables))
-    with new_output(folder, writes=[*table_files(opened, areas), *PROVENANCE]):
-        paths = write_tables(folder, wanted, areas)
-        write_provenance(folder, opened)
-    return Tabulated(folder.uri, tables=[table.name for table in wanted], paths=paths, warnings=warnings(opened))
+    has_sum = bool(cells or minus or over)
+    wanted = choose_tables(opened, list(tables)) if tables or not has_sum else []
+    if has_sum:
+        wanted.append(choose_sum(opened, cells=cells, minus=minus, over=over))
+    used = {table.release.folder.uri: table.release for table in wanted}
+    assigned = {uri: table_areas(release, areas) for uri, release in used.items()}
+    notes = [
+        sentence
+        for uri, release in used.items()
+        for assignment in assigned[uri].assignments.values()
+        for sentence in left_out(release, assignment)
+    ]
+    with new_output(folder, writes=[*table_files(assigned.values()), *PROVENANCE]):
+        paths = write_tables(folder, wanted, assigned)
+        write_provenance(folder, opened, notes)
+    names = [table.name for table in wanted]
+    return Tabulated(folder.uri, tables=names, paths=paths, left_out=notes, warnings=warnings(opened))
 
 
 def export(releases: Sequence[str], output: str, *, layout: str) -> Exported:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import IO, Any
 
-from das.errors import BadInput
+from das.errors import BadInput, suggest
 from das.files.data_files import data_files
 from das.files.folder import Folder, ReadOnlyFolder
 from das.files.places import file_at, folder_at
@@ -16,6 +16,8 @@ File = tuple[Folder, str]
 _NOT_DATA = re.compile(
     r"(^|/)[._]?(readme|notice|not_private)|packinglist|\.(md|pdf|html?|xml|json|sas|sps|do|cbk)$", re.IGNORECASE
 )
+_BESIDE_A_SHAPEFILE = re.compile(r"\.(shx|prj|cpg|sbn|sbx|qix|qmd|qpj|csvt)$", re.IGNORECASE)
+_MOST_LISTED = 20  # members, in a message
 
 
 class _Member(io.BufferedReader):
@@ -80,6 +82,42 @@ def files_at(uri: str) -> tuple[Folder, list[str]]:
         return folder, [name]
     folder = folder_at(uri)
     return folder, _data_in(folder)
+
+
+def one_file_at(uri: str) -> File:
+    """Find the one table that the user named: a file, `archive.zip/member`, or a zip that holds nothing else.
+
+    A shapefile is several files, and its `.shp` stands for them all.
+    """
+    inside = re.fullmatch(r"(.*\.zip)(?:/(.+))?", uri, re.IGNORECASE)
+    if inside is None:
+        return file_at(uri)
+    home, name = file_at(inside[1])
+    if not home.exists(name):  # a folder may be called so too
+        return file_at(uri)
+    archive = ZipFolder(f"{home.uri}/{name}", home, name)
+    members = [member for member in _data_in(archive) if not _BESIDE_A_SHAPEFILE.search(member)]
+    shapefiles = {member.lower().removesuffix(".shp") for member in members if member.lower().endswith(".shp")}
+    tables = [member for member in members if member.lower().removesuffix(".dbf") not in shapefiles]
+    if inside[2] in archive.list():
+        return archive, inside[2]
+    if not tables:
+        raise BadInput(f"{archive.uri} holds no table. Check the path.")
+    if inside[2]:
+        raise BadInput(f"{archive.uri} holds no {inside[2]}. {suggest(inside[2], tables)}")
+    if len(tables) > 1:
+        raise BadInput(
+            f"{archive.uri} holds {len(tables)} tables: {', '.join(tables[:_MOST_LISTED])}. Name the one that you "
+            f"mean, as in {archive.uri}/{tables[0]}."
+        )
+    return archive, tables[0]
+
+
+def sibling(file: File, ending: str) -> str | None:
+    """Name the file that differs from this one only in its ending, such as a shapefile's `.dbf`, if there is one."""
+    folder, name = file
+    stem = name.rpartition(".")[0]
+    return next((other for other in (stem + ending, stem + ending.upper()) if folder.exists(other)), None)
 
 
 def _data_in(folder: Folder) -> list[str]:

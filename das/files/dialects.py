@@ -42,12 +42,12 @@ def column_key(name: str) -> str:
 
 def find_header(text: TextFile, expected: Sequence[str]) -> tuple[tuple[str, ...], Dialect]:
     """Find a file's header and dialect. The header is the first of the lines that name the most `expected` columns."""
-    lines = _first_lines(text)
+    lines = first_lines(text)
     candidates = [
         _Candidate(number, delimiter, cells)
         for number, line in enumerate(lines)
         for delimiter in _DELIMITERS
-        if (cells := _cells(line, delimiter))
+        if (cells := cells_of(line, delimiter))
     ]
     if not candidates:
         raise BadInput(f"{text.uri} is empty. It needs a header row with the columns {', '.join(expected)}.")
@@ -59,7 +59,7 @@ def find_header(text: TextFile, expected: Sequence[str]) -> tuple[tuple[str, ...
     return tuple(header.cells), Dialect(text.after(heading), header.delimiter, columns=len(header.cells))
 
 
-def _first_lines(text: TextFile) -> list[str]:
+def first_lines(text: TextFile) -> list[str]:
     """Read the lines among which the header must be."""
     head = text.head(_HEAD_BYTES)
     if head.startswith(_MISREAD_MARKS):
@@ -69,7 +69,8 @@ def _first_lines(text: TextFile) -> list[str]:
     return lines[: len(comments) + _HEADER_LINES]
 
 
-def _cells(line: str, delimiter: str) -> list[str]:
+def cells_of(line: str, delimiter: str) -> list[str]:
+    """Split one line into its cells."""
     return next(csv.reader([line.rstrip("\r\n")], delimiter=delimiter, skipinitialspace=True), [])
 
 

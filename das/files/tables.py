@@ -95,7 +95,7 @@ class Table:
 
     def _batches(self, columns: Sequence[str], coded: bool) -> Iterator[pa.RecordBatch]:
         self.require(columns)
-        convert = _as_codes if coded else _as_text
+        convert = as_codes if coded else _as_text
         for name in self.files:
             with reading(f"{self.folder.uri}/{name}"):
                 if self.dialect:
@@ -171,14 +171,17 @@ def open_table(folder: Folder, name: str, expected: Sequence[str]) -> Table:
 
 
 def _as_text(values: pa.Array) -> pa.Array:
-    if pa.types.is_floating(values.type) and pc.all(pc.equal(pc.floor(values), values)).as_py():
-        values = values.cast(pa.int64())  # or a GEOID would be written with an exponent
+    if pa.types.is_floating(values.type):
+        values = pc.if_else(pc.is_nan(values), None, values)  # as pandas and Spark write a blank among numbers
+        if pc.all(pc.equal(pc.floor(values), values)).as_py():
+            values = values.cast(pa.int64())  # or a GEOID would be written with an exponent
     if pa.types.is_nested(values.type):
         return pa.array([str(value) for value in values.to_pylist()], pa.string())
     return values.cast(pa.string()).fill_null("")
 
 
-def _as_codes(values: pa.Array) -> pa.DictionaryArray:
+def as_codes(values: pa.Array) -> pa.DictionaryArray:
+    """Turn a column of any type into a dictionary array of text, which is never null."""
     if pa.types.is_nested(values.type) or pa.types.is_null(values.type) or values.null_count:
         values = _as_text(values)
     coded = values.dictionary_encode()

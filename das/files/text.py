@@ -91,12 +91,17 @@ def _text_file(folder: Folder, name: str, searched_bytes: int) -> TextFile:
     if start.startswith(_WORKBOOK_OR_PARQUET):
         raise BadInput(f"{uri} is a workbook, an archive or Parquet, not CSV. Save it as CSV.")
     start = start.removesuffix(b"\n\x1a")  # DOS's end of file, by which a short text would be taken for binary
-    encoding = chardet.detect(
-        start, max_bytes=searched_bytes, include_encodings=_ENCODINGS, compat_names=False, no_match_encoding=None
-    )["encoding"]
+    encoding = encoding_of(start, searched_bytes)
     if encoding is None or encoding in _KINDS_OF_UTF8:  # pyarrow reads this as it is, and refuses what is not valid
         return TextFile(folder, name, UTF8, skipped="\ufeff" if encoding == "utf-8-sig" else "")
     return TextFile(folder, name, encoding, skipped="")
+
+
+def encoding_of(data: bytes, searched_bytes: int = _SEARCHED_BYTES) -> str | None:
+    """Name the encoding of some text, if it is one that das reads."""
+    return chardet.detect(
+        data, max_bytes=searched_bytes, include_encodings=_ENCODINGS, compat_names=False, no_match_encoding=None
+    )["encoding"]
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from das.model.hierarchy import SEPARATOR, Hierarchy
 from das.model.schema import Attribute, canonical
 
 _PROTECTED = r"""^(?:="(.*)"|'(\d.*))$"""  # the two ways of making a spreadsheet keep a code as text
-_SCIENTIFIC = r"^\d([.,]\d+)?[eE]\+?\d+$"
+SCIENTIFIC = r"^\d([.,]\d+)?[eE]\+?\d+$"
 _FLOATED = r"^(\d+)[.,]0$"
 _SUMMARY_LEVEL = r"^\s*\d{7}US"  # as it stands before a GEOID in the Bureau's downloads
 _DECIMAL = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
@@ -54,7 +54,7 @@ def _digits(name: str, values: pa.Array, least: int, width: int) -> tuple[pa.Arr
         "Export the file again from its source, with the column formatted as text."
     )
     wrong = f"{name} is blank, or is not a code of {width} digits. Correct those rows."
-    faults = pc.if_else(pc.match_substring_regex(values, _SCIENTIFIC), damaged, wrong)
+    faults = pc.if_else(pc.match_substring_regex(values, SCIENTIFIC), damaged, wrong)
     readable = pc.match_substring_regex(values, rf"^\d{{{least},{width}}}$")
     return pc.utf8_lpad(values, width, "0"), pc.if_else(readable, None, faults)
 

@@ -42,6 +42,11 @@ class Hierarchy:
             raise BadInput(f"There is no geolevel {name!r}. {suggest(name, self.levels)}")
         return self.levels.index(name)
 
+    def last_column(self, level: int) -> tuple[str, ...]:
+        """Give the column with which a level's geocodes end. The root has none, nor has a level that cuts one."""
+        ends = accumulate(self.widths or [1] * len(self.columns))
+        return tuple(column for column, end in zip(self.columns, ends) if end == self.cuts[level])
+
     def geocodes(self, geoids: pa.Array, level: int) -> pa.Array:
         """Name the tabulation area at `level` that holds each block."""
         cut = self.cuts[level]

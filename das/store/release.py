@@ -107,11 +107,11 @@ class PublicFiles(CheckedFiles):
         """Read the GEOIDs of a pack's blocks on the spine, in tree order."""
         return as_texts(parquet_table(self.read(invariants_file(pack)), ["GEOID"])["GEOID"])
 
-    def geography_tables(self) -> Iterator[pa.Table]:
+    def geography_tables(self, columns: list[str] | None = None) -> Iterator[pa.Table]:
         """Read the geography a pack at a time. It lists every block, on the spine or not."""
         for name in self.files:
             if name.startswith(_GEOGRAPHY):
-                yield parquet_table(self.read(name))
+                yield parquet_table(self.read(name), columns)
 
     def geography_columns(self) -> list[str]:
         """List the columns of the geography that the release keeps."""

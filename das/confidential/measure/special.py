@@ -1,7 +1,7 @@
 """A special tabulation: one table with fresh noise. It is counted, bound to a key and paid for as a release is."""
 
 import json
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -28,9 +28,11 @@ from das.model.arrays import Ints, as_texts, entry_rows, histograms, positions
 from das.model.budget import Budget, Noise, margin_of_error, variance
 from das.model.neighbours import unit_of
 from das.model.plan import Plan
-from das.public.publish.areas import AreaChoice, Assignment, assign
-from das.public.publish.counts import cell_labels
-from das.public.publish.questions import parse_cells
+from das.progress import say
+from das.public.publish.areas import AreaChoice, assign_one
+from das.public.publish.assignment import Assignment
+from das.public.publish.left_out import blocks_left_out
+from das.public.publish.questions import cell_labels, parse_cells
 from das.store.ledger import Charge, Ledger
 from das.store.release import check_not_in_a_release
 
@@ -65,10 +67,17 @@ class Special:
     def charge(self) -> Charge:
         """What it asks the ledger to pay for. That is named for its question, so asking again is a revision."""
         product = self.plan.product
-        path = self.areas.path and normal_uri(self.areas.path)
-        areas = replace(self.areas, path=path, column=column_key(self.areas.column or ""))
+        # Ledgers hold names that were made from these keys, in this order.
+        areas = {
+            "geolevel": self.areas.geolevel,
+            "path": self.areas.path and normal_uri(self.areas.path),
+            "column": column_key(",".join(self.areas.columns)),
+            "within": self.areas.within,
+        }
+        if self.areas.id:
+            areas["id"] = column_key(self.areas.id)
         cells = digest(self.answer_of_cell().astype("<i8").tobytes())
-        question = [product.name, cells, asdict(areas), self.only_area]
+        question = [product.name, cells, areas, self.only_area]
         return Charge(
             product=f"special-tab-{_sha256(question)[:12]}",
             revision=self.revision,
@@ -150,26 +159,28 @@ def _count(engine: Engine, job: Special, held: Custody) -> TrueCounts:
     job.ledger.check(job.charge)
     job.ledger.record_read("special-tab", job.source)
     truth = count_input(engine, job.plan, source, held)
-    assignment = assign(truth.public, job.areas)  # from the public geography, so empty areas have rows too
-    if job.areas.column and not job.areas.path:  # its values are published, as the areas' names
-        check_columns(engine, truth, [column_key(job.areas.column)], are_named=True)
+    assignment = assign_one(truth.public, job.areas)  # from the public geography, so empty areas have rows too
+    if job.areas.columns and not job.areas.has_table:  # its values are published, as the areas' codes
+        check_columns(engine, truth, list(assignment.plans), are_named=True)
+    for sentence in blocks_left_out(truth.public, assignment):
+        say(sentence)
     areas = _wanted_areas(job, assignment)
     task = partial(_tabulate, job, truth, assignment)
     entries = engine.map("Tabulating", task, truth.public.pack_numbers(), size=truth.size)
     area, answer, count = map(np.concatenate, zip(*entries))
-    table = histograms(area, answer, count, (len(assignment.names), job.width))[areas].toarray()
-    rows = pa.table({"area": assignment.names.take(np.repeat(areas, job.width)), "count": table.ravel()})
+    table = histograms(area, answer, count, (len(assignment), job.width))[areas].toarray()
+    rows = pa.table({"area": assignment.codes.take(np.repeat(areas, job.width)), "count": table.ravel()})
     return truth.including(truth.write_secret(_TABLE, parquet_bytes(rows, private=False)))
 
 
 def _wanted_areas(job: Special, assignment: Assignment) -> Ints:
     """Choose the areas that get rows, and refuse too many."""
     if job.only_area is None:
-        areas = np.arange(len(assignment.names))
+        areas = np.arange(len(assignment))
     else:
-        areas = positions([job.only_area], assignment.names)
+        areas = positions([job.only_area], assignment.codes)
         if areas[0] < 0:
-            raise BadInput(f"areas.name: there is no such area. {suggest(job.only_area, as_texts(assignment.names))}")
+            raise BadInput(f"areas.name: there is no such area. {suggest(job.only_area, as_texts(assignment.codes))}")
     rows = len(areas) * job.width
     if rows > MAX_ROWS:
         raise BadInput(f"The table would have {rows:,} rows, and the limit is {MAX_ROWS:,}. Ask for less.")
@@ -179,10 +190,10 @@ def _wanted_areas(job: Special, assignment: Assignment) -> Ints:
 def _tabulate(job: Special, truth: TrueCounts, assignment: Assignment, number: int) -> tuple[Ints, Ints, Ints]:
     """Give one pack's share of the true table: the area, the answer and the count of each entry."""
     pack = truth.of_pack(number)
-    area = assignment.areas_of(pack.geoids)[entry_rows(pack.counts)]
+    area = assignment.areas_of(pack.geoids)[0, entry_rows(pack.counts)]
     answer = job.answer_of_cell()[pack.counts.indices]
     kept = (area >= 0) & (answer >= 0)
-    summed = histograms(area[kept], answer[kept], pack.counts.data[kept], (len(assignment.names), job.width))
+    summed = histograms(area[kept], answer[kept], pack.counts.data[kept], (len(assignment), job.width))
     return entry_rows(summed), summed.indices, summed.data
 
 

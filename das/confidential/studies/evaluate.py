@@ -20,7 +20,7 @@ from das.files.parquet import parquet_table
 from das.model.arrays import Floats, Histograms, Ints, Texts, as_arrow, as_texts, merge_rows, positions, sum_by
 from das.model.product import Product
 from das.model.us.census import AREA_LEVELS, NOWHERE
-from das.public.publish.areas import Assignment
+from das.public.publish.assignment import Assignment
 from das.store.release import geography_file
 
 _SMALL_PYRAMID = 100  # persons: the least in the small area that is drawn
@@ -146,7 +146,7 @@ def _other_areas(job: Evaluation, pack: TruePack) -> dict[str, tuple[Texts, Ints
     hierarchy = job.truth.product.hierarchy
     kinds = {}
     for kind, assignment in job.assigned.items():
-        kinds[kind] = as_texts(assignment.names), assignment.areas_of(pack.geoids)
+        kinds[kind] = as_texts(assignment.codes), assignment.areas_of(pack.geoids)[0]
     for column, level in job.columns.items():
         codes = as_arrow(pack.geography[column])
         if level is None:

@@ -25,6 +25,10 @@ NOWHERE = {"PLACE": "99999", "AIANHH": "9999", "SDUNI": "99999", "SDELM": "99999
 # The usual area columns, and the level within which each one's codes are unique.
 AREA_LEVELS = {"PLACE": "state", "COUSUB": "county", "AIANHH": None, "SDUNI": "state"}
 AREA_LEVELS |= dict.fromkeys(("SLDU", "SLDL", "SLDU18", "SLDL18"), "state")
+# For a user's file by one of these areas: the level within which its codes are unique, and their width in its GEOID.
+AREA_GEOIDS = {"PLACE": ("state", 5), "COUSUB": ("county", 5), "VTD": ("county", 6), "CD": ("state", 2)}
+AREA_GEOIDS |= dict.fromkeys(("SLDU", "SLDL"), ("state", 3)) | dict.fromkeys(("SDUNI", "SDELM", "SDSEC"), ("state", 5))
+PART_NAMES = ("STATE", "COUNTY", "TRACT", "BLOCK")  # what shapefiles and extracts call the hierarchy's columns
 FIELD_WIDTHS = {"CENRACE": 2, "THHRACE": 2, "RELSHIP": 2, "GQTYPE": 3}  # the others have no leading zeros
 HOUSEHOLDER_AGES = (15, 25, 35, 45, 55, 60, 65, 75, 85)  # where each band begins
 GQ_TYPES = (

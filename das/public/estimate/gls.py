@@ -14,7 +14,8 @@ from das.model.schema import Query
 from das.model.tree import Geounits
 from das.public.estimate.basis import Basis
 from das.public.estimate.measurements import Measurements
-from das.public.estimate.overlaps import Moments, Overlaps, join_overlaps, overlaps_of_sums, whole_overlaps
+
+Moments = tuple[Floats, Floats]  # means and covariances
 
 
 @dataclass(frozen=True)
@@ -25,28 +26,26 @@ class Estimates:
     covariance: Floats  # by geounit and pattern
     open_cells: Bools  # by geounit and dense cell; the others are known to be empty
     informed: Bools  # False where nothing in the subtree is measured; the covariance is then a stand-in, I
-    overlaps: Overlaps | None = None  # with the areas that are being estimated, if any are
 
     def total_variances(self) -> Floats:
         """Give the variance of each geounit's estimated total."""
         return self.covariance[:, 0].sum((1, 2)) * self.mean.shape[2]
 
 
-def from_blocks(
-    basis: Basis,
-    blocks: Geounits,
-    open_types: Bools,
-    measured: Measurements,
-    areas: tuple[Ints, Floats] | None = None,
-) -> tuple[Estimates, Geounits]:
-    """Estimate pools of like siblings, which is all that their parent needs. Also returns the pools as geounits.
+@dataclass(frozen=True)
+class Pools:
+    """Sums of like siblings among some blocks. Those are all that their parents need."""
 
-    `areas` gives each block's area, or -1, and the sums of dense cells to follow for each area.
-    """
+    estimates: Estimates
+    geounits: Geounits
+    of_block: Ints
+    weights: Floats  # of each pool's summed answers, by query
+
+
+def from_blocks(basis: Basis, blocks: Geounits, open_types: Bools, measured: Measurements) -> Pools:
+    """Pool the siblings that can hold the same types and have the same noise, and estimate each pool."""
     open_types = open_types & (blocks.totals != 0)[:, None]
-    area = areas[0] if areas else np.zeros(len(blocks), np.int64)
-    likeness = np.column_stack([blocks.parents, area, open_types, measured.weights.view(np.int64)])
-    first, pool = distinct_rows(likeness)
+    first, pool = distinct_rows(np.column_stack([blocks.parents, open_types, measured.weights.view(np.int64)]))
     pools = replace(blocks.take(first), totals=sum_by(blocks.totals, pool, len(first)))
     open_cells = basis.open_cells(open_types[first])
     unknown = Estimates(
@@ -54,30 +53,33 @@ def from_blocks(
         covariance=np.repeat(diagonal(open_cells), len(basis.subsets), axis=1),
         open_cells=open_cells,
         informed=np.zeros(len(pools), bool),
-        overlaps=whole_overlaps(basis, area[first], sums=areas[1]) if areas else None,
     )
     weights = measured.weights[first] / np.bincount(pool)[:, None]
-    return _observe(basis, unknown, _pooled(basis, measured, pool, len(pools)), weights), pools
+    estimates = _observe(basis, unknown, weighted_sums(basis, measured, pool, weights), weights)
+    return Pools(estimates, geounits=pools, of_block=pool, weights=weights)
 
 
 def from_children(basis: Basis, below: Estimates, children: Geounits, measured: Measurements) -> Estimates:
     """Estimate parents from their children's estimates, `below`, and their own measurements."""
     count, parents = len(measured.weights), children.parents
     if children.level <= basis.product.exact_level:
-        area, first = children.area_groups()
-        below = with_totals(_added(basis, below, area, len(first)), children.totals[first])
-        parents = parents[first]
-    answers = _pooled(basis, measured, np.arange(count), count)
-    return _observe(basis, _added(basis, below, parents, count), answers, measured.weights)
+        _, below, parents = exact_areas(below, children)
+    answers = weighted_sums(basis, measured, np.arange(count), measured.weights)
+    return _observe(basis, _added(below, parents, count), answers, measured.weights)
+
+
+def exact_areas(below: Estimates, children: Geounits) -> tuple[Ints, Estimates, Ints]:
+    """Estimate the areas whose totals are exact. Returns each child's area, the estimates, and each area's parent."""
+    area, first = children.area_groups()
+    return area, with_totals(_added(below, area, len(first)), children.totals[first]), children.parents[first]
 
 
 def from_parents(basis: Basis, parents: Moments, children: Geounits, below: Estimates) -> Moments:
     """Give each child its final estimate, from its parent's and its own subtree's. This is the pass down."""
     owners = children.parents
     if children.level <= basis.product.exact_level:
-        owners, first = children.area_groups()
-        areas = with_totals(_added(basis, below, owners, len(first)), children.totals[first])
-        parents = _shared_out(basis, parents, areas, children.parents[first])
+        owners, areas, parent_of_area = exact_areas(below, children)
+        parents = _shared_out(basis, parents, areas, parent_of_area)
     return _shared_out(basis, parents, below, owners)
 
 
@@ -92,36 +94,41 @@ def _shared_out(basis: Basis, parents: Moments, below: Estimates, owners: Ints) 
     return mean, covariance
 
 
+def total_gains(estimates: Estimates) -> Floats:
+    """Give how far each cell moves, by geounit and dense cell, for each record by which an exact total is higher.
+
+    That is zero where the total is known already, or where nothing is measured yet.
+    """
+    covariance = estimates.covariance[:, 0]  # a total touches only pattern 0, in which nothing is in contrast
+    size = np.abs(covariance).max((1, 2))  # against which rounding error is judged
+    variances = estimates.total_variances()
+    rows = np.flatnonzero(estimates.informed & (variances > 1e-11 * size * estimates.mean.shape[2]))
+    gains = np.zeros(covariance.shape[:2])
+    gains[rows] = covariance[rows].sum(2) / variances[rows, None]
+    return gains
+
+
 def with_totals(estimates: Estimates, totals: Ints) -> Estimates:
     """Condition on exact totals, where that is still to be done."""
-    covariance = estimates.covariance.copy()  # a total touches only pattern 0, in which nothing is in contrast
-    free_cells = estimates.mean.shape[2]
-    size = np.abs(covariance[:, 0]).max((1, 2))  # against which rounding error is judged
-    variances = estimates.total_variances()
-    rows = np.flatnonzero(estimates.informed & (variances > 1e-11 * size * free_cells))
-    gain = covariance[rows, 0].sum(2) / variances[rows, None]
-    mean = estimates.mean.copy()
+    gains = total_gains(estimates)
+    rows = np.flatnonzero(gains.any(1))
+    gain, variances = gains[rows], estimates.total_variances()[rows]
+    mean, covariance = estimates.mean.copy(), estimates.covariance.copy()
     mean[rows] += gain[:, :, None] * (totals[rows] - mean[rows].sum((1, 2)))[:, None, None]
-    left = covariance[rows, 0] - gain[:, :, None] * gain[:, None, :] * (free_cells * variances[rows, None, None])
-    covariance[rows, 0] = np.where(np.abs(left) > 1e-13 * size[rows, None, None], left, 0)
+    before = covariance[rows, 0]
+    left = before - gain[:, :, None] * gain[:, None, :] * (mean.shape[2] * variances[:, None, None])
+    covariance[rows, 0] = np.where(np.abs(left) > 1e-13 * np.abs(before).max((1, 2), keepdims=True), left, 0)
     return replace(estimates, mean=mean, covariance=covariance)
 
 
 def joined(pieces: list[Estimates], rows: Ints) -> Estimates:
     """Join pieces into one set of estimates, in which their geounits, taken end to end, stand at `rows`."""
     order = np.argsort(rows)
-    overlaps = []
-    start = 0
-    for piece in pieces:
-        if piece.overlaps:
-            overlaps.append(replace(piece.overlaps, owners=rows[start + piece.overlaps.owners]))
-        start += len(piece.mean)
     return Estimates(
         mean=np.concatenate([piece.mean for piece in pieces])[order],
         covariance=np.concatenate([piece.covariance for piece in pieces])[order],
         open_cells=np.concatenate([piece.open_cells for piece in pieces])[order],
         informed=np.concatenate([piece.informed for piece in pieces])[order],
-        overlaps=join_overlaps(overlaps) if overlaps else None,
     )
 
 
@@ -130,22 +137,18 @@ def diagonal(values: Floats) -> Floats:
     return values[:, None, :, None] * np.eye(values.shape[1])
 
 
-def _added(basis: Basis, below: Estimates, group: Ints, groups: int) -> Estimates:
+def _added(below: Estimates, group: Ints, groups: int) -> Estimates:
     """Add up the estimates of each group of geounits, whose errors are independent."""
-    mean = sum_by(below.mean, group, groups)
-    covariance = sum_by(below.covariance, group, groups)
-    open_cells = sum_by(below.open_cells.astype(np.int64), group, groups) > 0
-    informed = sum_by(below.informed.astype(np.int64), group, groups) > 0
-    overlaps = None
-    if below.overlaps:
-        overlaps = overlaps_of_sums(
-            basis, below.overlaps, children=(below.mean, below.covariance), parent=group, summed=(mean, covariance)
-        )
-    return Estimates(mean, covariance, open_cells, informed, overlaps)
+    return Estimates(
+        mean=sum_by(below.mean, group, groups),
+        covariance=sum_by(below.covariance, group, groups),
+        open_cells=sum_by(below.open_cells.astype(np.int64), group, groups) > 0,
+        informed=sum_by(below.informed.astype(np.int64), group, groups) > 0,
+    )
 
 
 def _observe(basis: Basis, before: Estimates, answers: Floats, weights: Floats) -> Estimates:
-    """Take in measurements. With covariance C before, and their precision W, the new one is (I + CW)^-1 C."""
+    """Take in `weighted_sums`. With covariance C before, and their precision W, the new one is (I + CW)^-1 C."""
     precision = np.einsum("nq,qpij->npij", weights, basis.query_precisions)
     is_measured, identity = weights.any(1), np.eye(basis.shape[0])
     system = before.covariance @ precision
@@ -153,14 +156,18 @@ def _observe(basis: Basis, before: Estimates, answers: Floats, weights: Floats) 
     system[first] = (system[first] - identity) @ before.covariance[first]
     covariance = np.linalg.solve(system + identity, before.covariance)
     covariance = (covariance + covariance.swapaxes(2, 3)) / 2
-    surprise = _weighted_answers(basis, answers, weights) - basis.apply(precision, before.mean)
+    surprise = answers - basis.apply(precision, before.mean)
     mean = before.mean + basis.apply(covariance, surprise)
     return replace(before, mean=mean, covariance=covariance, informed=before.informed | is_measured)
 
 
-def _weighted_answers(basis: Basis, answers: Floats, weights: Floats) -> Floats:
-    """Give Q'Wy as histograms: in each cell, the weighted sum of the answers that it counts in."""
-    count, start = len(answers), 0
+def weighted_sums(basis: Basis, measured: Measurements, group: Ints, weights: Floats) -> Floats:
+    """Give Q'Wy for each group of geounits: in each cell, the weighted sum of the answers that it counts in.
+
+    `weights` is by group and then query.
+    """
+    count, start = len(weights), 0
+    answers = _pooled(basis, measured, group, count)
     by_subset: dict[tuple[bool, ...], Floats] = {}  # adding up small margins first is faster
     for number, query in enumerate(basis.product.queries):
         y = _in_basis(basis, query, answers[:, start : start + query.size])

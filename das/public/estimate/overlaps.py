@@ -1,87 +1,168 @@
 """Estimates for areas that cut across the spine, carried up the tree beside the geounits' own.
 
-An overlap is what one geounit holds of one area. For a true histogram x of the geounit, the measurements below it make
-the overlap's counts `offset + gain x`, with an error of covariance `residual`. Measurements above add nothing to that.
-So at the root, whose estimate uses everything, each overlap is an area's exact GLS estimate, with no pass down.
+An overlap is what one geounit, its owner, holds of one area. Its estimate from the measurements below the owner has a
+covariance with the owner's. Whatever is learned higher up bears on the overlap only through its owner, so it follows by
+regression. At the root, whose estimate uses everything, each overlap is an area's exact GLS estimate, with no pass
+down. The geounits' own estimates do not depend on the areas, so one pass up the tree serves any number of plans.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
-from das.model.arrays import Bools, Floats, Ints, distinct_rows, sum_by
+from das.model.arrays import Floats, Ints, distinct_rows, run_starts, sum_by
+from das.model.tree import Geounits
 from das.public.estimate.basis import Basis
+from das.public.estimate.gls import Estimates, Moments, Pools, exact_areas, total_gains, weighted_sums, with_totals
+from das.public.estimate.measurements import Measurements
 
-Moments = tuple[Floats, Floats]  # means and covariances
+_MOMENTS = ("blocks", "mean", "covariance", "with_owner")
 
 
 @dataclass(frozen=True)
 class Overlaps:
-    """The overlaps of some geounits with some areas. Every field but `sums` has a row for each overlap."""
+    """Estimates of some sums of dense cells, in the overlaps of geounits with areas. Each field has a row for each."""
 
-    sums: Floats  # the sums of dense cells that are followed: one row for each
-    owners: Ints  # the geounit
+    owners: Ints
     areas: Ints
-    is_whole: Bools  # the overlap is all of its geounit
-    offset: Floats
-    gain: Floats
-    residual: Floats
+    blocks: Ints  # how many it has
+    mean: Floats  # by sum and free cell
+    covariance: Floats  # by pattern, sum and sum
+    with_owner: Floats  # its covariance with the owner's estimate: by pattern, sum and dense cell
+
+    def added(self, rows: Ints, *, owners: Ints, areas: Ints) -> "Overlaps":
+        """Add up some rows, each under an owner and an area, in the order of those. A row may be taken many times."""
+        area_count = int(areas.max(initial=0)) + 1
+        keys, sum_of_row = np.unique(owners * area_count + areas, return_inverse=True)
+        adding = sparse.csr_array((np.ones(len(rows)), (sum_of_row, rows)), shape=(len(keys), len(self.owners)))
+        sums = {name: _times(adding, getattr(self, name)) for name in _MOMENTS}
+        return Overlaps(*np.divmod(keys, area_count), **sums)
+
+    def moved_to(self, owners: Ints) -> "Overlaps":
+        """Give each owner's overlaps to another. Errors are independent among siblings, so all the moments add up."""
+        return self.added(np.arange(len(self.owners)), owners=owners[self.owners], areas=self.areas)
 
 
-def whole_overlaps(basis: Basis, areas: Ints, sums: Floats) -> Overlaps:
-    """Give the overlaps of geounits that each lie in one area, or in none (-1)."""
-    owners = np.flatnonzero(areas >= 0)
-    count, patterns, rows = len(owners), len(basis.subsets), len(sums)
-    return Overlaps(
-        sums=sums,
-        owners=owners,
-        areas=areas[owners],
-        is_whole=np.ones(count, bool),
-        offset=np.zeros((count, rows, basis.shape[1])),
-        gain=np.tile(sums, (count, patterns, 1, 1)),
-        residual=np.zeros((count, patterns, rows, rows)),
-    )
+def _times(matrix: sparse.csr_array, values: Floats) -> Floats:
+    flat = values.reshape(len(values), int(np.prod(values.shape[1:])))
+    return (matrix @ flat).reshape(-1, *values.shape[1:])
 
 
-def join_overlaps(pieces: list[Overlaps]) -> Overlaps:
-    """Put pieces that follow the same sums end to end."""
-    names = ("owners", "areas", "is_whole", "offset", "gain", "residual")
-    arrays = {name: np.concatenate([getattr(piece, name) for piece in pieces]) for name in names}
-    return Overlaps(sums=pieces[0].sums, **arrays)
+def joined_overlaps(pieces: list[Overlaps]) -> Overlaps:
+    """Put overlaps that follow the same sums end to end."""
+    names = ("owners", "areas", *_MOMENTS)
+    return Overlaps(**{name: np.concatenate([getattr(piece, name) for piece in pieces]) for name in names})
 
 
-def overlaps_of_sums(basis: Basis, below: Overlaps, children: Moments, parent: Ints, summed: Moments) -> Overlaps:
-    """Give the overlaps of each parent from those of its children, whose errors are correlated once their sum is known.
+def bytes_of_overlap(basis: Basis, sums: Floats) -> int:
+    """Count the bytes that one overlap takes."""
+    dense, free = basis.shape
+    return 8 * (3 + len(sums) * (free + len(basis.subsets) * (len(sums) + dense)))
 
-    `parent` has each child's parent, and `summed` each parent's sum of the children's estimates.
+
+def pieces_of_blocks(
+    basis: Basis, sums: Floats, blocks: Geounits, pools: Pools, measured: Measurements, areas: Ints
+) -> tuple[Overlaps, Ints, Estimates]:
+    """Estimate the pieces of each pool of like blocks that no plan divides. `areas` is by plan, then block.
+
+    Returns the pieces, a block of each, and the estimates of the pools, which own them. A pool's blocks have one
+    covariance, so a piece has its share of the pool's, and no matrix over the dense cells is made for it.
     """
-    child_mean, child_covariance = children
-    summed_mean, summed_covariance = summed
-    first, merged = distinct_rows(np.column_stack([parent[below.owners], below.areas]))
-    count, owners = len(first), parent[below.owners[first]]
-
-    # Each new overlap's estimate, its covariance, and its covariance with the parent's estimate.
-    with_child = below.gain @ child_covariance[below.owners]
-    mean = sum_by(below.offset + basis.apply(below.gain, child_mean[below.owners]), merged, count)
-    covariance = sum_by(below.residual + with_child @ below.gain.swapaxes(2, 3), merged, count)
-    with_parent = sum_by(with_child, merged, count)
-
-    # Regress it on the parent.
-    gain = with_parent @ np.linalg.pinv(summed_covariance, rtol=1e-11, hermitian=True)[owners]
-    residual = covariance - gain @ with_parent.swapaxes(2, 3)
-    offset = mean - basis.apply(gain, summed_mean[owners])
-
-    # Setting these outright keeps rounding error from giving an invariant a variance.
-    is_whole = np.bincount(merged, below.is_whole, count) == np.bincount(parent)[owners]
-    offset[is_whole] = 0
-    gain[is_whole] = below.sums
-    residual[is_whole] = 0
-    return Overlaps(below.sums, owners, below.areas[first], is_whole, offset, gain, residual)
+    first, piece = distinct_rows(np.column_stack([pools.of_block, areas.T]))
+    owners, sizes = pools.of_block[first], np.bincount(piece)
+    shares = sizes / np.bincount(pools.of_block)[owners]
+    estimates, gains = pools.estimates, np.zeros(pools.estimates.mean.shape[:2])
+    if blocks.level <= basis.product.exact_level:
+        estimates, gains = with_totals(estimates, pools.geounits.totals), total_gains(estimates)
+    with_pool = sums @ estimates.covariance
+    mean = basis.apply(with_pool[owners], weighted_sums(basis, measured, piece, pools.weights[owners]))
+    mean += (gains @ sums.T)[owners, :, None] * sum_by(blocks.totals, piece, len(first))[:, None, None]
+    pieces = Overlaps(
+        owners=owners,
+        areas=np.full(len(first), -1),
+        blocks=sizes,
+        mean=mean,
+        covariance=(with_pool @ sums.T)[owners] * shares[:, None, None, None],
+        with_owner=with_pool[owners] * shares[:, None, None, None],
+    )
+    return pieces, first, estimates
 
 
-def area_moments(basis: Basis, overlaps: Overlaps, root: Moments, areas: int) -> Moments:
-    """Estimate each area from its overlap with the root. An area with none has no units, and so is exactly empty."""
-    root_mean, root_covariance = root
-    mean = overlaps.offset + basis.apply(overlaps.gain, root_mean)
-    covariance = overlaps.residual + overlaps.gain @ root_covariance @ overlaps.gain.swapaxes(2, 3)
-    return sum_by(mean, overlaps.areas, areas), sum_by(covariance, overlaps.areas, areas)
+@dataclass(frozen=True)
+class Step:
+    """One step up the tree: some estimates are added up in groups, and then each group learns more about itself."""
+
+    group: Ints  # of each estimate below
+    below: Estimates
+    after: Estimates
+    blocks: Ints  # in each group
+
+    @cached_property
+    def _before(self) -> Moments:
+        """How far each group's mean moves in this step, and the inverse of its covariance before that."""
+        groups = len(self.blocks)
+        covariance = sum_by(self.below.covariance, self.group, groups)
+        shift = self.after.mean - sum_by(self.below.mean, self.group, groups)
+        return shift, np.linalg.pinv(covariance, rtol=1e-11, hermitian=True)
+
+    def learn(self, basis: Basis, sums: Floats, overlaps: Overlaps) -> Overlaps:
+        """Update overlaps that the groups own, in order, with what the groups learn. Their arrays are changed."""
+        mean, covariance, with_owner = overlaps.mean, overlaps.covariance, overlaps.with_owner
+        is_whole = overlaps.blocks == self.blocks[overlaps.owners]
+        starts = run_starts(overlaps.owners)
+        for start, stop in zip(starts, [*starts[1:], len(is_whole)]):
+            owner, rows = overlaps.owners[start], slice(start, stop)
+            if is_whole[rows].all():
+                continue
+            shift, inverse = (moment[owner] for moment in self._before)
+            gain = _each_times(with_owner[rows], inverse)
+            left = _each_times(gain, self.after.covariance[owner])
+            mean[rows] += basis.apply(gain, shift[None])
+            covariance[rows] -= np.einsum("npid,npjd->npij", with_owner[rows] - left, gain)
+            with_owner[rows] = left
+
+        # Setting these outright keeps rounding error from giving an invariant a variance.
+        owners = overlaps.owners[is_whole]
+        whole = sums @ self.after.covariance
+        mean[is_whole] = (sums @ self.after.mean)[owners]
+        covariance[is_whole] = (whole @ sums.T)[owners]
+        with_owner[is_whole] = whole[owners]
+        return overlaps
+
+
+def _each_times(many: Floats, one: Floats) -> Floats:
+    """Multiply many operators by one. With the patterns first, that is one large product for each."""
+    count, patterns, rows, dense = many.shape
+    product = many.swapaxes(0, 1).reshape(patterns, count * rows, dense) @ one
+    return product.reshape(patterns, count, rows, dense).swapaxes(0, 1)
+
+
+def steps_to_parents(basis: Basis, children: Geounits, below: Estimates, blocks: Ints, above: Estimates) -> list[Step]:
+    """List the steps from some children's estimates to their parents'. `blocks` counts those of each child."""
+    steps = []
+    parents = children.parents
+    if children.level <= basis.product.exact_level:
+        area, exact, parents = exact_areas(below, children)
+        steps.append(Step(area, below, exact, sum_by(blocks, area, len(parents))))
+        below, blocks = exact, steps[0].blocks
+    return [*steps, Step(parents, below, above, sum_by(blocks, parents, len(above.mean)))]
+
+
+def overlaps_of_pieces(pieces: Overlaps, areas: Ints, owners: Ints) -> Overlaps:
+    """Put each piece in its area of each plan. `areas` is by plan, then piece, and `owners` has each pool's group."""
+    plan, piece = np.nonzero(areas >= 0)
+    return pieces.added(piece, owners=owners[pieces.owners[piece]], areas=areas[plan, piece])
+
+
+def carried_up(basis: Basis, sums: Floats, overlaps: Overlaps, steps: list[Step]) -> Overlaps:
+    """Take overlaps through some steps."""
+    for step in steps:
+        overlaps = step.learn(basis, sums, overlaps.moved_to(step.group))
+    return overlaps
+
+
+def renumbered(overlaps: Overlaps, owners: Ints) -> Overlaps:
+    """Give the owners other numbers, and add up nothing."""
+    return replace(overlaps, owners=owners[overlaps.owners])

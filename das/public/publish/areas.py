@@ -1,137 +1,194 @@
-"""Which area each block is in: by a geolevel, by a column of the release's geography, or by a user's own file."""
+"""Which area each block is in: by a geolevel, by a column of the release's geography, or by a user's own plans."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from das.errors import BadInput, suggest
+from das.errors import BadInput
 from das.files.dialects import column_key
-from das.files.places import file_at
-from das.files.tables import open_table
-from das.model.arrays import Ints, Texts, as_arrow, as_texts, distinct_rows, positions
-from das.model.hierarchy import Hierarchy
-from das.progress import say
-from das.store.geography import geography_batches, place_columns
+from das.files.frames import Frame
+from das.files.shapes import read_shapes
+from das.files.sheets import Sheet, read_sheet, sheet_of
+from das.model.arrays import distinct_rows, positions
+from das.progress import say, warn
+from das.public.publish.area_codes import is_long
+from das.public.publish.area_files import check_same_census, named_columns, other_columns, plans_in
+from das.public.publish.area_keys import Key, clues_for, find_key
+from das.public.publish.assignment import Assignment, Plan, assignment_of, districts
+from das.public.publish.blocks import Blocks
+from das.public.publish.outlines import outlines_of, polygon_of_blocks
 from das.store.release import PublicFiles
-
-# What the Bureau's files call a block's GEOID.
-_BLOCK_COLUMNS = ("GEOID20", "GEOID10", "GEOID_20", "GEOID_10", "BLOCKID", "GEOCODE", "GEO_ID")
 
 
 @dataclass(frozen=True)
 class AreaChoice:
-    """How the user named some areas: by a geolevel, or by a column of the geography or of the file at `path`."""
+    """How the user named some areas: by a geolevel, by a column of the geography, or by a table of plans."""
 
     geolevel: str | None = None
-    path: str | None = None
-    column: str | None = None
+    path: str | None = None  # of the table
+    column: str | tuple[str, ...] | None = None  # of the table, or else of the geography; unset, all of the table's
     within: str | None = None  # the geolevel inside which the column's codes are unique
+    id: str | None = None  # the table's column that says where each row is
+    frame: Frame = field(default=None, compare=False)  # the table itself, in place of `path`
+    shapes: str | Frame = field(default=None, compare=False)  # the blocks', by which polygons become plans
 
+    @property
+    def has_table(self) -> bool:
+        """Whether the areas are the user's own."""
+        return self.path is not None or self.frame is not None
 
-@dataclass(frozen=True)
-class Assignment:
-    """The area that each block is in."""
-
-    names: pa.Array  # of the areas, in order
-    geoids: Texts  # as bytes, in order
-    areas: Ints  # of each GEOID
-
-    def areas_of(self, geoids: Texts) -> Ints:
-        """Look up the number of each block's area, which is -1 for a block that is in none."""
-        keys = _as_bytes(as_arrow(geoids))
-        at = np.minimum(np.searchsorted(self.geoids, keys), len(self.geoids) - 1)
-        return np.where(self.geoids[at] == keys, self.areas[at], -1)
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The columns that the user named."""
+        return (self.column,) if isinstance(self.column, str) else self.column or ()
 
 
 def assign(release: PublicFiles, choice: AreaChoice) -> Assignment:
-    """Find the area of each of a release's blocks."""
-    hierarchy = release.product.hierarchy
-    if choice.geolevel and not (choice.column or choice.path or choice.within):
-        geoids = as_arrow(_geography(release, "GEOID")["GEOID"])
-        return _assignment(geoids, hierarchy.geocodes(geoids, hierarchy.level(choice.geolevel)))
-    if choice.geolevel or not choice.column:
+    """Find the areas of each of a release's blocks."""
+    blocks = Blocks(release)
+    is_by_column = choice.has_table or bool(choice.columns)
+    if bool(choice.geolevel) == is_by_column or (choice.geolevel and choice.within):
         raise BadInput(
-            f"Name the areas in one way: geolevel={hierarchy.levels[-2]}, or areas.column=NAME for a column of the "
-            "release's geography, or areas.path=FILE areas.column=NAME for a block assignment file."
+            f"Name the areas in one way: geolevel={blocks.hierarchy.levels[-2]}, or areas.column=NAME for a column of "
+            "the release's geography, or areas.path=FILE for a block assignment file."
         )
-    column = column_key(choice.column)
-    rows = _from_file(release, choice.path, column) if choice.path else _geography(release, column)
-    geoids, names = as_arrow(rows["GEOID"]), as_arrow(rows[column])
-    listed = pc.not_equal(names, "")
-    geoids, names = geoids.filter(listed), names.filter(listed)
-    if not len(geoids):
-        raise BadInput(f"The column {column} is blank in every row. Name the column that holds the areas.")
-    if len(geoids) < len(rows):
-        say(f"{len(rows) - len(geoids):,} rows have a blank {column}, and so are in no area.")
-    if choice.within:
-        enclosing = hierarchy.geocodes(geoids, hierarchy.level(choice.within))
-        names = pc.binary_join_element_wise(enclosing, names, "-")
+    if choice.id and not choice.has_table:
+        raise BadInput("areas.id names a column of a block assignment file. Add areas.path, or leave it out.")
+    if choice.geolevel:
+        return _by_geolevel(blocks, choice.geolevel)
+
+    names = None
+    if choice.has_table:
+        plans = _from_table(blocks, choice)
     else:
-        _warn_of_shared_codes(hierarchy, geoids, names, column)
-    return _assignment(geoids, names)
+        columns = _geography_columns(blocks, choice.columns)
+        plans = [_from_geography(blocks, column) for column in columns]
+        if len(columns) == 1:
+            names = blocks.names_beside(columns[0])
+    if choice.within:
+        plans = _within(blocks, plans, choice.within)
+    else:
+        _warn_of_shared_codes(blocks, plans)
+    return assignment_of(blocks.geoids, plans).with_names(names)
 
 
-def _geography(release: PublicFiles, column: str) -> pa.Table:
-    """Read GEOID and one column, which may be GEOID itself, from the release's geography."""
-    columns = ["GEOID"] if column == "GEOID" else ["GEOID", column]
-    tables = []
-    for table in release.geography_tables():
-        if column not in table.column_names:
-            remedy = suggest(column, table.column_names)
-            raise BadInput(f"The release's geography has no column {column}. {remedy} Or give areas.path.")
-        tables.append(table.select(columns))
-    return pa.concat_tables(tables)
+def assign_one(release: PublicFiles, choice: AreaChoice) -> Assignment:
+    """Find the area of each block under one plan, for a command that cannot take several."""
+    assignment = assign(release, choice)
+    if len(assignment.plans) > 1:
+        raise BadInput(f"This command takes one plan. Name it, as in areas.column={assignment.plans[0]}.")
+    return assignment
 
 
-def _from_file(release: PublicFiles, uri: str, column: str) -> pa.Table:
-    """Read GEOID and one column from a block assignment file, and say where its blocks are not the release's."""
-    hierarchy = release.product.hierarchy
-    table = open_table(*file_at(uri), ["GEOID", *_BLOCK_COLUMNS, *map(column_key, hierarchy.columns), column])
-    if hierarchy.widths and not set(place_columns(hierarchy, table)) <= set(table.columns):
-        block_column = next((name for name in _BLOCK_COLUMNS if name in table.columns), "GEOID")
-        table = table.renamed(block_column, "GEOID")
-        table.require(["GEOID"])
-    if column not in table.columns:
-        raise BadInput(f"{table.uri} has no column {column}. {suggest(column, table.columns)}")
-    batches = list(geography_batches(hierarchy, table, [column]))
-    listed = sum(map(len, batches))
-    geoids = _geography(release, "GEOID")["GEOID"]
-    known = (positions(pa.concat_tables(batches)["GEOID"], geoids) >= 0).sum() if listed else 0
-    block = hierarchy.levels[-1]
-    if not known:
-        raise BadInput(f"{table.uri} lists no {block} of this release. Give a file for the same place and census.")
-    if known < listed:
-        say(f"{listed - known:,} of the {listed:,} rows of {table.uri} are not in this release, and count as zero.")
-    if known < len(geoids):
-        say(f"{table.uri} leaves out {len(geoids) - known:,} of the release's {len(geoids):,} {block}s.")
-    return pa.concat_tables(batches)
+def _by_geolevel(blocks: Blocks, name: str) -> Assignment:
+    hierarchy = blocks.hierarchy
+    level = hierarchy.level(name)
+    geocodes = hierarchy.geocodes(blocks.geoids, level)
+    codes = geocodes.unique().sort()
+    assignment = assignment_of(blocks.geoids, [Plan(name, codes, positions(geocodes, codes))])
+    return assignment.with_names(blocks.names_beside(name, *hierarchy.last_column(level)))
 
 
-def _warn_of_shared_codes(hierarchy: Hierarchy, geoids: pa.Array, names: pa.Array, column: str) -> None:
+def _geography_columns(blocks: Blocks, named: tuple[str, ...]) -> list[str]:
+    if len(named) == 1 and column_key(named[0]) not in blocks.columns:
+        named = tuple(named[0].strip("[]").split(","))
+    return list(dict.fromkeys(map(column_key, named)))
+
+
+def _from_geography(blocks: Blocks, column: str) -> Plan:
+    spellings = blocks.column(column).dictionary_encode()
+    codes, areas = districts(spellings.dictionary)
+    if not len(codes):
+        raise BadInput(f"The column {column} is blank in every row. Name the column that holds the areas.")
+    return Plan(column, codes, areas[spellings.indices.to_numpy()])
+
+
+def _from_table(blocks: Blocks, choice: AreaChoice) -> list[Plan]:
+    """Read the plans in a table whose rows are blocks, larger areas of the release, or polygons."""
+    if choice.path is None:
+        sheet = sheet_of(choice.frame, name="the table of areas")
+    else:
+        named = [name for names in (*choice.columns, choice.id or "") for name in (names, *names.split(",")) if name]
+        sheet = read_sheet(choice.path, clues_for(blocks, named))
+    columns = named_columns(sheet, choice.columns)
+    key = find_key(sheet, blocks, named=choice.id, plans=columns)
+    if sheet.has_shapes and not choice.id and not _is_by_geoid(blocks, key):
+        return _from_polygons(blocks, choice, sheet, columns)
+    if key is None:
+        raise BadInput(
+            f"{sheet.uri} has no column that says where each row is in this release. Give each row the GEOID of a "
+            f"{blocks.hierarchy.levels[-1]} or of a larger area, or name a column as one of the geography's is named: "
+            f"{', '.join([*blocks.hierarchy.columns, *blocks.columns])}. Check that it is for the same census."
+        )
+    check_same_census(sheet, blocks, key)
+    if key.level != blocks.hierarchy.lowest:
+        say(f"Each row of {sheet.uri} is taken as one {key.unit}, by {', '.join(sheet.names[n] for n in key.columns)}.")
+    plans = plans_in(
+        sheet,
+        columns or other_columns(sheet, blocks, key),
+        units=positions(key.of_row, key.of_row),
+        unit_of_block=key.rows_of_blocks,
+        codes=key.of_row,
+    )
+    if choice.columns and not columns:  # a file with no header, whose plan takes the user's name for it
+        return [replace(plans[0], name=choice.columns[0])]
+    return plans
+
+
+def _is_by_geoid(blocks: Blocks, key: Key | None) -> bool:
+    """Say whether shapes are surely the release's own areas. A district's short code may match another's by chance."""
+    if key is None or key.level is None:
+        return False
+    return key.level == blocks.hierarchy.lowest or is_long(key.of_row[:1])[0].as_py()
+
+
+def _from_polygons(blocks: Blocks, choice: AreaChoice, sheet: Sheet, columns: list[int]) -> list[Plan]:
+    if choice.shapes is None:
+        raise BadInput(
+            f"{sheet.uri} holds polygons. To place the {blocks.hierarchy.levels[-1]}s in them, give their shapes too, "
+            "as shapes.path. If its rows are areas of the release, name their column of codes as areas.id."
+        )
+    polygons = read_shapes(choice.path or choice.frame)
+    rows = np.arange(len(polygons))
+    return plans_in(
+        sheet,
+        columns or other_columns(sheet, blocks, key=None),
+        units=rows,
+        unit_of_block=polygon_of_blocks(outlines_of(blocks, choice.shapes), polygons, name=sheet.uri),
+        codes=pa.array(rows + 1),
+    )
+
+
+def _within(blocks: Blocks, plans: list[Plan], geolevel: str) -> list[Plan]:
+    """Split each area by the geolevel's areas, and put their codes before its own."""
+    geocodes = blocks.hierarchy.geocodes(blocks.geoids, blocks.hierarchy.level(geolevel))
+    enclosing = positions(geocodes, geocodes.unique().sort())
+    split = []
+    for plan in plans:
+        listed = np.flatnonzero(plan.areas >= 0)
+        first, numbers = distinct_rows(np.column_stack([enclosing[listed], plan.areas[listed]]))
+        areas = np.full(len(plan.areas), -1)
+        areas[listed] = numbers
+        own = plan.codes.take(plan.areas[listed[first]])
+        split.append(Plan(plan.name, pc.binary_join_element_wise(geocodes.take(listed[first]), own, "-"), areas))
+    return split
+
+
+def _warn_of_shared_codes(blocks: Blocks, plans: list[Plan]) -> None:
     """Warn if a code recurs across the highest level that GEOIDs name, as a district's number does across states."""
+    hierarchy = blocks.hierarchy
     level = next(level for level, cut in enumerate(hierarchy.cuts) if cut)
     if level >= hierarchy.lowest:
         return
-    rows = pa.table({"name": names, "in": hierarchy.geocodes(geoids, level)})
-    pairs = rows.group_by(["name", "in"]).aggregate([])
-    if len(pairs) > len(pairs["name"].unique()):
-        name = hierarchy.levels[level]
-        say(f"Some {column} codes occur in more than one {name}. To keep those apart, add areas.within={name}.")
-
-
-def _assignment(geoids: pa.Array, names: pa.Array) -> Assignment:
-    """Index rows of a block and its area. A row may be repeated, but a block may not have two areas."""
-    distinct_names = names.unique().sort()
-    keys, block = np.unique(_as_bytes(geoids), return_inverse=True)
-    areas = positions(names, distinct_names)
-    rows = distinct_rows(np.column_stack([block, areas]))[0]  # one for each pair, in the order of their blocks
-    if len(rows) > len(keys):
-        second_areas = rows[1:][np.diff(block[rows]) == 0]
-        raise BadInput(f"{as_texts(geoids)[second_areas[0]]} is assigned to two areas. Keep one row for it.")
-    return Assignment(names=distinct_names, geoids=keys, areas=areas[rows])
-
-
-def _as_bytes(texts: pa.Array) -> Texts:
-    return texts.cast(pa.binary()).to_numpy(zero_copy_only=False).astype(bytes)
+    geocodes = hierarchy.geocodes(blocks.geoids, level)
+    enclosing = positions(geocodes, geocodes.unique())
+    for plan in plans:
+        is_listed = plan.areas >= 0
+        home = np.zeros(len(plan.codes), np.int64)
+        home[plan.areas[is_listed]] = enclosing[is_listed]
+        if (home[plan.areas[is_listed]] != enclosing[is_listed]).any():
+            name = hierarchy.levels[level]
+            warn(f"Some {plan.name} codes occur in more than one {name}. To keep those apart, add areas.within={name}.")
+            return

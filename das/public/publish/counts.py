@@ -1,27 +1,20 @@
 """A release's official counts, added up by area."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+from scipy import sparse
 
 from das import progress
-from das.model.arrays import Histograms, Ints, Texts, entry_rows, histograms
-from das.model.schema import Query
-from das.public.publish.areas import Assignment
+from das.files.report_csv import beside
+from das.model.arrays import Entries, Histograms, Ints, Texts, entry_rows, from_entries, merge_cells
+from das.public.publish.assignment import Assignment
+from das.public.publish.questions import Question
 from das.store.release import Release
 
 _TITLE_WIDTH = 43  # of a stage in the progress display
-
-
-@dataclass(frozen=True)
-class _Entries:
-    """Non-zero counts, each with its area and its answer."""
-
-    areas: Ints
-    answers: Ints
-    counts: Ints
+_ROWS_AT_A_TIME = 2_000_000
 
 
 def block_counts(release: Release) -> Iterator[tuple[Texts, Histograms]]:
@@ -31,36 +24,57 @@ def block_counts(release: Release) -> Iterator[tuple[Texts, Histograms]]:
         yield geoids, release.histograms(release.product.hierarchy.lowest, (pack,), geoids)
 
 
-def area_counts(release: Release, assignments: Sequence[Assignment], query: Query) -> list[Histograms]:
-    """Add up a query's answers by area, for each assignment, in one reading of the release."""
-    answer_of_cell = release.product.answers(query)
-    pieces: list[list[_Entries]] = [[] for _ in assignments]  # by assignment, then pack
-    with progress.stage(f"Adding up {query.name}"[:_TITLE_WIDTH]):
+def area_counts(release: Release, assignments: Sequence[Assignment], question: Question) -> list[Histograms]:
+    """Add up a question's answers by area, for each assignment, in one reading of the release."""
+    pieces: list[list[Entries]] = [[] for _ in assignments]  # by assignment, then pack
+    with progress.stage(f"Adding up {question.name}"[:_TITLE_WIDTH]):
         for geoids, counts in block_counts(release):
-            blocks, answers = entry_rows(counts), answer_of_cell[counts.indices]
+            answers = merge_cells(counts, question.answer_of_cell, question.answers)
             for assignment, found in zip(assignments, pieces):
-                by_block = _Entries(areas=assignment.areas_of(geoids)[blocks], answers=answers, counts=counts.data)
-                found.append(_summed(by_block, query))
-    return [_joined(found, (len(assignment.names), query.size)) for assignment, found in zip(assignments, pieces)]
+                found.append(summed_by_area(answers, assignment.areas_of(geoids)))
+    return [from_entries(found, (len(each), question.answers)) for each, found in zip(assignments, pieces)]
 
 
-def _summed(entries: _Entries, query: Query) -> _Entries:
-    """Add up the entries that share an area and an answer, and drop those in no area."""
-    kept = entries.areas >= 0
-    # A row for each of the pack's own areas, and not for each of the nation's, keeps this quick.
-    used, rows = np.unique(entries.areas[kept], return_inverse=True)
-    summed = histograms(rows, entries.answers[kept], entries.counts[kept], (len(used), query.size))
-    return _Entries(areas=used[entry_rows(summed)], answers=summed.indices, counts=summed.data)
+def summed_by_area(answers: Histograms, areas: Ints) -> Entries:
+    """Add up some blocks' answers in their areas, which are given by plan and then block."""
+    is_listed = areas.T >= 0
+    listed = areas.T[is_listed]
+    # A column for each of these blocks' own areas, and not for each of the nation's, keeps this quick.
+    first, last = (listed.min(), listed.max()) if len(listed) else (0, 0)
+    ends = np.concatenate([[0], is_listed.sum(axis=1).cumsum()])
+    membership = sparse.csr_array(
+        (np.ones(len(listed), np.int64), listed - first, ends), (len(is_listed), last - first + 1)
+    )
+    sums = answers.T.tocsr() @ membership
+    return Entries(rows=sums.indices + first, cells=entry_rows(sums), counts=sums.data)
 
 
-def _joined(pieces: list[_Entries], shape: tuple[int, int]) -> Histograms:
-    areas = np.concatenate([piece.areas for piece in pieces])
-    answers = np.concatenate([piece.answers for piece in pieces])
-    counts = np.concatenate([piece.counts for piece in pieces])
-    return histograms(areas, answers, counts, shape)
+def count_rows(
+    question: Question, assignment: Assignment, counts: Histograms, *, with_plan: bool
+) -> Iterator[pa.Table]:
+    """Lay out the counts of a question's answers in batches, with a row for each area and figure."""
+    for start, stop in batches_of_areas(len(assignment), question.figures, _ROWS_AT_A_TIME):
+        if question.weights is None:
+            figures = {"count": counts[start:stop].toarray().ravel()}
+        elif question.is_share:
+            top, bottom = (counts[start:stop] @ question.weights).T
+            figures = {"share": pa.array(top / np.maximum(bottom, 1), mask=bottom == 0)}
+        else:
+            figures = {"count": (counts[start:stop] @ question.weights).ravel()}
+        yield labelled(question, assignment, np.arange(start, stop), figures, with_plan=with_plan)
 
 
-def cell_labels(query: Query) -> dict[str, pa.Array]:
-    """Give each answer's label on each axis."""
-    levels = np.indices(query.shape).reshape(len(query.axes), query.size)
-    return {axis.name: pa.array(axis.labels).take(level) for axis, level in zip(query.axes, levels)}
+def batches_of_areas(areas: int, size_of_each: int, size_at_a_time: int) -> list[tuple[int, int]]:
+    """Cut a number of areas into runs, each with its start and its stop."""
+    step = max(1, size_at_a_time // size_of_each)
+    return [(start, min(start + step, areas)) for start in range(0, areas, step)]
+
+
+def labelled(question: Question, assignment: Assignment, areas: Ints, figures: dict, *, with_plan: bool) -> pa.Table:
+    """Put the columns that say which area and which figure before some columns with a row for each such pair."""
+    figure = np.tile(np.arange(question.figures, dtype=np.int32), len(areas))
+    labels = {name: texts.dictionary_encode().take(figure) for name, texts in question.labels.items()}
+    where = assignment.labels(np.repeat(areas, question.figures), with_plan=with_plan)
+    columns = list(beside(labels, where | figures).items())
+    ours = columns[len(labels) :]
+    return pa.table(dict([*ours[: len(where)], *labels.items(), *ours[len(where) :]]))

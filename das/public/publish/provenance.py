@@ -1,5 +1,7 @@
 """The note that ends every folder of tables or exports, and says where its figures came from."""
 
+from collections.abc import Sequence
+
 from das.files.folder import Folder
 from das.files.marks import NOT_PRIVATE_NOTE
 from das.model.accounting import product_headline
@@ -29,14 +31,14 @@ def warnings(releases: list[Release]) -> list[str]:
     return list(dict.fromkeys(f"NOT PRIVATE: {'; '.join(plan.not_private)}. Do not publish it." for plan in plans))
 
 
-def write_provenance(output: Folder, releases: list[Release]) -> None:
-    """Write a folder's README, and a note beside it if one of its releases is not private."""
+def write_provenance(output: Folder, releases: list[Release], notes: Sequence[str] = ()) -> None:
+    """Write a folder's README, with any notes, and a note beside it if one of its releases is not private."""
     if reasons := warnings(releases):
         _write_lines(output, NOT_PRIVATE_NOTE, reasons)
     lines = ["Written by das from these releases. Their counts hold noise: add small areas up before relying on them."]
     for release in releases:
         lines += origin(release)
-    _write_lines(output, _README, lines)
+    _write_lines(output, _README, [*lines, *notes])
 
 
 def _write_lines(output: Folder, name: str, lines: list[str]) -> None:

@@ -7,18 +7,19 @@ from statistics import NormalDist
 import numpy as np
 import pyarrow as pa
 
-from das.engine.tasks import IN_PROCESS
 from das.errors import BadInput
 from das.files.parquet import NOT_PRIVATE_MARK
 from das.files.report_csv import beside
 from das.model.arrays import Floats
-from das.public.estimate.basis import Basis
 from das.public.estimate.measurements import LEAST_LINEAR_VARIANCE
-from das.public.estimate.overlaps import Moments, area_moments
-from das.public.publish.areas import Assignment
+from das.public.estimate.overlaps import bytes_of_overlap
+from das.public.publish.assignment import Assignment
+from das.public.publish.counts import batches_of_areas, labelled
+from das.public.publish.linear_answers import LinearAnswers
 from das.public.publish.questions import Question
+from das.public.release.area_estimates import estimate_areas
 from das.public.release.reading import read_measurements
-from das.public.release.unbiased import Linear, sum_up
+from das.public.release.unbiased import Linear
 from das.store.release import Release
 
 MAX_ROWS = 25_000_000
@@ -26,38 +27,42 @@ _Z = NormalDist().inv_cdf(0.95)  # for 90% intervals
 _LEAST_ERROR = 2e-5  # a smaller one is rounding error in the variance of an invariant
 _DECIMALS = 6
 _ROWS_AT_A_TIME = 500_000
+_BYTES_IN_A_PASS = 1 << 27
 
 
-def estimate_areas(release: Release, basis: Basis, sums: Floats, assignment: Assignment) -> Moments:
-    """Estimate some sums of cells in each area, with their covariances, from one pass up the whole tree."""
-    linear = Linear(release, basis, partial(read_measurements, release, least_variance=LEAST_LINEAR_VARIANCE))
-    estimates = sum_up(IN_PROCESS, linear, (assignment.areas_of, sums))[0]
-    assert estimates.overlaps is not None
-    return area_moments(basis, estimates.overlaps, (estimates.mean, estimates.covariance), len(assignment.names))
-
-
-def answer_rows(release: Release, question: Question, assignment: Assignment) -> Iterator[pa.Table]:
-    """Answer a question in batches, with a row for each area and cell: its estimate, standard error and interval."""
-    labels = question.labels()
-    cells = max(map(len, labels.values()), default=1)  # a total has no labels
-    areas = len(assignment.names)
-    if cells * areas > MAX_ROWS:
+def check_rows(question: Question, assignment: Assignment) -> None:
+    """Refuse a table that is too long to estimate, or to hold in memory."""
+    if question.figures * len(assignment) > MAX_ROWS:
         raise BadInput(
-            f"{areas:,} areas with {cells:,} cells each are over the limit of {MAX_ROWS:,} rows. "
-            "Ask for a smaller table, or give an areas.path that lists fewer areas."
+            f"{len(assignment):,} areas with {question.figures:,} cells each are over the limit of {MAX_ROWS:,} rows. "
+            "Ask for a smaller table, or for fewer areas."
         )
-    mean, covariance = estimate_areas(release, question.basis, question.sums, assignment)
+
+
+def estimate_rows(
+    release: Release, answers: LinearAnswers, assignment: Assignment, *, with_plan: bool
+) -> Iterator[pa.Table]:
+    """Answer a question in batches, with a row for each area and figure: its estimate, standard error and interval."""
+    question = answers.question
+    check_rows(question, assignment)
+    linear = Linear(release, answers.basis, partial(read_measurements, release, least_variance=LEAST_LINEAR_VARIANCE))
+    # Each pass reads every measurement, so a large release is worth more memory.
+    most_bytes = max(_BYTES_IN_A_PASS, release.size("nmf/"))
+    for first, last in batches_of_areas(len(assignment), bytes_of_overlap(answers.basis, answers.sums), most_bytes):
+        mean, covariance = estimate_areas(linear, answers.sums, assignment.between(first, last))
+        for start, stop in batches_of_areas(last - first, question.figures, _ROWS_AT_A_TIME):
+            values, variances = answers.figures(mean[start:stop], covariance[start:stop])
+            figures = _figures(values.ravel(), variances.ravel())
+            yield labelled(question, assignment, np.arange(first + start, first + stop), figures, with_plan=with_plan)
+
+
+def marked_for_research(release: Release, rows: pa.Table) -> pa.Table:
+    """Add the column that says, in a file that may be passed on, what its estimates are for."""
     use = "for research, not the official count"
     if not release.plan.private:
         use += f"; {NOT_PRIVATE_MARK}"
-    step = max(1, _ROWS_AT_A_TIME // cells)
-    for start in range(0, areas, step):
-        values, variances = question.answer(mean[start : start + step], covariance[start : start + step])
-        area, cell = np.divmod(np.arange(values.size, dtype=np.int32), cells)
-        levels = {name: pa.DictionaryArray.from_arrays(cell, texts) for name, texts in labels.items()}
-        figures = _figures(values.ravel(), variances.ravel())
-        figures["use"] = pa.DictionaryArray.from_arrays(np.zeros_like(cell), [use])
-        yield pa.table({"area": assignment.names.take(start + area)} | beside(levels, figures))
+    mark = pa.DictionaryArray.from_arrays(np.zeros(len(rows), np.int32), [use])
+    return pa.table(beside(dict(zip(rows.column_names, rows.columns)), {"use": mark}))
 
 
 def _figures(estimate: Floats, variance: Floats) -> dict[str, pa.Array]:

@@ -1,4 +1,4 @@
-"""What `das query` can be asked about each area: a table, or a sum of cells with a difference or a share."""
+"""What can be asked about each area, of the official counts and of the estimates alike."""
 
 import re
 from dataclasses import dataclass
@@ -8,106 +8,97 @@ import numpy as np
 import pyarrow as pa
 
 from das.errors import BadInput
-from das.model.arrays import Floats
+from das.model.arrays import Ints
 from das.model.product import Product
 from das.model.schema import Axis, Query, Schema, Selection
-from das.public.estimate.basis import Basis, basis_for
-from das.public.publish.counts import cell_labels
-
-# Nearer zero than this many standard errors, a denominator makes a ratio's error far from normal.
-LEAST_DENOMINATOR = 4
+from das.model.us.tables import PublishedTable, published_tables
 
 
-@dataclass(frozen=True)
-class TableQuestion:
-    """A request for every cell of a table."""
+@dataclass(frozen=True, eq=False)
+class Question:
+    """Some figures for each area. Cells are first added up into answers, and then the answers into the figures."""
 
-    basis: Basis
-    query: Query
+    name: str
+    axes: tuple[Axis, ...]  # all that tell its cells apart
+    answer_of_cell: Ints
+    labels: dict[str, pa.Array]  # the columns that say what each figure is. A total has none.
+    weights: Ints | None = None  # by answer, then sum. Without them, each answer is a figure.
+    is_share: bool = False  # the one figure is the first sum divided by the second
 
     @property
-    def sums(self) -> Floats:
-        """The sums of dense cells that the answers are made of."""
-        answer = self.basis.dense_answers(self.query)
-        return np.eye(answer.max() + 1)[:, answer]
+    def answers(self) -> int:
+        """The number of answers."""
+        return int(self.answer_of_cell.max()) + 1
 
-    def labels(self) -> dict[str, pa.Array]:
-        """Give each cell's label on each of the table's axes."""
-        return cell_labels(self.query)
-
-    def answer(self, mean: Floats, covariance: Floats) -> tuple[Floats, Floats]:
-        """Turn the moments of `sums` into estimates and variances, by area and cell of the table."""
-        basis = self.basis
-        _, rows, free_cells = mean.shape
-        # Any one of a row's dense cells tells which of the table's cells that row holds.
-        _, a_dense_cell = np.unique(basis.dense_answers(self.query), return_index=True)
-        table_cells = basis.product.answers(self.query)[basis.cells[a_dense_cell]]
-        order = np.argsort(table_cells.ravel())
-        variances = np.repeat(np.einsum("ntii->ni", basis.by_subset(covariance)), free_cells, axis=1)
-        return mean.reshape(-1, rows * free_cells)[:, order], variances[:, order]
+    @property
+    def figures(self) -> int:
+        """The number of figures for each area."""
+        return max(map(len, self.labels.values()), default=1)
 
 
-@dataclass(frozen=True)
-class SumQuestion:
-    """A request for one figure: a weighted sum of cells, or its share of another."""
-
-    basis: Basis
-    title: str
-    sums: Floats
-    weights: Floats  # the numerator and any denominator, on the rows of `sums` and the free cells
-
-    def labels(self) -> dict[str, pa.Array]:
-        """Give the label of the one figure."""
-        return {"cells": pa.array([self.title])}
-
-    def answer(self, mean: Floats, covariance: Floats) -> tuple[Floats, Floats]:
-        """Turn the moments of `sums` into a column of estimates and one of variances, with a row for each area."""
-        values = np.einsum("nrf,krf->kn", mean, self.weights)
-        moved = [self.basis.apply(covariance, weight[None]) for weight in self.weights]
-        covariances = np.einsum("jnrf,krf->jkn", np.array(moved), self.weights)
-        if len(values) == 1:
-            return values.T, covariances[0].T
-        top, bottom = values
-        top_variance, between, bottom_variance = covariances[0, 0], covariances[0, 1], covariances[1, 1]
-        is_clear_of_zero = bottom > LEAST_DENOMINATOR * np.sqrt(np.abs(bottom_variance)) + 1e-6
-        bottom = np.where(is_clear_of_zero, bottom, np.nan)
-        share = top / bottom
-        variance = (top_variance - 2 * share * between + share**2 * bottom_variance) / bottom**2  # the delta method
-        return share[:, None], variance[:, None]
+def ask(
+    product: Product,
+    query: str | None = None,
+    *,
+    cells: str | None = None,
+    minus: str | None = None,
+    over: str | None = None,
+) -> Question:
+    """Parse a question: a table, by default the total; or a sum of `cells`, less `minus`, divided by `over`."""
+    if cells or minus or over:
+        if query or not cells:
+            raise BadInput("Give either query, or cells.sum with any cells.minus and cells.over.")
+        return _sum_question(product.schema, cells=cells, minus=minus, over=over)
+    name = query or "total"
+    is_own = any(axis.name == name for axis in product.schema.axes)
+    if (table := published_tables().get(name.upper())) and (crossed := table.query(product.schema)):
+        return published_question(product, table, crossed)
+    if table and not is_own:
+        raise lacks_axes_of(table)
+    return table_question(product, product.schema.query(name))
 
 
-Question = TableQuestion | SumQuestion
+def lacks_axes_of(table: PublishedTable) -> BadInput:
+    """Make the refusal of a published table that no release at hand can give."""
+    return BadInput(f"{table.name} needs a release with {', '.join(axis for axis, _ in table.axes)}. Give one.")
 
 
-def ask(product: Product, query: str | None, added: str | None, minus: str | None, over: str | None) -> Question:
-    """Parse a question: a table's `query`, or the cells that are `added`, with any taken away and any to divide by."""
-    if not (added or minus or over):
-        table = product.schema.query(query or "total")
-        return TableQuestion(_basis(product, list(table.axes)), table)
-    if query or not added:
-        raise BadInput("Give either query, or cells.sum with any cells.minus and cells.over.")
-    return _sum_question(product, added=added, minus=minus, over=over)
+def table_question(product: Product, query: Query) -> Question:
+    """Ask for every cell of a cross-tabulation."""
+    return Question(query.name, query.axes, product.answers(query), cell_labels(query))
 
 
-def _sum_question(product: Product, *, added: str, minus: str | None, over: str | None) -> SumQuestion:
-    schema = product.schema
-    selections = {text: parse_cells(schema, text) for text in (added, minus, over) if text is not None}
-    basis = _basis(product, [axis for selection in selections.values() for axis, _ in selection])
+def published_question(product: Product, table: PublishedTable, query: Query) -> Question:
+    """Ask for every cell of one of the Bureau's tables, which adds up the answers of `query`."""
+    labels = {"cell": pa.array(table.cells), "label": pa.array(table.labels)}
+    return Question(table.name, query.axes, product.answers(query), labels, weights=table.sums)
 
-    def indicator(text: str) -> Floats:
-        return schema.cells_in(selections[text])[basis.cells].astype(float)
 
-    numerator, title = indicator(added), f"({added})"
+def cell_labels(query: Query) -> dict[str, pa.Array]:
+    """Give each answer's label on each axis."""
+    levels = np.indices(query.shape).reshape(len(query.axes), query.size)
+    return {axis.name: pa.array(axis.labels).take(level) for axis, level in zip(query.axes, levels)}
+
+
+def _sum_question(schema: Schema, *, cells: str, minus: str | None, over: str | None) -> Question:
+    selections = {text: parse_cells(schema, text) for text in (cells, minus, over) if text}
+    numerator, title = schema.cells_in(selections[cells]).astype(np.int64), f"({cells})"
     if minus:
-        numerator -= indicator(minus)
+        numerator -= schema.cells_in(selections[minus])
         title += f" minus ({minus})"
-    terms = [numerator]
+    sums = [numerator]
     if over:
-        terms.append(indicator(over))
+        sums.append(schema.cells_in(selections[over]).astype(np.int64))
         title += f", as a share of ({over})"
-    # Dense cells that are weighted alike need only be followed as one sum.
-    _, first, group = np.unique(np.hstack(terms), axis=0, return_index=True, return_inverse=True)
-    return SumQuestion(basis, title, sums=np.eye(len(first))[:, group], weights=np.array(terms)[:, first])
+    weights, answer_of_cell = np.unique(np.column_stack(sums), axis=0, return_inverse=True)
+    return Question(
+        name=title,
+        axes=tuple(axis for selection in selections.values() for axis, _ in selection),
+        answer_of_cell=answer_of_cell.ravel(),
+        labels={"cells": pa.array([title])},
+        weights=weights,
+        is_share=bool(over),
+    )
 
 
 def parse_cells(schema: Schema, text: str) -> Selection:
@@ -133,12 +124,3 @@ def _select(axis: Axis, word: str) -> list[int]:
         if matching:
             return matching
     return axis.select(word)
-
-
-def _basis(product: Product, axes: list[Axis]) -> Basis:
-    basis = basis_for(product, axes)
-    if basis.obstacle:
-        raise BadInput(
-            f"`das query` cannot answer this for {product.name}: {basis.obstacle}. Use `das tabulate`, or ask less."
-        )
-    return basis

@@ -1,7 +1,7 @@
 """The published tables and any cross-tabulation, as CSV and Parquet."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,12 +14,18 @@ from das.files.report_csv import beside, write_csv
 from das.model.arrays import Histograms
 from das.model.schema import Query
 from das.model.us.tables import PublishedTable, published_tables
-from das.public.publish.areas import AreaChoice, Assignment, assign
-from das.public.publish.counts import area_counts, cell_labels
+from das.public.publish.areas import AreaChoice, assign
+from das.public.publish.assignment import Assignment
+from das.public.publish.blocks import Blocks
+from das.public.publish.counts import area_counts, batches_of_areas, count_rows
+from das.public.publish.outlines import Outlines, outlines_of
+from das.public.publish.questions import Question, ask, lacks_axes_of, published_question, table_question
+from das.public.publish.table_maps import OFFICIAL, TableMap
 from das.store.release import Release
 
 MAX_ROWS = 250_000_000  # in one cross-tabulation
 _CELLS_AT_A_TIME = 2_000_000
+_SEVERAL_PLANS = "plans"  # the name of their folder
 
 
 @dataclass(frozen=True)
@@ -28,8 +34,16 @@ class Wanted:
 
     release: Release
     name: str  # of its files
-    query: Query
-    published: PublishedTable | None  # None for a plain cross-tabulation
+    question: Question
+    published: PublishedTable | None = None  # if it is one of the Bureau's
+
+
+@dataclass(frozen=True)
+class TableAreas:
+    """The areas for which one release's tables are written."""
+
+    assignments: dict[str, Assignment]  # by the name of their folder
+    outlines: Outlines | None  # if the tables are drawn too
 
 
 def choose_tables(releases: list[Release], names: list[str]) -> list[Wanted]:
@@ -40,26 +54,42 @@ def choose_tables(releases: list[Release], names: list[str]) -> list[Wanted]:
     offered: dict[str, Wanted] = {}
     for release, table in itertools.product(releases, published_tables().values()):
         if query := table.query(release.product.schema):
-            offered.setdefault(table.name, Wanted(release, table.name, query, table))
+            question = published_question(release.product, table, query)
+            offered.setdefault(table.name, Wanted(release, table.name, question, table))
     if names:
         return [offered.get(name.upper()) or _named(releases, name) for name in dict.fromkeys(names)]
     wanted = list(offered.values())
     for release in releases:
-        covered = [set(each.query.axes) for each in offered.values() if each.release is release]
+        covered = [set(each.question.axes) for each in offered.values() if each.release is release]
         for query in release.product.tables:
             if not any(set(query.axes) <= axes for axes in covered):
                 wanted.append(_crossed(release, query))
     return wanted
 
 
+def choose_sum(releases: list[Release], *, cells: str | None, minus: str | None, over: str | None) -> Wanted:
+    """Find the first release that has the cells of a sum, a difference or a share."""
+
+    def summed(release: Release) -> Wanted:
+        question = ask(release.product, cells=cells, minus=minus, over=over)
+        return Wanted(release, f"{release.product.name}.cells", question)
+
+    return _from_first(releases, summed)
+
+
 def _named(releases: list[Release], name: str) -> Wanted:
     """Find the cross-tabulation for a name that is no published table on offer."""
-    if table := published_tables().get(name.upper()):
-        raise BadInput(f"{table.name} needs a release with {', '.join(axis for axis, _ in table.axes)}. Add one.")
+    is_own = any(axis.name == name for release in releases for axis in release.product.schema.axes)
+    if (table := published_tables().get(name.upper())) and not is_own:
+        raise lacks_axes_of(table)
+    return _from_first(releases, lambda release: _crossed(release, release.product.schema.query(name)))
+
+
+def _from_first(releases: list[Release], make: Callable[[Release], Wanted]) -> Wanted:
     refusals = []
     for release in releases:
         try:
-            return _crossed(release, release.product.schema.query(name))
+            return make(release)
         except BadInput as error:
             refusals.append(f"{release.product.name}: {error}")
     raise BadInput(" ".join(refusals))
@@ -67,42 +97,68 @@ def _named(releases: list[Release], name: str) -> Wanted:
 
 def _crossed(release: Release, query: Query) -> Wanted:
     name = "_by_".join(axis.strip() for axis in query.name.split("*"))
-    return Wanted(release, f"{release.product.name}.{name}", query, published=None)
+    return Wanted(release, f"{release.product.name}.{name}", table_question(release.product, query))
 
 
-def write_tables(output: Folder, wanted: list[Wanted], choice: AreaChoice) -> list[str]:
-    """Write the tables for the chosen areas, or for every geolevel. Returns their paths, without their endings."""
-    releases = {table.release.folder.uri: table.release for table in wanted}
-    areas = {uri: _assignments(release, choice) for uri, release in releases.items()}
+def table_areas(release: Release, choice: AreaChoice) -> TableAreas:
+    """Assign a release's blocks to the chosen areas, or else to those of every geolevel."""
+    outlines = None if choice.shapes is None else outlines_of(Blocks(release), choice.shapes)
+    if choice == AreaChoice():
+        levels = release.product.hierarchy.levels
+        return TableAreas({level: assign(release, AreaChoice(geolevel=level)) for level in levels}, outlines)
+    assignment = assign(release, choice)
+    name = _SEVERAL_PLANS
+    if len(assignment.plans) == 1:
+        name = (*choice.columns, *assignment.plans)[0]  # as the user spelled it, if they did
+    return TableAreas({"".join(letter if letter.isalnum() else "_" for letter in name): assignment}, outlines)
+
+
+def table_files(areas: Iterable[TableAreas]) -> list[str]:
+    """Give patterns for the files that `write_tables` makes. Each kind of area has a folder."""
+    names = ["labels", *(f"{folder}/*" for each in areas for folder in each.assignments)]
+    return [f"{name}.{ending}" for name in names for ending in ("csv", "parquet", "png")]
+
+
+def write_tables(output: Folder, wanted: list[Wanted], areas: dict[str, TableAreas]) -> list[str]:
+    """Write the tables, and any maps. `areas` has each release's, by its URI. Returns the paths, without endings."""
     _check_tables(wanted, areas)
     written = []
-    # Consecutive tables of one query share a reading of their release.
-    for (uri, query), tables in itertools.groupby(wanted, lambda table: (table.release.folder.uri, table.query)):
-        assignments = areas[uri]
-        counted = area_counts(releases[uri], list(assignments.values()), query)
+    for _, group in itertools.groupby(wanted, _reading):
+        tables = list(group)
+        release = tables[0].release
+        own = areas[release.folder.uri]
+        counted = area_counts(release, list(own.assignments.values()), tables[0].question)
         for table in tables:
-            for (folder, assignment), counts in zip(assignments.items(), counted):
+            for (folder, assignment), counts in zip(own.assignments.items(), counted):
                 path = f"{folder}/{table.name}"
-                _write(output, path, _rows(table, assignment.names, counts), private=table.release.plan.private)
+                _write(output, path, _rows(table, assignment, counts), private=release.plan.private)
                 written.append(path)
+                # Of every geolevel, only those at or above the shapes' own can be drawn.
+                if own.outlines and (len(own.assignments) == 1 or own.outlines.can_draw(assignment)):
+                    output.put(f"{path}.png", _map(table, assignment, counts, own.outlines))
     _write_labels(output, wanted)
     return written
 
 
-def _check_tables(wanted: list[Wanted], areas: dict[str, dict[str, Assignment]]) -> None:
-    """Refuse two tables with one file name, and one that is too long. `areas` has each release's, by its URI."""
-    queries: dict[str, Query] = {}
+def _reading(table: Wanted) -> tuple[str, bytes]:
+    """Give what tables have in common if one reading of a release serves them all."""
+    return table.release.folder.uri, table.question.answer_of_cell.tobytes()
+
+
+def _check_tables(wanted: list[Wanted], areas: dict[str, TableAreas]) -> None:
+    """Refuse two tables with one file name, and one that is too long."""
+    questions: dict[str, Question] = {}
     for table in wanted:
-        other = queries.setdefault(table.name.lower(), table.query)
-        if other.axes != table.query.axes:
+        question = table.question
+        other = questions.setdefault(table.name.lower(), question)
+        if other.axes != question.axes:
             raise BadInput(
-                f"{other.name} and {table.query.name} would both be written as {table.name}. Ask for each apart."
+                f"{other.name} and {question.name} would both be written as {table.name}. Ask for each apart."
             )
-        most_areas = max(len(assignment.names) for assignment in areas[table.release.folder.uri].values())
-        rows = table.query.size * most_areas
+        rows = question.figures * max(map(len, areas[table.release.folder.uri].assignments.values()))
         if not table.published and rows > MAX_ROWS:
             raise BadInput(
-                f"{table.query.name} would have {rows:,} rows, and the limit is {MAX_ROWS:,}. "
+                f"{question.name} would have {rows:,} rows, and the limit is {MAX_ROWS:,}. "
                 "Give a higher geolevel, or a smaller query."
             )
 
@@ -120,41 +176,20 @@ def _write_labels(output: Folder, wanted: list[Wanted]) -> None:
         _write(output, "labels", iter([pa.Table.from_pylist(labels)]), private=private)
 
 
-def _assignments(release: Release, choice: AreaChoice) -> dict[str, Assignment]:
-    """Assign the blocks to each kind of area, by the name of its folder."""
-    if choice == AreaChoice():
-        return {level: assign(release, AreaChoice(geolevel=level)) for level in release.product.hierarchy.levels}
-    return {_folder_name(choice): assign(release, choice)}
-
-
-def table_files(releases: list[Release], choice: AreaChoice) -> list[str]:
-    """Give patterns for the files that `write_tables` makes. Each kind of area has a folder."""
-    if choice == AreaChoice():
-        folders = [level for release in releases for level in release.product.hierarchy.levels]
-    else:
-        folders = [_folder_name(choice)]
-    names = ["labels", *(f"{folder}/*" for folder in folders)]
-    return [f"{name}.{ending}" for name in names for ending in ("csv", "parquet")]
-
-
-def _folder_name(choice: AreaChoice) -> str:
-    name = choice.geolevel or choice.column or ""
-    return "".join(character if character.isalnum() else "_" for character in name)
-
-
-def _rows(wanted: Wanted, areas: pa.Array, counts: Histograms) -> Iterator[pa.Table]:
+def _rows(wanted: Wanted, assignment: Assignment, counts: Histograms) -> Iterator[pa.Table]:
     """Lay out a table in batches: a published one with a row for each area, any other for each area and cell."""
-    labels, cells = cell_labels(wanted.query), wanted.query.size
-    step = max(1, _CELLS_AT_A_TIME // cells)
-    for start in range(0, len(areas), step):
-        names, batch = areas[start : start + step], counts[start : start + step]
-        if wanted.published:
-            columns = (batch @ wanted.published.sums).T
-            yield pa.table({"area": names, **dict(zip(wanted.published.cells, columns))})
-        else:
-            area, cell = np.divmod(np.arange(len(names) * cells, dtype=np.int32), cells)
-            levels = {name: texts.dictionary_encode().take(cell) for name, texts in labels.items()}
-            yield pa.table({"area": names.take(area), **levels, "count": batch.toarray().ravel()})
+    with_plan = len(assignment.plans) > 1
+    if wanted.published is None:
+        yield from count_rows(wanted.question, assignment, counts, with_plan=with_plan)
+        return
+    for start, stop in batches_of_areas(len(assignment), wanted.question.answers, _CELLS_AT_A_TIME):
+        cells = dict(zip(wanted.published.cells, (counts[start:stop] @ wanted.published.sums).T))
+        yield pa.table(assignment.labels(np.arange(start, stop), with_plan=with_plan) | cells)
+
+
+def _map(wanted: Wanted, assignment: Assignment, counts: Histograms, outlines: Outlines) -> bytes:
+    table_map = TableMap(wanted.release, wanted.question, assignment, outlines, shown=OFFICIAL)
+    return table_map.draw_from(count_rows(wanted.question, table_map.drawn, counts, with_plan=False)).png()
 
 
 def _write(output: Folder, name: str, tables: Iterator[pa.Table], *, private: bool) -> None:

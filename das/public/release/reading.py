@@ -10,13 +10,13 @@ from das.engine.walk import climb
 from das.errors import DasError
 from das.files.parquet import parquet_lists, parquet_table
 from das.model.agreement import agreement_of
-from das.model.arrays import Bools, Floats, Ints, Texts, positions
+from das.model.arrays import Bools, Ints, Texts, positions
 from das.model.bounds import Bounds, block_bounds, parent_bounds
 from das.model.budget import Noise
 from das.model.product import Product
 from das.model.tree import Geounits, Shard
 from das.public.estimate.basis import Basis
-from das.public.estimate.gls import Estimates, from_blocks, from_children
+from das.public.estimate.gls import Estimates, Pools, from_blocks, from_children
 from das.public.estimate.measurements import LEAST_VARIANCE, Measurements
 from das.store.release import Pack, Release, level_file
 
@@ -133,18 +133,22 @@ def pack_measurements(release: Release, shard: Shard, pack: Pack) -> list[Measur
     return [read_measurements(release, geounits, [shard.number]) for geounits in pack.tree]
 
 
-def pack_estimates(
-    basis: Basis, pack: Pack, measured: list[Measurements], top: int = 0, areas: tuple[Ints, Floats] | None = None
-) -> list[Estimates]:
-    """Estimate a pack's geounits from their own subtrees, by level, from `top` down to the one above the blocks.
+def pack_estimates(basis: Basis, pack: Pack, measured: list[Measurements], top: int = 0) -> list[Estimates]:
+    """Estimate a pack's geounits from their own subtrees, by level, from `top` down to the one above the blocks."""
+    return climb_pack(basis, pack, measured, pack_pools(basis, pack, measured[-1]), top)
 
-    `areas` has each block's area, or -1, and the sums of cells that are wanted of those areas.
-    """
+
+def pack_pools(basis: Basis, pack: Pack, measured: Measurements) -> Pools:
+    """Estimate the pools of a pack's blocks, from those blocks' own answers."""
     # Only the units say which types are surely absent. An earlier release's bounds need not hold for the truth.
     open_types = block_bounds(basis.product, pack.units).upper > 0
-    blocks, pooled = from_blocks(basis, pack.tree[-1], open_types, measured[-1], areas)
+    return from_blocks(basis, pack.tree[-1], open_types, measured)
+
+
+def climb_pack(basis: Basis, pack: Pack, measured: list[Measurements], pools: Pools, top: int = 0) -> list[Estimates]:
+    """Give what `pack_estimates` does, from the pools' estimates."""
 
     def step(parents: Geounits, children: Geounits, below: Estimates) -> Estimates:
         return from_children(basis, below, children, measured[parents.level - pack.tree[0].level])
 
-    return climb((*pack.tree[top:-1], pooled), blocks, step)[:-1]
+    return climb((*pack.tree[top:-1], pools.geounits), pools.estimates, step)[:-1]

@@ -15,7 +15,7 @@ from das.files.folder import Folder
 from das.files.parquet import NOT_PRIVATE_MARK
 from das.files.report_csv import as_plain_text
 from das.model.arrays import Histograms, Ints, as_arrow, merge_rows, run_starts
-from das.model.schema import Query
+from das.model.schema import Axis
 from das.model.us.census import GEO_AREAS, GEO_FIELDS, GEO_KEYS, HIERARCHY, NOWHERE, POSTAL_CODES, SEGMENTS, is_census
 from das.model.us.tables import published_tables
 from das.public.publish.areas import AreaChoice, assign
@@ -90,16 +90,16 @@ def export_summary_files(releases: list[Release], output: Folder) -> None:
     first = wanted[0].release
     geography = _geography(first)
     blocks = assign(first, AreaChoice(geolevel=first.product.hierarchy.levels[-1]))
-    counted: dict[Query, Histograms] = {}
+    counted: dict[tuple[Axis, ...], Histograms] = {}
     for each in wanted:
-        if each.query not in counted:
+        if each.question.axes not in counted:
             if not _geography(each.release)["GEOID"].equals(geography["GEOID"]):
                 raise BadInput("These releases list different blocks. Give releases that were made from one input.")
-            counted[each.query] = area_counts(each.release, [blocks], each.query)[0]
+            counted[each.question.axes] = area_counts(each.release, [blocks], each.question)[0]
     file_id = "PLST" if all(release.plan.private for release in releases) else NOT_PRIVATE_MARK
     starts = [*run_starts(geography["STATE"].to_numpy()), len(geography)]
     for start, stop in itertools.pairwise(starts):
-        counts = {each.name: counted[each.query][start:stop] for each in wanted}
+        counts = {each.name: counted[each.question.axes][start:stop] for each in wanted}
         _write_state(output, file_id, geography[start:stop], counts)
 
 
