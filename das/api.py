@@ -26,6 +26,7 @@ __all__ = [
     "run",
     "scheduled",
     "special_tab",
+    "status",
     "strategy",
     "sweep",
     "synth",
@@ -57,6 +58,11 @@ def estimate(*overrides: str) -> dict[str, Any]:
 def verify(*overrides: str) -> dict[str, Any]:
     """Raise unless the release is whole and keeps its invariants and budget. Returns the manifest."""
     return execute("verify", overrides)
+
+
+def status(*overrides: str) -> dict[str, Any]:
+    """Look at a run's folders. Returns its state, its charge, what remains of it, and the command that goes on."""
+    return execute("status", overrides)
 
 
 def scheduled(*overrides: str) -> list[dict[str, Any]]:

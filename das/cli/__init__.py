@@ -6,6 +6,7 @@ anything heavy. The modules that are named as those of `das.commands` parse, cal
 
 import atexit
 import gc
+import io
 import os
 import pkgutil
 import sys
@@ -28,6 +29,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         interrupt_only_once()
         arguments = sys.argv[1:]
         _spare_the_collector()
+        if isinstance(sys.stdout, io.TextIOWrapper):  # so that a log has every line at once, and in order
+            sys.stdout.reconfigure(line_buffering=True)
     name, *overrides = arguments or ["--help"]
     try:
         if name in ("--help", "-h", "help"):
@@ -70,4 +73,11 @@ def execute(name: str, overrides: Sequence[str]) -> Any:
         get_workers_ready(command, overrides)
     handler = pkgutil.resolve_name(command.handler)  # only now, so that no other command's modules are loaded
     with progress.reported_to(Terminal()):
-        return handler(overrides)
+        try:
+            return handler(overrides)
+        except DasError as error:
+            if error.release:
+                from das.commands.status import add_status
+
+                add_status(error)
+            raise

@@ -84,6 +84,13 @@ class Work:
 
 
 @dataclass
+class FoundWork(Work):
+    """`work.path`, for a run that has begun."""
+
+    path: str | None = key("the run's confidential folder", otherwise="the one that the run recorded")
+
+
+@dataclass
 class Lock:
     """`lock.seconds`."""
 
@@ -248,7 +255,7 @@ class Dataset:
 class KeptDataset:
     """`dataset.id`, for the command that keeps the ledger."""
 
-    id: str = required(_DATASET_ID)
+    id: str | None = key(_DATASET_ID, otherwise="a list of the datasets")
 
 
 # Questions

@@ -156,6 +156,14 @@ class VerifyKeys(WithEngine, WithLedger):
 
 
 @dataclass
+class StatusKeys(WithIdleEngine, WithFormat):
+    """Say how far a run got, what it cost, what confidential files it left, and how to go on."""
+
+    release: str = required("the run's output.path", may_be_list=True)
+    work: groups.FoundWork = group(groups.FoundWork)
+
+
+@dataclass
 class ImportKeys(WithEngine, WithLedger):
     """Turn the field's files into an input folder, or the Bureau's measurements into sealed ones."""
 
@@ -286,7 +294,7 @@ class SpecialTabKeys(WithEngine, WithLedger, WithQuery, WithProduct):
 
 @dataclass
 class LedgerKeys(WithFormat):
-    """Set a dataset's cap, enter a release's loss, or show what has been spent."""
+    """Set a dataset's cap, enter a release's loss, or show the datasets and what they have spent."""
 
     ledger: groups.KeptLedger = group(groups.KeptLedger)
     dataset: groups.KeptDataset = group(groups.KeptDataset)
@@ -337,6 +345,7 @@ _COMMANDS = (
     ),
     Command("estimate", EstimateKeys, "das.cli.releasing:estimate", example="release=OUT", needs_workers=True),
     Command("verify", VerifyKeys, "das.cli.releasing:verify", example="release=OUT"),
+    Command("status", StatusKeys, "das.cli.status:status", example="release=OUT"),
     Command(
         "import",
         ImportKeys,

@@ -10,13 +10,14 @@ from das.cli.declaring import keys_of
 from das.cli.engines import engine_of
 from das.cli.keys import BudgetKeys, LedgerKeys, StrategyKeys, WithEngine
 from das.cli.parsing import parse
+from das.cli.values import refuse_missing
 from das.commands import planning
 from das.commands.arguments import LedgerChoice
 from das.commands.plans import PlanChoice
 from das.errors import BadInput
 from das.model.accounting import statement_text
 from das.public.planning.strategy import comparison
-from das.store.ledger_statement import ledger_text
+from das.store.ledger_statement import datasets_text, ledger_text
 
 
 def budget(overrides: Sequence[str]) -> dict[str, Any]:
@@ -42,8 +43,10 @@ def budget(overrides: Sequence[str]) -> dict[str, Any]:
 
 
 def ledger(overrides: Sequence[str]) -> dict[str, Any]:
-    """Carry out `das ledger`, and give the dataset's statement."""
+    """Carry out `das ledger`, and give the dataset's statement. Without one, gives each under "datasets"."""
     keys = parse(LedgerKeys, overrides)
+    if keys.dataset.id is None:
+        return _datasets(keys)
     statement = planning.ledger(
         LedgerChoice(keys.ledger.path, keys.dataset.id),
         cap_rho=fraction_of(keys.ledger.cap_rho),
@@ -55,6 +58,17 @@ def ledger(overrides: Sequence[str]) -> dict[str, Any]:
     else:
         print(ledger_text(statement))
     return statement
+
+
+def _datasets(keys: LedgerKeys) -> dict[str, Any]:
+    if keys.ledger.cap_rho or keys.ledger.enter:
+        refuse_missing("dataset.id")
+    statements = planning.datasets(keys.ledger.path, delta=fraction_of(keys.budget.delta))
+    if keys.format == "json":
+        _print_json({"datasets": statements})
+    else:
+        print(datasets_text(statements), "For a dataset's entries and its guarantee, add dataset.id=NAME.", sep="\n")
+    return {"datasets": statements}
 
 
 def strategy(overrides: Sequence[str]) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from das.cli.keys import CheckKeys, EstimateKeys, MeasureKeys, RunKeys, VerifyKe
 from das.cli.parsing import parse
 from das.cli.summary import summary
 from das.commands import releasing
+from das.commands.status import unfinished_run
 from das.model.accounting import guarantee_notes, product_headline
 from das.public.release.noise_size import FALSE_ALARMS
 
@@ -46,6 +47,8 @@ def check(overrides: Sequence[str]) -> None:
         columns = ", ".join(checked.withheld_in_spine)
         print(f"The spine is published too, and shows which blocks share an area of {columns}.")
     print(*guarantee_notes(checked.statement), sep="\n")
+    if found := unfinished_run(keys.output.path, work=keys.work.path):
+        print(f"\nThis run has begun already.\n{found}")
 
 
 def estimate(overrides: Sequence[str]) -> dict[str, Any]:

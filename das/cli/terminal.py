@@ -10,7 +10,7 @@ from das.progress import FractionDone, Listener
 
 
 class Terminal(Listener):
-    """Prints notices, and a line for each stage. On a screen that line is kept up to date."""
+    """Prints notices, and a line for each stage. On a screen that is kept up to date, and a log gets two."""
 
     def notice(self, message: str) -> None:
         """Print the notice."""
@@ -29,6 +29,8 @@ class Terminal(Listener):
                 done = fraction_done()
                 show("..." if done is None else f"{done:.0%}", "\r" if live else "\n")
 
+        if not live:  # the log of a run that is killed must show how far it got
+            print(f"  {title:<44}begun at {time.strftime('%H:%M:%S')}", file=sys.stderr, flush=True)
         watcher = threading.Thread(target=watch, daemon=True)
         watcher.start()
         outcome = "stopped"

@@ -27,7 +27,7 @@ from das.model.product_yaml import delta_of
 from das.public.planning import strategy as choosing
 from das.public.release.spine_shape import spine_shape
 from das.store.earlier import builds_on, manifest_digest, noise_id
-from das.store.ledger import Ledger, charge_for
+from das.store.ledger import Ledger, charge_for, datasets_in
 from das.store.ledger_statement import ledger_statement
 from das.store.products import presets, product_document
 from das.store.release import Release, open_sealed
@@ -114,10 +114,20 @@ def ledger(
         _enter(account, enter)
     history = account.history()
     if not history.entries:
+        others = f" It has {', '.join(names)}." if (names := datasets_in(account.uri)) else ""
         raise BadInput(
-            f"{account.uri} has no dataset {account.dataset}. Check both names, or add ledger.cap_rho=R to begin."
+            f"{account.uri} has no dataset {account.dataset}.{others} Check both names, or add ledger.cap_rho=R to "
+            "begin."
         )
     return ledger_statement(account.dataset, history, delta)
+
+
+def datasets(uri: str, *, delta: Fraction | None = None) -> list[dict[str, Any]]:
+    """Give what each of a ledger's datasets has spent."""
+    names = datasets_in(uri)
+    if not names:
+        raise BadInput(f"{uri} has no datasets. Check the path, or begin one with dataset.id=NAME ledger.cap_rho=R.")
+    return [ledger(LedgerChoice(uri, name), delta=delta) for name in names]
 
 
 def _enter(account: Ledger, uri: str) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from das.commands import defaults
 from das.commands.arguments import number_node, one_of
-from das.confidential.ingest.source import why_not_private
+from das.confidential.ingest.source import Input, why_not_private
 from das.confidential.measure.work import has_begun
 from das.errors import BadInput
 from das.files.dialects import column_key
@@ -55,13 +55,13 @@ def plan_of(
     choice: PlanChoice = DEFAULT_PLAN,
     *,
     has_test_seed: bool = False,
-    source: str | None = None,
+    source: Input | None = None,
     output: str | None = None,
     work: str | None = None,
 ) -> Plan:
     """Make the plan, with every reason why a release of it would not be private.
 
-    `source` is the input folder, which may be marked so. `output` and `work` show whether the run has begun already.
+    `source` is the input, which may be marked so. `output` and `work` show whether the run has begun already.
     """
     document = product_document(choice.product)
     document["budget"] = _budget_section(Node(document, source=choice.product)["budget"], choice.budget)

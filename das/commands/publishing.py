@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from das import progress
 from das.commands.arguments import check_some, one_of
+from das.commands.status import unfinished_run
 from das.errors import BadInput
 from das.files.folder import Folder
 from das.files.outputs import new_file_at, new_output
@@ -83,6 +84,8 @@ def query(
         progress.say(
             f"{sealed.folder.uri} has no {MANIFEST}, so it is not a release. These are its sealed measurements."
         )
+        if found := unfinished_run(release):
+            progress.say(str(found))
     assignment = assign(sealed, areas)
     tables = estimate_rows(sealed, answers, assignment, with_plan=len(assignment.plans) > 1)
     table_map, map_name = None, f"{name.removesuffix('.csv')}.png"

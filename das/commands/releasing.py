@@ -6,12 +6,15 @@ from typing import Any
 from das import progress
 from das.commands import defaults
 from das.commands.arguments import LedgerChoice, engine_or_default, one_of
+from das.commands.as_keys import Keys, engine_keys, run_keys, written
 from das.commands.plans import DEFAULT_PLAN, PlanChoice, earlier_releases, plan_of
+from das.confidential.ingest.source import Input
 from das.confidential.measure import run as stages
 from das.confidential.measure.request import Request
 from das.engine.tasks import Engine
 from das.errors import BadInput, LedgerRefusal
 from das.files.dialects import column_key
+from das.files.places import normal_uri
 from das.model.accounting import statement
 from das.model.neighbours import Earlier
 from das.model.plan import Plan
@@ -21,6 +24,7 @@ from das.public.release import finish
 from das.public.release.manifest import check_charged, check_claims, check_fit_to_publish, check_plan
 from das.public.release.method import ESTIMATORS, Method, choose_method
 from das.public.release.verify import verify as verify_files
+from das.store.command import Command
 from das.store.earlier import builds_on
 from das.store.ledger import Ledger
 from das.store.release import MANIFEST, open_release, open_sealed, read_document, release_folder
@@ -83,8 +87,8 @@ class Verified:
     earlier_charge_unknown: bool  # production cannot tell, without the ledger, whether all it builds on was paid for
 
 
-def run(source: str, output: str, options: RunOptions = DEFAULT_OPTIONS, *, engine: Engine | None = None) -> Finished:
-    """Measure the input folder at `source`, estimate, and verify. The same call finishes a run that was stopped."""
+def run(source: Input, output: str, options: RunOptions = DEFAULT_OPTIONS, *, engine: Engine | None = None) -> Finished:
+    """Measure the input `source`, estimate, and verify. The same call finishes a run that was stopped."""
     manifest, was_there = stages.run(_request(source, output, options, engine, estimating=True))
     return _finished(output, manifest, was_there)
 
@@ -122,7 +126,12 @@ def estimate(
     """Make a release from sealed measurements alone: in their own folder, or as a copy in `output`."""
     target = output or release
     method = _method(open_sealed(release).product, estimator, solver, used=_manifest_at(target))
-    manifest, was_there = finish.estimate(engine_or_default(engine), release, output, method, lock_seconds)
+    engine = engine_or_default(engine)
+    keys: Keys = {"release": normal_uri(release), "output.path": output and normal_uri(output)}
+    keys |= {"estimator": method.estimator, "solver": method.solver, **engine_keys(engine)}
+    manifest, was_there = finish.estimate(
+        engine, release, output, method, lock_seconds, Command("estimate", written(keys))
+    )
     return _finished(target, manifest, was_there)
 
 
@@ -170,7 +179,7 @@ def check_options(options: RunOptions) -> None:
     _method(plan.product, options.estimator, options.solver, used={})
 
 
-def _request(source: str, output: str, options: RunOptions, engine: Engine | None, *, estimating: bool) -> Request:
+def _request(source: Input, output: str, options: RunOptions, engine: Engine | None, *, estimating: bool) -> Request:
     plan = plan_of(
         options.plan, has_test_seed=options.test_seed is not None, source=source, output=output, work=options.work
     )
@@ -183,10 +192,14 @@ def _request(source: str, output: str, options: RunOptions, engine: Engine | Non
     publish = None
     if options.publish is not None:
         publish = tuple(column_key(name) for name in options.publish)
+    engine = engine_or_default(engine)
+    keys: Keys = {"input.path": normal_uri(source) if isinstance(source, str) else None}
+    keys |= {"output.path": normal_uri(output), **run_keys(options), **engine_keys(engine)}
     return Request(
         plan=plan,
         method=method if estimating else None,
-        engine=engine_or_default(engine),
+        engine=engine,
+        command=Command("run" if estimating else "measure", written(keys)),
         input=source,
         output=output,
         work=options.work,
@@ -246,7 +259,7 @@ def _check_paid(options: RunOptions, ledger: Ledger, releases: list[Earlier]) ->
         )
         if options.production:
             raise LedgerRefusal(fault)
-        progress.say(fault)
+        progress.warn(fault)
 
 
 def _manifest_at(output: str) -> dict[str, Any]:

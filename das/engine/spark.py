@@ -73,7 +73,7 @@ class Spark(Engine):
 
     def run_map(self, title: str, task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """Run the tasks as one Spark job."""
-        return self._collect(title, self._spread(items).map(partial(outcome_of, task)))
+        return self._results(title, self._spread(items).map(partial(outcome_of, task)))
 
     def run_regroup(
         self,
@@ -86,7 +86,7 @@ class Spark(Engine):
         """Pass the pieces through Spark's shuffle."""
         pieces = self._spread(items).flatMap(partial(_emitted, emit))
         groups = pieces.groupByKey(self._tasks(keys), lambda key: key or 0)
-        return self._collect(title, groups.map(partial(_gathered, gather)))
+        return self._results(title, groups.map(partial(_gathered, gather)))
 
     def _tasks(self, items: int) -> int:
         """Few enough that Spark's cost for each is small, and enough to keep every core busy to the end."""
@@ -95,9 +95,16 @@ class Spark(Engine):
     def _spread(self, items: Sequence[Item]) -> "RDD[Item]":
         return self.context.parallelize(items, self._tasks(len(items)))
 
-    def _collect(self, title: str, work: "RDD[Result | DasError]") -> list[Result]:
+    def _results(self, title: str, work: "RDD[Result | DasError]") -> list[Result]:
         from py4j.protocol import Py4JJavaError
 
+        try:
+            return results_of(self.collect(title, work))
+        except Py4JJavaError as error:
+            raise stage_failure(title, _cause(str(error))) from None
+
+    def collect(self, title: str, work: Any) -> list[Any]:
+        """Compute an RDD or a DataFrame as a stage. If it fails, every task has stopped before the caller hears."""
         tracker = self.context.statusTracker()
 
         def fraction_done() -> float | None:
@@ -107,11 +114,10 @@ class Spark(Engine):
 
         with progress.stage(title, fraction_done), self._cancelled_if_interrupted():
             try:
-                outcomes = work.collect()
-            except Py4JJavaError as error:
+                return work.collect()
+            except Exception:
                 self._wait_for_tasks()  # Spark reports a job's failure before its other tasks have ended
-                raise stage_failure(title, _cause(str(error))) from None
-            return results_of(outcomes)
+                raise
 
     @contextmanager
     def _cancelled_if_interrupted(self) -> Iterator[None]:

@@ -49,6 +49,11 @@ def guarded_by(guard: Guard) -> Iterator[None]:
         _guard.reset(token)
 
 
+def guarded(task: Callable[[Item], Result]) -> Callable[[Item], Result]:
+    """Put the guard of the block that is running on a task, so that it goes wherever the task does."""
+    return partial(_guarded, _guard.get(), task)
+
+
 class Engine(ABC):
     """Runs tasks. The driver is the process that runs the command, and the workers are those that it sends tasks to."""
 
@@ -73,10 +78,10 @@ class Engine(ABC):
         `size` is about how many bytes the tasks handle in all. If that is little, the driver does them itself. Without
         it, they go to the workers.
         """
-        guarded = partial(_guarded, _guard.get(), task)
+        task = guarded(task)
         if size is not None and size < (_WORTH_USING_WORKERS if self.is_running else _WORTH_STARTING_WORKERS):
-            return IN_PROCESS.run_map(title, guarded, items)
-        return self.run_map(title, guarded, items)
+            return IN_PROCESS.run_map(title, task, items)
+        return self.run_map(title, task, items)
 
     def regroup(
         self,

@@ -19,7 +19,7 @@ def data_files(uri: str, names: Iterable[str]) -> list[str]:
         if not _HIDDEN.search(name):
             first = found.setdefault(os.path.realpath(f"{uri}/{name}"), name)
             if first != name:
-                raise BadInput(f"{uri}/{name} and {first} are one file, and would count twice. Remove the link.")
+                raise BadInput(f"{uri}/{name} and {uri}/{first} are one file, and would count twice. Remove the link.")
         elif _seems_data(name):
             raise BadInput(
                 f"{uri}/{name} seems to hold data, but a name that begins with _ or . hides it. Rename it to have it "

@@ -141,3 +141,25 @@ class ReadOnlyFolder(Folder):
         raise io.UnsupportedOperation(f"{self.uri} can only be read")
 
     write = create = upload = make_folder = delete = stamp = modified = _unsupported
+
+
+class NoFolder(ReadOnlyFolder):
+    """Where a table in memory lies: a folder with no files."""
+
+    uri = "memory"
+
+    def open(self, name: str) -> IO[bytes]:
+        """Fail, as for any file that is not there."""
+        raise FileNotFoundError(name)
+
+    def exists(self, name: str) -> bool:
+        """Say no."""
+        return False
+
+    def size(self, name: str) -> int:
+        """Fail, as for any file that is not there."""
+        raise FileNotFoundError(name)
+
+    def list(self, under: str = "") -> dict[str, int]:
+        """List nothing."""
+        return {}

@@ -59,6 +59,11 @@ class Lease:
                 time.sleep(0.5)
         return True
 
+    def is_held(self) -> bool:
+        """Say whether anyone has the lock, and it has not gone stale."""
+        seen = self._look()
+        return seen is not None and seen.seconds_left >= 0
+
     def renew(self) -> bool:
         """Rewrite the lock if it is still ours, and say whether it was."""
         seen = self._look()

@@ -5,7 +5,7 @@ import posixpath
 import pyarrow.parquet as pq
 
 from das.files.folder import Folder
-from das.files.parquet import NOT_PRIVATE_MARK
+from das.files.parquet import NOT_PRIVATE_MARK, is_in_metadata
 from das.files.text import file_of_codes, unpacked
 from das.files.unreadable import reading
 
@@ -24,8 +24,7 @@ def is_marked(folder: Folder, name: str, *, throughout: bool = False) -> bool:
     """Say whether a Parquet or text file holds the mark. `throughout` finds it in rows that were added to others."""
     with reading(f"{folder.uri}/{name}"), unpacked(folder, name) as stream:
         if stream.read(4) == b"PAR1":
-            metadata = pq.read_metadata(stream).metadata or {}
-            return NOT_PRIVATE_MARK.encode() in metadata.values()
+            return is_in_metadata(pq.read_metadata(stream).metadata)
     with file_of_codes(folder, name).open() as text:
         searched = b""
         while piece := text.read(_PIECE_BYTES):

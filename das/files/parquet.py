@@ -24,6 +24,11 @@ def parquet_writer(sink: Any, schema: pa.Schema, *, private: bool, **options: An
     return writer
 
 
+def is_in_metadata(metadata: dict[bytes, bytes] | None) -> bool:
+    """Say whether a file's or a table's metadata hold the mark, as we write it or among a DataFrame's `attrs`."""
+    return any(NOT_PRIVATE_MARK.encode() in value for value in (metadata or {}).values())
+
+
 def parquet_bytes(table: pa.Table, *, private: bool, row_group_size: int | None = None, **options: Any) -> pa.Buffer:
     """Write a table as one Parquet file."""
     sink = pa.BufferOutputStream()

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +13,7 @@ from das.errors import BadInput
 from das.files.data_files import data_files
 from das.files.dialects import Dialect, column_key, find_header
 from das.files.folder import Folder
+from das.files.frames import Frame, arrow_table
 from das.files.lines import Span, spans_of
 from das.files.rows import csv_batches
 from das.files.text import text_file
@@ -23,6 +25,7 @@ MAX_COUNT = 999_999_999
 _LARGE_FILE = 1 << 23  # bytes; a smaller file is not split
 _SPLIT_ROWS = 1 << 22
 _BATCH_ROWS = 1 << 19
+_NULL_IN_PATH = "__HIVE_DEFAULT_PARTITION__"
 
 
 @dataclass(frozen=True)
@@ -38,11 +41,13 @@ class Table:
     aliases: dict[str, str] = field(default_factory=dict)  # for a renamed column, its name in the files
     row_groups: tuple[int, ...] | None = None  # in a split that is a piece of one Parquet file
     span: Span | None = None  # or of one CSV file
+    frame: Frame = field(default=None, compare=False, repr=False)  # a table in memory, which has no files
+    title: str | None = None  # what messages call it, in place of its path
 
     @property
     def uri(self) -> str:
         """Where the table is."""
-        return f"{self.folder.uri}/{self.name}"
+        return self.title or f"{self.folder.uri}/{self.name}"
 
     @property
     def columns(self) -> list[str]:
@@ -96,26 +101,37 @@ class Table:
     def _batches(self, columns: Sequence[str], coded: bool) -> Iterator[pa.RecordBatch]:
         self.require(columns)
         convert = as_codes if coded else _as_text
+        for batch in self._as_stored(columns, coded):
+            with reading(self.uri):
+                converted = pa.record_batch([convert(values) for values in batch.columns], list(columns))
+            yield converted
+
+    def _as_stored(self, columns: Sequence[str], coded: bool) -> Iterator[pa.RecordBatch]:
+        if self.frame is not None:
+            rows = arrow_table(self.frame, name=self.uri)
+            yield from rows.select([self.columns.index(column) for column in columns]).to_batches()
         for name in self.files:
             with reading(f"{self.folder.uri}/{name}"):
                 if self.dialect:
-                    batches = csv_batches(self.dialect, [self.columns.index(column) for column in columns], self.span)
+                    yield from csv_batches(self.dialect, [self.columns.index(column) for column in columns], self.span)
                 else:
-                    batches = self._parquet_batches(name, columns, coded)
-                for batch in batches:
-                    yield pa.record_batch([convert(values) for values in batch.columns], list(columns))
+                    yield from self._parquet_batches(name, columns, coded)
 
     def _parquet_batches(self, name: str, columns: Sequence[str], coded: bool) -> Iterator[pa.RecordBatch]:
         with self.folder.open(name) as stream:
             footer = pq.read_metadata(stream)
             names = footer.schema.to_arrow_schema().names
-            self._check_part(name, list(map(column_key, names)), columns)
+            in_path = _partition(self.name, name, names)
+            self._check_part(name, [*map(column_key, names), *in_path], columns)
+            columns = list(map(self._in_files, columns))
             written = {column_key(column): column for column in names}
-            found = [written[self._in_files(column)] for column in columns]
+            found = [written[column] for column in columns if column in written]
             flat = [column for column in found if column in footer.schema.names]
             file = pq.ParquetFile(stream, metadata=footer, read_dictionary=flat if coded else None)
             for batch in file.iter_batches(_BATCH_ROWS, row_groups=self.row_groups, columns=found, use_threads=False):
-                yield batch.select(found)
+                arrays = {column: batch[written[column]] for column in columns if column in written}
+                arrays |= {column: pa.repeat(value, batch.num_rows) for column, value in in_path.items()}
+                yield pa.record_batch([arrays[column] for column in columns], list(columns))
 
     def _in_files(self, column: str) -> str:
         return self.aliases.get(column, column)
@@ -128,6 +144,14 @@ class Table:
                     f"{self.folder.uri}/{self.first} and {self.folder.uri}/{name} differ in their columns: one has "
                     f"{column} where the other does not. Write all the parts of a table alike."
                 )
+
+
+def _partition(table: str, file: str, columns: Sequence[str]) -> dict[str, str]:
+    """Read the columns that Spark's `partitionBy` keeps in a part's path, as in STATE=44/part-0.parquet."""
+    folders = (folder.partition("=") for folder in file.removeprefix(table).split("/")[:-1])
+    in_path = {column_key(unquote(name)): unquote(value) for name, equals, value in folders if equals}
+    in_file = set(map(column_key, columns))
+    return {name: "" if value == _NULL_IN_PATH else value for name, value in in_path.items() if name not in in_file}
 
 
 def table_names(name: str) -> list[str]:
@@ -167,6 +191,7 @@ def open_table(folder: Folder, name: str, expected: Sequence[str]) -> Table:
             raise BadInput(f"There is no Parquet file at {folder.uri}/{name}. Check the path.")
         with folder.open(files[0]) as stream:
             header = tuple(pq.read_schema(stream).names)
+        header += tuple(_partition(name, files[0], header))
         return Table(folder, name, files, first=files[0], header=header, dialect=None)
 
 

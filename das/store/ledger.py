@@ -152,12 +152,12 @@ class Ledger:
 
         self._append(decide)
 
-    def record_read(self, command: str, source: str) -> None:
+    def record_read(self, command: str, source: str, *, is_path: bool = True) -> None:
         """Record that confidential data is about to be read. That costs nothing until something is published."""
 
         def decide(history: History) -> Document:
             self._required_cap(history)
-            return read_fields(command, normal_uri(source))
+            return read_fields(command, normal_uri(source) if is_path else source)
 
         self._append(decide)
 
@@ -206,7 +206,7 @@ class Ledger:
                 f"The ledger has already charged {what} to {self.dataset}, on {drawn[-1].time}, for "
                 f"{drawn[-1].output}. If that run is unfinished, finish it with its own work folder. To draw new "
                 "noise and pay again, give a new name as ledger.revision."
-            )
+            ).about_run(drawn[-1].output)
         self._check_cap(history, charge, remedy="Spend less, or raise the cap")
 
     def _check_cap(self, history: History, charge: Charge, remedy: str) -> None:
@@ -289,6 +289,12 @@ def open_ledger(uri: str, dataset: str) -> Ledger:
         raise BadInput(f"dataset.id: {dataset!r} cannot be an id. Use up to 100 letters, digits and any of . _ -")
     check_not_in_a_release(f"{uri}/{dataset}")
     return Ledger(normal_uri(uri), dataset)
+
+
+def datasets_in(uri: str) -> list[str]:
+    """List the datasets that have an account in the ledger at `uri`."""
+    entries = (re.fullmatch(r"([^/]+)/\d{8}\.json", name) for name in folder_at(uri).list())
+    return sorted({entry[1] for entry in entries if entry})
 
 
 def _name(number: int) -> str:

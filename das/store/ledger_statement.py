@@ -94,6 +94,18 @@ def ledger_text(found: dict[str, Any]) -> str:
     return "\n".join(lines)
 
 
+def datasets_text(statements: list[dict[str, Any]]) -> str:
+    """Word several datasets' statements for a terminal, a line for each."""
+    width = max(len("dataset"), *(len(found["dataset"]) for found in statements))
+    lines = [f"{'dataset':<{width}}{'charges':>10}{'rho spent':>12}{'cap':>12}  last entry"]
+    for found in statements:
+        charges = sum(entry["kind"] == "charge" for entry in found["entries"])
+        spent, cap, last = _rho(found["spent_rho"]), _rho(found["cap_rho"]), found["entries"][-1]["time"]
+        warning = "  NO GUARANTEE" if found["no_guarantee_because"] else ""
+        lines.append(f"{found['dataset']:<{width}}{charges:>10}{spent:>12}{cap:>12}  {last}{warning}")
+    return "\n".join(lines)
+
+
 def _detail(entry: Entry) -> str:
     match entry:
         case CapEntry():

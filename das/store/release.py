@@ -209,7 +209,7 @@ def open_sealed(uri: str) -> Release:
     if not folder.exists(SEAL):
         raise BadInput(
             f"{folder.uri} has no {SEAL}, so it holds no complete measurements. Run `das measure` to the end."
-        )
+        ).about_run(folder.uri)
     return _vouched_for(folder, SEAL)
 
 
@@ -220,7 +220,7 @@ def open_release(uri: str) -> Release:
         raise BadInput(
             f"{folder.uri} has no {MANIFEST}, so it is not a release. Check the path, or finish the run that began "
             "it by repeating its command."
-        )
+        ).about_run(folder.uri)
     return _vouched_for(folder, MANIFEST)
 
 

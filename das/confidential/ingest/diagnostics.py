@@ -3,6 +3,7 @@
 import csv
 import io
 import os
+import re
 import traceback
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -64,11 +65,16 @@ def _withhold(diagnostics: Diagnostics) -> Iterator[None]:
         yield
     except UnreadableRow as error:
         diagnostics.record("unreadable", {str(error): [error.detail]})
-        raise BadInput(f"{error} Details are in {diagnostics.uri}, which is confidential.") from None
-    except (DasError, WithheldError):
+        raise BadInput(
+            f"{_without_partitions(error)} Details are in {diagnostics.uri}, which is confidential."
+        ) from None
+    except (DasError, WithheldError) as error:
+        error.args = (_without_partitions(error),)
         raise
     except Exception as error:
         if isinstance(error, OSError) and (error.errno or str(error).startswith("S3 ")):
+            if error.filename:
+                error.filename = _without_partitions(error.filename)
             raise  # from the disk or from S3, which know no values
         with suppress(OSError):
             diagnostics.work.write(f"{DIAGNOSTICS}/error-{os.urandom(4).hex()}.txt", traceback.format_exc().encode())
@@ -76,6 +82,11 @@ def _withhold(diagnostics: Diagnostics) -> Iterator[None]:
             f"{type(error).__name__} while handling confidential data; its text may quote the data, "
             f"so it is in {diagnostics.uri}"
         ) from None
+
+
+def _without_partitions(text: object) -> str:
+    """Hide the folders of a partitioned table, as in persons.parquet/AGE=112/part-0.parquet. They name its values."""
+    return re.sub(r"(\.parquet/)(?:[^/=\s]+=[^/]*/)+", r"\1.../", str(text), flags=re.IGNORECASE)
 
 
 class WithheldError(OSError):

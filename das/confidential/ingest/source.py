@@ -1,22 +1,23 @@
 """The input folder: finding its tables, and its public geography."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from das.confidential.ingest.handed import Handed
 from das.errors import BadInput, suggest
 from das.files.data_files import NOT_PRIVATE_PART
 from das.files.dialects import column_key
 from das.files.digests import digest
-from das.files.folder import Folder
 from das.files.marks import is_marked
 from das.files.outputs import is_unfinished
-from das.files.places import folder_at
+from das.files.places import file_at, folder_at, normal_uri
 from das.files.tables import COUNT, Table, find_table, table_files, table_names
 from das.files.unreadable import reading
 from das.model.arrays import Ints, as_arrow, consecutive_batches
@@ -27,42 +28,42 @@ from das.store.geography import area_columns, geography_batches, place_columns
 
 NOT_PRIVATE = f"units.parquet/{NOT_PRIVATE_PART}"  # says why; it is inside the table so that it travels with it
 MADE_FROM_MARKED = "it was made from files that are marked as not private"
+Input = str | Handed  # an input folder, or its tables one by one
 
 
 @dataclass(frozen=True)
 class Source:
-    """The tables of an input folder that a product reads."""
+    """The tables of an input that a product reads."""
 
     geography: Table
-    tables: dict[str, Table]  # persons, units or both
+    tables: dict[str, Table]  # the records, the units or both
 
     @property
-    def folder(self) -> Folder:
-        """The folder that holds all the tables."""
-        return self.geography.folder
+    def each(self) -> list[Table]:
+        """All the tables."""
+        return [self.geography, *self.tables.values()]
 
-    @property
-    def names(self) -> list[str]:
-        """What the tables are called in the folder."""
-        return [table.name for table in (self.geography, *self.tables.values())]
+    def changed(self, change: Callable[[str, Table], Table]) -> "Source":
+        """Put `change(name, table)` in place of each table."""
+        geography = change("geography", self.geography)
+        return Source(geography, {name: change(name, table) for name, table in self.tables.items()})
 
     def listing(self) -> str:
         """Take a digest that changes when a file is added, removed or written again. It is confidential."""
         files = []
-        for table in (self.geography, *self.tables.values()):
+        for table in self.each:
             for name in table.files:
-                with reading(f"{self.folder.uri}/{name}"):
-                    files.append((table.name, self.folder.stamp(name)))
+                with reading(f"{table.folder.uri}/{name}"):
+                    files.append((table.name, table.folder.stamp(name)))
         return digest(repr(files).encode())["sha256"]
 
     def geography_digest(self) -> str:
         """Take the digest of the geography's files, which may be published only if all their columns are."""
-        return digest(repr([self.folder.digest(name) for name in self.geography.files]).encode())["sha256"]
+        return digest(repr([self.geography.folder.digest(name) for name in self.geography.files]).encode())["sha256"]
 
     def blocks_digest(self, hierarchy: Hierarchy) -> str:
         """Take the digest of the geography's list of blocks, which follows from no other column and no order."""
-        geoids = pa.concat_tables(geography_batches(hierarchy, self.geography, []))["GEOID"]
-        return digest("\n".join(as_arrow(geoids).sort().to_pylist()).encode())["sha256"]
+        return blocks_digest(geography_batches(hierarchy, self.geography, []))
 
     def published_columns(self, hierarchy: Hierarchy, asked: Sequence[str] | None) -> list[str]:
         """List the geography's further columns that a release keeps: those asked for, or else all."""
@@ -110,18 +111,42 @@ def is_counted(product: Product, name: str, columns: Sequence[str]) -> bool:
     return COUNT in columns and COUNT not in own
 
 
-def why_not_private(uri: str, product: Product) -> list[str]:
+def blocks_digest(geography: Iterable[pa.Table]) -> str:
+    """Take the digest of the GEOIDs in some rows, whatever their order."""
+    return digest("\n".join(as_arrow(pa.concat_tables(geography)["GEOID"]).sort().to_pylist()).encode())["sha256"]
+
+
+def places_of(given: Input) -> list[str]:
+    """List the folders and files that an input is read from."""
+    return list(given.paths.values()) if isinstance(given, Handed) else [normal_uri(given)]
+
+
+def why_not_private(given: Input, product: Product) -> list[str]:
     """Say why no release of this input can have a guarantee. Counting refuses a mark in any later file of a table."""
-    folder = folder_at(uri)
-    if folder.exists(NOT_PRIVATE):
-        return [folder.read_twice(NOT_PRIVATE).decode()[:200]]
-    for table in _record_tables(product):
-        for name in table_names(table):
-            with suppress(BadInput):  # counting will say what is wrong with the file
-                files = table_files(folder, name)
-                if files and is_marked(folder, files[0]):
-                    return [MADE_FROM_MARKED]
-    return []
+    names = _record_tables(product)
+    if isinstance(given, Handed):
+        if any(map(given.is_marked, names)):
+            return [MADE_FROM_MARKED]
+        tables = [uri for name in names for uri in given.files_of(name)]
+        notes = [f"{uri}/{NOT_PRIVATE_PART}" for uri in tables]
+    else:
+        folder = folder_at(given)
+        tables = [f"{folder.uri}/{file}" for name in names for file in table_names(name)]
+        notes = [f"{folder.uri}/{NOT_PRIVATE}"]
+    for uri in notes:
+        with suppress(BadInput):  # the table is one file
+            folder, name = file_at(uri)
+            if folder.exists(name):
+                return [folder.read_twice(name).decode()[:200]]
+    return [MADE_FROM_MARKED] if any(map(_begins_with_mark, tables)) else []
+
+
+def _begins_with_mark(table: str) -> bool:
+    with suppress(BadInput):  # counting will say what is wrong with the file
+        folder, name = file_at(table)
+        files = table_files(folder, name)
+        return bool(files) and is_marked(folder, files[0])
+    return False
 
 
 def _record_tables(product: Product) -> list[str]:
@@ -130,23 +155,31 @@ def _record_tables(product: Product) -> list[str]:
     return [product.table]
 
 
-def open_source(uri: str, product: Product) -> Source:
-    """Find the tables of an input folder and check their columns. No row is read."""
-    folder = folder_at(uri)
-    if is_unfinished(folder):
+def open_source(given: Input, product: Product) -> Source:
+    """Find the tables of an input and check their columns. No row is read."""
+    if isinstance(given, Handed):
+        for name in given.tables.keys() - {"persons", "units", "geography", product.table}:
+            known = [*_record_tables(product), "geography"]
+            raise BadInput(f"{name} is no argument, and no table of {product.name}. {suggest(name, known)}")
+        folders = [file_at(path)[0] for path in given.paths.values()]
+        opener = given.open
+    else:
+        folders = [folder_at(given)]
+        opener = partial(find_table, folders[0])
+    for folder in filter(is_unfinished, folders):
         raise BadInput(f"{folder.uri} is from a command that did not finish. Repeat that `das import` or `das synth`.")
-    return source_in(folder, product)
+    return source_from(opener, product)
 
 
-def source_in(folder: Folder, product: Product) -> Source:
-    """Find the tables of a folder that is known to be complete, and check their columns."""
+def source_from(opener: Callable[[str, Sequence[str]], Table], product: Product) -> Source:
+    """Open each table by `opener(name, expected columns)`, and check that it has those that it needs."""
     hierarchy = product.hierarchy
     places = ["GEOID", *map(column_key, hierarchy.columns)]
     tables = {}
     for name in _record_tables(product):
-        table = tables[name] = find_table(folder, name, places + value_columns(product, name))
+        table = tables[name] = opener(name, places + value_columns(product, name))
         table.require(place_columns(hierarchy, table) + value_columns(product, name))
-    geography = find_table(folder, "geography", places)
+    geography = opener("geography", places)
     if hierarchy.widths and not set(places) & set(geography.columns):
         geography.require(["GEOID"])
     geography.require(place_columns(hierarchy, geography))

@@ -15,8 +15,8 @@ from das.confidential.ingest.checks import Counted, count_pack
 from das.confidential.ingest.count import count_into_packs, plan_packs
 from das.confidential.ingest.decode import Tally
 from das.confidential.ingest.diagnostics import Diagnostics, Faults
-from das.confidential.ingest.pinning import pinned
-from das.confidential.ingest.source import Packing, Source, open_source, source_in
+from das.confidential.ingest.pinning import pinned_source
+from das.confidential.ingest.source import Packing, Source, open_source
 from das.confidential.measure.same_records import check_same_records, surplus_records
 from das.confidential.measure.truth import COUNTS, TrueCounts, truth_file
 from das.confidential.measure.work import Custody, custody, destroy
@@ -88,8 +88,8 @@ def count_input(
     # Each attempt has its own subfolder, which a dead attempt's tasks cannot write to.
     counts = TrueCounts(plan, held.work, attempt=f"{COUNTS}/{secrets.token_hex(8)}", digests={})
     held.work.write(f"{counts.attempt}/{PLAN}", json_bytes(plan.document()))
-    with pinned(engine, source.folder, source.names) as files:
-        source = source_in(files, product)
+    is_from_memory = source.geography.frame is not None
+    with pinned_source(engine, source, product, counts.subfolder) as source:
         if absent := absent_columns(plan.spine, source.geography.columns):
             progress.say(f"The geography has no column {', '.join(absent)}, so the spine does not follow those areas.")
         present = area_columns(product.hierarchy, source.geography)
@@ -100,7 +100,10 @@ def count_input(
         take = partial(_take_pack, _Job(plan, earlier, counts.subfolder, packing, published))
         packs: list[_PackCount] = count_into_packs(engine, plan, source, needed, packing, Diagnostics(held.work), take)
         # A digest of the files would let anyone test a guess about a withheld column.
-        geography_sha256 = source.blocks_digest(product.hierarchy) if withheld else source.geography_digest()
+        if withheld or is_from_memory:
+            geography_sha256 = source.blocks_digest(product.hierarchy)
+        else:
+            geography_sha256 = source.geography_digest()
     if earlier:
         _check_given(earlier, product, packs)
     if sum(pack.records for pack in packs) > MAX_RECORDS:

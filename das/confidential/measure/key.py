@@ -17,7 +17,9 @@ from das.confidential.noise.stream import ADDRESS_VERSION, RunKey
 from das.errors import BadInput, DasError, LedgerRefusal
 from das.files.digests import Digest, digest, json_bytes
 from das.files.folder import Folder
+from das.model.accounting import headline
 from das.model.plan import FORMAT_VERSION, check_version, plan_from
+from das.progress import say
 from das.store.ledger import Charge, Ledger
 
 Account = dict[str, str | None]  # the ledger's path, the dataset and the revision that a key is charged to
@@ -76,6 +78,8 @@ def pay(ledger: Ledger, charge: Charge, binding: Binding, has_drawn: bool = Fals
         if not has_drawn and not ledger.history().charge_of(binding.key_id):
             destroy(binding.counts.work)
         raise
+    cost = headline(charge.budget, charge.unit or "record")
+    say(f"The ledger {ledger.uri} holds this run's charge to {ledger.dataset}: {cost}.")
 
 
 def read_binding(work: Folder) -> Binding | None:

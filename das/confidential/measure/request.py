@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass
 
+from das.confidential.ingest.source import Input
 from das.confidential.measure.key import Account, account_of
 from das.engine.tasks import Engine
 from das.model.neighbours import Earlier
 from das.model.plan import Plan
 from das.public.release.method import Method
+from das.store.command import Command
 from das.store.ledger import Charge, Ledger, charge_for
 
 
@@ -17,9 +19,10 @@ class Request:
     plan: Plan
     method: Method | None  # None to stop at the seal
     engine: Engine
-    input: str
+    input: Input
     output: str
     lock_seconds: int
+    command: Command | None = None  # that repeats this request, to be shown if the run stops
     work: str | None = None
     given: str | None = None
     builds_on: tuple[Earlier, ...] = ()  # the given release, and those that it was given

@@ -2,14 +2,15 @@
 
 from contextlib import suppress
 
-from das.confidential.ingest.source import open_source
+from das.confidential.ingest.source import blocks_digest, open_source
 from das.confidential.measure.key import Account, Binding, read_binding
 from das.confidential.measure.request import Request
+from das.engine.spark_tables import is_spark_table
 from das.errors import BadInput
 from das.files.folder import Folder
 from das.files.outputs import is_temporary
 from das.model.plan import Plan, plan_from
-from das.progress import say
+from das.progress import warn
 from das.public.release.finish import check_same_method
 from das.store.release import MANIFEST, PLAN, SEAL, PublicFiles, Release, read_document
 
@@ -54,10 +55,17 @@ def _check_geography(request: Request, sealed: Release) -> None:
     layout, product = sealed.layout(), request.plan.product
     try:
         source = open_source(request.input, product)
-        digest = source.blocks_digest(product.hierarchy) if layout.withheld_columns else source.geography_digest()
+        if is_spark_table(source.geography.frame):
+            return  # it is not computed just for this
+        if source.geography.frame is None and source.geography_digest() == layout.geography_sha256:
+            return
+        blocks = blocks_digest(sealed.geography_tables(["GEOID"]))
+        # Where either side has no digest of whole files, only the lists of blocks can be compared.
+        is_by_blocks = blocks == layout.geography_sha256 or source.geography.frame is not None
+        is_same = is_by_blocks and source.blocks_digest(product.hierarchy) == blocks
     except BadInput:
         return  # the input may be gone, and is not needed
-    if digest != layout.geography_sha256:
+    if not is_same:
         raise BadInput(
             f"{sealed.folder.uri} holds a release of an input with another geography. Give a new output.path."
         )
@@ -91,14 +99,17 @@ def resumable(request: Request, output: Folder, work: Folder) -> Binding | None:
     if binding.output != output.uri:
         raise BadInput(
             f"{work.uri} holds an unfinished run for {binding.output}. Finish it, or give another work.path."
-        )
+        ).about_run(binding.output, work.uri)
     check_same_plan(request.plan, binding.counts.plan, f"{work.uri} holds an unfinished run")
     _check_same_columns(request, binding.counts.public, f"{work.uri} holds an unfinished run")
     if binding.account != request.account:
         raise BadInput(f"{work.uri} holds an unfinished run that began with {_as_keys(binding.account)}. Repeat that.")
     with suppress(BadInput):
-        if open_source(request.input, request.plan.product).listing() != binding.listing:
-            say("The input has changed since this run began. It will finish on the counts that it took then.")
+        source = open_source(request.input, request.plan.product)
+        if any(table.frame is not None for table in source.each):
+            warn("This run will finish on the counts that it took when it began. The tables given now are not read.")
+        elif source.listing() != binding.listing:
+            warn("The input has changed since this run began. It will finish on the counts that it took then.")
     return binding
 
 

@@ -15,7 +15,7 @@ from das.confidential.measure.stages import damaged_files, measure_all
 from das.confidential.measure.truth import TrueCounts
 from das.confidential.measure.work import KEY, PENDING_SEAL, Custody, custody, destroy, work_folder
 from das.engine.tasks import Engine
-from das.errors import BadInput, DasError
+from das.errors import BadInput, DasError, LedgerRefusal
 from das.files.digests import json_bytes
 from das.files.folder import TRIES, Folder
 from das.files.lock import locked
@@ -28,6 +28,7 @@ from das.public.planning.limits import check_families, check_room
 from das.public.release.finish import finish
 from das.public.release.method import check_solver
 from das.public.release.spine_shape import spine_shape
+from das.store.command import forget_command
 from das.store.earlier import as_records
 from das.store.given import open_given
 from das.store.release import MANIFEST, PLAN, SEAL, PublicFiles, open_sealed, read_document, release_folder, staging_of
@@ -53,8 +54,11 @@ def run(request: Request) -> tuple[dict[str, Any], bool]:
             _measure(request, output, work)
         elif request.method and not was_done:
             check_solver(request.engine, request.method, open_sealed(output.uri))
+            _record_command(request)
         if request.method:
             finish(request.engine, output.uri, request.method)
+        elif not was_done:
+            forget_command(output.uri)
         return read_document(output, goal), was_done
 
 
@@ -86,8 +90,19 @@ def _locking(request: Request, output: Folder) -> Iterator[Folder]:
         )
     ledger_uri = request.ledger.uri if request.ledger else None
     work = work_folder(request.work, output=output.uri, source=request.input, ledger=ledger_uri)
-    with locked(staging_of(output.uri), output.uri, request.lock_seconds), locked(work, work.uri, request.lock_seconds):
-        yield work
+    staging, seconds = staging_of(output.uri), request.lock_seconds
+    try:
+        with locked(staging, output.uri, seconds), locked(work, work.uri, seconds):
+            yield work
+    except DasError as error:
+        if error.release is None and (output.exists(PLAN) or work.exists(KEY)):
+            error.about_run(output.uri, work.uri)
+        raise
+
+
+def _record_command(request: Request) -> None:
+    if request.command:
+        request.command.record(request.output)
 
 
 def _take_stock(request: Request, output: Folder, work: Folder) -> None:
@@ -114,17 +129,26 @@ def _measure(request: Request, output: Folder, work: Folder) -> None:
         binding = resumable(request, output, work)
         if binding:
             _check_resumed(request, binding, output)
-        else:
-            binding = _count_and_bind(request, output, held)
+        _record_command(request)
+        try:
+            binding = binding or _count_and_bind(request, output, held)
+            _pay(request, binding, output)
+        except (BadInput, LedgerRefusal):
+            if not work.exists(KEY):  # it was refused before it began
+                forget_command(output.uri)
+            raise
         if basis_for(request.plan.product, []).obstacle:
             say(f"Only estimator=topdown can serve {request.plan.product.name}, and `das query` cannot.")
-        if request.ledger is None:
-            say("No ledger.path was given, so this run is unaccounted: nothing stops a second draw on the same data.")
-        else:
-            pay(request.ledger, request.charge, binding, has_drawn=output.exists(PLAN))
         seal = _measure_until_whole(request.engine, binding, output) | {"builds_on": as_records(request.builds_on)}
         work.put(PENDING_SEAL, json_bytes({"output": output.uri, "seal": seal}))
     _seal(output, work)
+
+
+def _pay(request: Request, binding: Binding, output: Folder) -> None:
+    if request.ledger is None:
+        say("No ledger.path was given, so this run is unaccounted: nothing stops a second draw on the same data.")
+    else:
+        pay(request.ledger, request.charge, binding, has_drawn=output.exists(PLAN))
 
 
 def _check_resumed(request: Request, binding: Binding, output: Folder) -> None:
@@ -161,7 +185,7 @@ def _count(request: Request, command: str, source: Source, output: Folder, held:
     check_no_folders_for_files(output)
     if request.ledger:
         request.ledger.check(request.charge)
-        request.ledger.record_read(command, request.input)
+        request.ledger.record_read(command, str(request.input), is_path=isinstance(request.input, str))
     counts = count_input(
         request.engine,
         request.plan,

@@ -5,6 +5,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from das.confidential.ingest.diagnostics import DIAGNOSTICS, withholding
+from das.confidential.ingest.source import Input, places_of
 from das.confidential.measure.truth import COUNTS
 from das.errors import BadInput
 from das.files.folder import Folder
@@ -41,9 +42,10 @@ def custody(work: Folder) -> Iterator[Custody]:
                 destroy(work, keep_diagnostics=True)
 
 
-def work_folder(uri: str | None, *, output: str, source: str, ledger: str | None) -> Folder:
+def work_folder(uri: str | None, *, output: str, source: Input, ledger: str | None) -> Folder:
     """Open the work folder, which is beside the output unless `uri` names it. Refuses a place that is not safe."""
-    output, source = normal_uri(output), normal_uri(source)
+    output = normal_uri(output)
+    others = [*(("input.path", place) for place in places_of(source)), ("ledger.path", ledger or "")]
     if uri is None and is_s3(output):
         raise BadInput(
             "output.path is on S3, so work.path is required. Name a prefix in a confidential, unversioned bucket."
@@ -52,12 +54,12 @@ def work_folder(uri: str | None, *, output: str, source: str, ledger: str | None
     for other in (output, output + ".staging"):
         if is_within(work.uri, other) or is_within(other, work.uri):
             raise BadInput("work.path and output.path overlap, and the work folder is confidential. Keep them apart.")
-    for key, place in {"input.path": source, "ledger.path": ledger}.items():
+    for key, place in others:
         if place and any(is_within(place, outer) for outer in (output, output + ".staging", work.uri)):
             raise BadInput(f"{key} is inside output.path or work.path. Keep it apart from both.")
     check_not_in_a_release(work.uri)
     if is_s3(work.uri):
-        _check_bucket(work.uri, {"output.path": output, "input.path": source, "ledger.path": ledger or ""})
+        _check_bucket(work.uri, [("output.path", output), *others])
     for name in work.list():
         if name.split("/")[0] not in (KEY, COUNTS, PENDING_SEAL, DIAGNOSTICS, LOCK) and not is_temporary(name):
             raise BadInput(f"{work.uri} holds files that are not from das. Give an empty folder as work.path.")
@@ -73,10 +75,10 @@ def has_begun(output: str, work: str | None) -> bool:
     return False
 
 
-def _check_bucket(uri: str, others: dict[str, str]) -> None:
+def _check_bucket(uri: str, others: list[tuple[str, str]]) -> None:
     from das.files.s3 import S3Folder
 
-    for key, other in others.items():
+    for key, other in others:
         if bucket_of(other) == bucket_of(uri):
             raise BadInput(
                 f"work.path is in the bucket of {key}, and it will hold the run key. Give it its own bucket."

@@ -16,6 +16,7 @@ from das.public.release.method import Method, check_solver
 from das.public.release.spine_shape import spine_shape
 from das.public.release.stages import clear_staging, discard_estimates, solve_tree
 from das.public.release.verify import VerificationFailure, verify
+from das.store.command import Command, forget_command
 from das.store.release import (
     CERTIFICATE,
     MANIFEST,
@@ -46,6 +47,7 @@ def finish(engine: Engine, uri: str, method: Method) -> None:
             raise
         folder.ensure(MANIFEST, json_bytes(manifest_of(release, method, solved.tally)))
     clear_staging(job.staging)
+    forget_command(uri)
 
 
 def check_same_method(folder: Folder, method: Method) -> None:
@@ -60,11 +62,11 @@ def check_same_method(folder: Folder, method: Method) -> None:
 
 
 def estimate(
-    engine: Engine, source: str, target: str | None, method: Method, lock_seconds: int
+    engine: Engine, source: str, target: str | None, method: Method, lock_seconds: int, command: Command | None = None
 ) -> tuple[dict[str, Any], bool]:
     """Make a release from sealed measurements, in place or in a copy at `target`.
 
-    Returns the manifest, and whether it was there already.
+    `command` repeats the call. Returns the manifest, and whether it was there already.
     """
     sealed = open_sealed(source)
     output = release_folder(target or source)
@@ -76,6 +78,8 @@ def estimate(
             check_same_method(output, method)
         else:
             check_solver(engine, method, sealed)
+            if command:
+                command.record(output.uri)
         if not output.exists(SEAL):
             _copy_measurements(engine, sealed, output)
         finish(engine, output.uri, method)

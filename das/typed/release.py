@@ -1,0 +1,271 @@
+"""A finished release, as an analyst asks it for tables, estimates and maps. Nothing here is confidential."""
+
+import os
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Literal
+
+import pyarrow as pa
+
+from das import progress
+from das.commands.arguments import one_of
+from das.engine.spark_tables import is_spark_table
+from das.errors import BadInput
+from das.files.dialects import column_key
+from das.files.pages import render
+from das.files.parquet import NOT_PRIVATE_MARK, parquet_table
+from das.files.places import file_at
+from das.model.accounting import product_headline
+from das.model.us.tables import published_tables
+from das.public.publish.areas import AreaChoice, assign
+from das.public.publish.assignment import Assignment
+from das.public.publish.blocks import Blocks
+from das.public.publish.counts import area_counts, count_rows
+from das.public.publish.left_out import left_out
+from das.public.publish.linear_answers import linear_answers
+from das.public.publish.outlines import outlines_of
+from das.public.publish.provenance import warnings
+from das.public.publish.query import MAX_ROWS, check_rows, estimate_rows
+from das.public.publish.questions import Question, ask
+from das.public.publish.table_maps import TableMap
+from das.public.release.certificate import account_text
+from das.store import release as stored
+from das.typed.calls import Notes, Path, Table, names_of, path_or_table, quietly
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from pandas import DataFrame
+
+_SHOWN = ("count", "estimate", "margin")
+
+
+def open_release(path: Path) -> "Release":
+    """Open the finished release in a folder, on a disk or on S3."""
+    with quietly():
+        return Release(stored.open_release(os.fspath(path)))
+
+
+class Release:
+    """A finished release. `das.protect` and `das.open_release` give one.
+
+    `table`, `estimate` and `map` take the same arguments. These say what is wanted:
+
+        query: "total", attributes and recodes joined by `*`, or one of the tables P1 to P5 and H1.
+        cells, minus, over: in place of a query, a sum of cells such as "votingage=2; cenrace=*Black*", a sum to take
+            from it, and a sum to divide by. "all" is every cell.
+
+    And these say for which areas:
+
+        geolevel: a level such as "tract". With no areas at all, it is the highest.
+        areas: plans, as a path or a table with a column of blocks, or of larger areas, and a column for each plan.
+            Polygons are one plan. Or else the name of a column of the release's geography.
+        column: the plans to take from `areas`, if not all.
+        id: the column of `areas` that says where each row is, if that cannot be told.
+        within: the geolevel inside which the areas' codes are unique, such as "state" for districts.
+        shapes: the blocks' shapes, as a path or a GeoDataFrame. A map needs them, and so do polygons.
+    """
+
+    def __init__(self, files: stored.Release) -> None:
+        self._files = files
+
+    @property
+    def path(self) -> str:
+        """The release's folder."""
+        return self._files.folder.uri
+
+    @property
+    def is_private(self) -> bool:
+        """Whether it has a guarantee. One that was made with a test seed has none."""
+        return self._files.plan.private
+
+    @property
+    def geolevels(self) -> list[str]:
+        """The levels of its areas, highest first."""
+        return list(self._files.product.hierarchy.levels)
+
+    @property
+    def attributes(self) -> dict[str, list[str]]:
+        """The attributes and recodes that a query may use, with their labels."""
+        return {axis.name: list(axis.labels) for axis in self._files.product.schema.axes}
+
+    def table(
+        self,
+        query: str | None = None,
+        *,
+        cells: str | None = None,
+        minus: str | None = None,
+        over: str | None = None,
+        geolevel: str | None = None,
+        areas: Table | None = None,
+        column: str | Sequence[str] | None = None,
+        id: str | None = None,
+        within: str | None = None,
+        shapes: Table | None = None,
+    ) -> "DataFrame":
+        """Give the official counts, with a row for each area and cell.
+
+        The columns are `plan` if `areas` holds plans, `area`, the cell's labels, and `count`, or `share` with `over`.
+        """
+        with quietly() as notes:
+            question = ask(self._files.product, query, cells=cells, minus=minus, over=over)
+            choice = self._choice(geolevel=geolevel, areas=areas, column=column, id=id, within=within, shapes=shapes)
+            assignment = self._assign(choice)
+            return self._frame(self._counts(question, assignment, with_plan=_has_plans(choice, assignment)), notes)
+
+    def estimate(
+        self,
+        query: str | None = None,
+        *,
+        cells: str | None = None,
+        minus: str | None = None,
+        over: str | None = None,
+        geolevel: str | None = None,
+        areas: Table | None = None,
+        column: str | Sequence[str] | None = None,
+        id: str | None = None,
+        within: str | None = None,
+        shapes: Table | None = None,
+    ) -> "DataFrame":
+        """Give unbiased estimates for research, with the rows that `table` gives.
+
+        In place of `count`, they have `estimate`, `std_error`, and the `lower` and `upper` ends of a 90% interval.
+        """
+        with quietly() as notes:
+            product = self._files.product
+            answers = linear_answers(product, ask(product, query, cells=cells, minus=minus, over=over))
+            choice = self._choice(geolevel=geolevel, areas=areas, column=column, id=id, within=within, shapes=shapes)
+            assignment = self._assign(choice)
+            rows = estimate_rows(self._files, answers, assignment, with_plan=_has_plans(choice, assignment))
+            return self._frame(rows, notes)
+
+    def map(
+        self,
+        query: str | None = None,
+        *,
+        shapes: Table,
+        show: Literal["count", "estimate", "margin"] | Sequence[str] = "count",
+        cells: str | None = None,
+        minus: str | None = None,
+        over: str | None = None,
+        geolevel: str | None = None,
+        areas: Table | None = None,
+        column: str | Sequence[str] | None = None,
+        id: str | None = None,
+        within: str | None = None,
+    ) -> "Figure":
+        """Draw the official counts or shares; or the estimates, their margins of error, or both.
+
+        It has a panel for each plan and cell, up to twelve. A notebook shows it, and `savefig` writes it to a file.
+        """
+        with quietly():
+            release, shown = self._files, tuple(one_of(_SHOWN, what, key="show") for what in names_of(show))
+            if not shown or ("count" in shown and len(shown) > 1):
+                raise BadInput('show: give "count" alone, or one or both of "estimate" and "margin".')
+            question = ask(release.product, query, cells=cells, minus=minus, over=over)
+            choice = self._choice(geolevel=geolevel, areas=areas, column=column, id=id, within=within, shapes=shapes)
+            table_map = TableMap(
+                release, question, self._assign(choice), outlines_of(Blocks(release), choice.shapes), shown
+            )
+            if "count" in shown:
+                return table_map.draw_from(self._counts(question, table_map.drawn, with_plan=False))
+            answers = linear_answers(release.product, question)
+            return table_map.draw_from(estimate_rows(release, answers, table_map.drawn, with_plan=False))
+
+    def geography(self) -> "DataFrame":
+        """Give a row for each block, with its GEOID and the geography's published columns. Plans can start from it."""
+        hierarchy = self._files.product.hierarchy
+        rows = pa.concat_tables(self._files.geography_tables()).sort_by("GEOID")
+        if not hierarchy.widths:  # such a GEOID is only the codes joined, and users know them apart
+            codes = hierarchy.split(rows["GEOID"].combine_chunks())
+            rows = pa.table(codes | {name: rows[name] for name in rows.column_names[1:]})
+        return rows.to_pandas()
+
+    def microdata(self) -> "DataFrame":
+        """Give the protected records, if they are few enough to hold in memory."""
+        tables, rows = [], 0
+        for pack in self._files.pack_numbers():
+            tables.append(parquet_table(self._files.read(stored.microdata_file(pack))))
+            rows += len(tables[-1])
+            if rows > MAX_ROWS:
+                raise BadInput(f"There are over {MAX_ROWS:,} records. Read {self.path}/microdata with Spark.")
+        return self._frame(tables, Notes())
+
+    def __repr__(self) -> str:
+        return "\n".join([*warnings([self._files]), *(f"{label:<14}{text}" for label, text in self._facts().items())])
+
+    def _repr_html_(self) -> str:
+        facts, alarms = self._facts(), warnings([self._files])
+        return render("release.html", facts=facts, warnings=alarms, attributes=self.attributes).decode()
+
+    def _facts(self) -> dict[str, str]:
+        release, product = self._files, self._files.product
+        tables = [name for name, table in published_tables().items() if table.query(product.schema)]
+        return {
+            "Release": self.path,
+            "Product": f"{product.title} ({product.name})",
+            "Spent": product_headline(product),
+            "Ledger": account_text(release.plan, stored.read_document(release.folder, stored.MANIFEST)["ledger"]),
+            "Exact": "; ".join(invariant.split(" (")[0] for invariant in product.invariants()),
+            "Geolevels": ", ".join(self.geolevels),
+            "Other areas": ", ".join(Blocks(release).columns) or "none",
+            "Queries": f"{', '.join(['total', *tables])}, or any of {', '.join(self.attributes)} joined by *",
+        }
+
+    def _choice(
+        self,
+        *,
+        geolevel: str | None,
+        areas: Table | None,
+        column: str | Sequence[str] | None,
+        id: str | None,
+        within: str | None,
+        shapes: Table | None,
+    ) -> AreaChoice:
+        if isinstance(areas, str) and column is None and self._is_a_column(areas):
+            areas, column = None, areas
+        if geolevel is None and areas is None and column is None:
+            geolevel = self.geolevels[0]
+        areas = path_or_table(areas)
+        if is_spark_table(areas):  # plans are public, and every one is needed on the driver
+            areas = areas.toPandas()
+        return AreaChoice(
+            geolevel=geolevel,
+            path=areas if isinstance(areas, str) else None,
+            frame=None if isinstance(areas, str) else areas,
+            column=None if column is None else names_of(column),
+            id=None if id is None else str(id),
+            within=within,
+            shapes=path_or_table(shapes),
+        )
+
+    def _is_a_column(self, name: str) -> bool:
+        """Say whether `areas` names a column of the geography, and not a file."""
+        if column_key(name) not in Blocks(self._files).columns:
+            return False
+        folder, file = file_at(name)
+        return not folder.exists(file)
+
+    def _assign(self, choice: AreaChoice) -> Assignment:
+        assignment = assign(self._files, choice)
+        if sentences := left_out(self._files, assignment):
+            progress.warn(" ".join(sentences))
+        return assignment
+
+    def _counts(self, question: Question, assignment: Assignment, *, with_plan: bool) -> Iterable[pa.Table]:
+        check_rows(question, assignment)
+        (counts,) = area_counts(self._files, [assignment], question)
+        return count_rows(question, assignment, counts, with_plan=with_plan)
+
+    def _frame(self, tables: Iterable[pa.Table], notes: Notes) -> "DataFrame":
+        """Join batches into a DataFrame whose labels are plain text, and whose `attrs` keep the notes and the mark."""
+        rows = pa.concat_tables(tables)
+        plain = [field.with_type(pa.string()) if pa.types.is_dictionary(field.type) else field for field in rows.schema]
+        frame = rows.cast(pa.schema(plain)).to_pandas()
+        frame.attrs["notes"] = list(notes.all)
+        if not self.is_private:
+            frame.attrs["use"] = NOT_PRIVATE_MARK
+        return frame
+
+
+def _has_plans(choice: AreaChoice, assignment: Assignment) -> bool:
+    """Say whether a result names its plans. For a table it always does, so that one plan reads as many do."""
+    return choice.has_table or len(assignment.plans) > 1
