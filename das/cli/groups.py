@@ -160,6 +160,13 @@ class Geography:
 
 
 @dataclass
+class SynthGeography:
+    """`geography.path`."""
+
+    path: str | None = key("a table of the product's lowest areas, to fill", otherwise="areas that are made up too")
+
+
+@dataclass
 class Budget:
     """`budget.*`, in place of the product's own."""
 

@@ -15,7 +15,14 @@ def synth(overrides: Sequence[str]) -> dict[str, int]:
     """Carry out `das synth`, and give the input's sizes."""
     keys = parse(SynthKeys, overrides)
     sizes = inputs.synth(
-        keys.output.path, scale=Fraction(keys.scale), seed=keys.seed, states=keys.states, engine=engine_of(keys)
+        keys.output.path,
+        product=keys.product,
+        geography=keys.geography.path,
+        records=keys.records,
+        scale=None if keys.scale is None else Fraction(keys.scale),
+        seed=keys.seed,
+        states=keys.states,
+        engine=engine_of(keys),
     )
     listed = ", ".join(f"{count:,} {name}" for name, count in sizes.items())
     print(f"Wrote a made-up input to {keys.output.path}: {listed}.")

@@ -309,15 +309,23 @@ class ScheduledKeys(WithEngine):
 
 
 @dataclass
-class SynthKeys(WithEngine):
-    """Write a made-up, census-shaped input."""
+class SynthKeys(WithEngine, WithProduct):
+    """Write a made-up input for a product."""
 
     output: groups.Output = group(groups.Output)
-    scale: Exact = key(
-        "1 is the size of the 2020 United States", f"{float(defaults.SYNTH_SCALE):g}", read=values.filled(values.exact)
+    geography: groups.SynthGeography = group(groups.SynthGeography)
+    records: int | None = key(
+        "about how many, with geography.path or a product of your own",
+        read=values.whole(1, 700_000_000),
+        otherwise=f"{defaults.SYNTH_RECORDS_IN_BLOCK} for each row of geography.path, or {defaults.SYNTH_RECORDS}",
+    )
+    scale: Exact | None = key(
+        "or the size of a made-up United States, where 1 is that of 2020",
+        read=values.exact,
+        otherwise=f"{float(defaults.SYNTH_SCALE):g}",
     )
     seed: int = key("the same seed gives the same files", defaults.SEED, read=_SEED)
-    states: int | None = key("how many states", read=values.whole(1, 51), otherwise="from 3 to 51, by scale")
+    states: int | None = key("how many states it has", read=values.whole(1, 51), otherwise="from 3 to 51, by scale")
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,8 @@ LOCK_SECONDS = 120
 SEED = 1
 SWAP_RATE = 0.05
 SYNTH_SCALE = Fraction("0.01")
+SYNTH_RECORDS = 20_000  # for any other product, with no geography
+SYNTH_RECORDS_IN_BLOCK = 40
 
 SWEEP_REPEATS = 3
 SWEEP_TABLE = "total"

@@ -20,6 +20,8 @@ from das.public.publish.formats.nmf_layout import STATE_TOTALS
 from das.public.publish.formats.nmf_source import BureauRun, largest_spend, open_run, state_totals
 from das.store.release import SEAL, check_not_in_a_release, read_document
 from das.synth import write_nation
+from das.synth.any_geography import make_up_geography, read_geography
+from das.synth.any_product import is_of_the_census, write_input
 
 MEASUREMENTS = "bureau_nmf"
 _LARGEST_SCALE = 2
@@ -40,17 +42,43 @@ class Imported:
 def synth(
     output: str,
     *,
-    scale: Fraction = defaults.SYNTH_SCALE,
+    product: str = defaults.PRODUCT,
+    geography: str | None = None,
+    records: int | None = None,
+    scale: Fraction | None = None,
     seed: int = defaults.SEED,
     states: int | None = None,
     engine: Engine | None = None,
 ) -> dict[str, int]:
-    """Write a made-up input folder, and give how many persons, units and areas it has. Scale 1 is the United States."""
+    """Write a made-up input folder for a product, and give how many records, units and areas it has.
+
+    With no geography, the census's products get a nation, whose `scale` is 1 for the size of the United States.
+    """
+    made = plan_of(PlanChoice(product=product)).product
+    if geography is None and is_of_the_census(made):
+        if records is not None:
+            raise BadInput("records: a made-up nation's size is given by scale. Use that, or give geography.path.")
+        if "us" not in made.hierarchy.levels:  # the product is for one state
+            states = states or 1
+        return _synth_nation(engine_or_default(engine), output, scale or defaults.SYNTH_SCALE, seed, states)
+    for key, value in (("scale", scale), ("states", states)):
+        if value is not None:
+            raise BadInput(f"{key} is for a made-up United States. Give the size of this input as records=NUMBER.")
+    if geography is None:
+        records = records or defaults.SYNTH_RECORDS
+        blocks = make_up_geography(made.hierarchy, records // defaults.SYNTH_RECORDS_IN_BLOCK, seed)
+    else:
+        blocks = read_geography(made.hierarchy, geography)
+        records = records or defaults.SYNTH_RECORDS_IN_BLOCK * len(blocks)
+    return write_input(engine_or_default(engine), output, made, blocks, records=records, seed=seed)
+
+
+def _synth_nation(engine: Engine, output: str, scale: Fraction, seed: int, states: int | None) -> dict[str, int]:
     if scale > _LARGEST_SCALE:
         raise BadInput(
             f"scale: {scale} is over the limit of {_LARGEST_SCALE}, twice the United States. Give a smaller one."
         )
-    return write_nation(engine_or_default(engine), output, float(scale), seed, states)
+    return write_nation(engine, output, float(scale), seed, states)
 
 
 def import_(

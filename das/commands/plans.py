@@ -15,7 +15,7 @@ from das.model.document import Node
 from das.model.neighbours import Earlier
 from das.model.plan import Plan
 from das.model.product import Product
-from das.model.product_checks import check_names, check_size
+from das.model.product_checks import check_names, check_size, check_zeros
 from das.model.product_yaml import delta_of, parse_product
 from das.model.spine import SpineRule
 from das.store.earlier import with_earlier
@@ -115,6 +115,7 @@ def _checked_product(document: dict[str, Any], name: str, *, output: str | None,
         check_size(Node(document, source=name))
         product = parse_product(document, name)
         check_names(product, Node(document, source=name))
+        check_zeros(Node(document, source=name))
         return product
     except BadInput:
         if output is None or not has_begun(output, work):

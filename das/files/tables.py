@@ -54,6 +54,11 @@ class Table:
         """The names of the columns, in upper case and without padding."""
         return [column_key(name) for name in self.header]
 
+    @property
+    def delimiter(self) -> str | None:
+        """What separates the columns, if the table is text."""
+        return self.dialect.delimiter if self.dialect else None
+
     def renamed(self, old: str, new: str) -> "Table":
         """Give the same table with its column `old` called `new`."""
         header = tuple(new if column_key(name) == old else name for name in self.header)
@@ -167,12 +172,13 @@ def table_files(folder: Folder, name: str) -> tuple[str, ...]:
     return tuple(f"{name}/{part}" for part in parts)
 
 
-def find_table(folder: Folder, name: str, expected: Sequence[str]) -> Table:
-    """Open the table `name` of an input folder, whichever form it has there."""
+def find_table(folder: Folder, name: str, expected: Sequence[str], *, remedy: str = "") -> Table:
+    """Open the table `name` of an input folder, whichever form it has there. `remedy` is for a missing one."""
     options = table_names(name)
     found = [option for option in options if folder.exists(option) or folder.list(option)]
     if not found:
-        raise BadInput(f"{folder.uri} has no {name} table. Check input.path, or add one of {', '.join(options)}.")
+        missing = f"{folder.uri} has no {name} table. Check input.path, or add one of {', '.join(options)}."
+        raise BadInput(f"{missing} {remedy}".rstrip())
     if len(found) > 1:
         raise BadInput(f"{folder.uri} has both {' and '.join(found)}. Keep one.")
     return open_table(folder, found[0], expected)

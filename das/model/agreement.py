@@ -160,7 +160,7 @@ class Partition(Agreement):
     def check_earlier(self, earlier: Product, uri: str) -> None:
         """Refuse too a release of other records, or one that lacks an axis of the partition."""
         super().check_earlier(earlier, uri)
-        if earlier.table != self.product.table:
+        if earlier.noun != self.product.noun or (earlier.table == "units") != (self.product.table == "units"):
             raise BadInput(
                 f"given.agrees_on: {self.product.name} counts {self.product.table} and {earlier.name} counts "
                 f"{earlier.table}, so the two count different things and cannot agree. Remove that key."

@@ -1,20 +1,22 @@
 """Text from a table, as geographic codes and attribute levels. What cannot be read comes back as a fault."""
 
 import re
-from bisect import bisect_right
-from collections.abc import Callable
+from collections.abc import Sequence
+from functools import lru_cache
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from das.model.hierarchy import SEPARATOR, Hierarchy
+from das.model.numbers import UNKNOWN, bins_of
 from das.model.schema import Attribute, canonical
 
 _PROTECTED = r"""^(?:="(.*)"|'(\d.*))$"""  # the two ways of making a spreadsheet keep a code as text
 SCIENTIFIC = r"^\d([.,]\d+)?[eE]\+?\d+$"
 _FLOATED = r"^(\d+)[.,]0$"
 _SUMMARY_LEVEL = r"^\s*\d{7}US"  # as it stands before a GEOID in the Bureau's downloads
-_DECIMAL = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
+_DECIMAL_COMMA = re.compile(r"(?<=[0-9]),(?=[0-9]{1,2}$)")
+_MISSING = ("NA", "NaN", "nan", "NULL", "null", "None", "<NA>", "\\N")  # what programs write in place of a blank
 _MOST_LISTED = 12  # codes, in a message
 
 
@@ -66,29 +68,37 @@ def _free_text(name: str, values: pa.Array) -> tuple[pa.Array, pa.Array]:
     return values, pc.if_else(wrong, f"{name} is blank or holds the character {SEPARATOR}. Correct those rows.", None)
 
 
-def level_reader(attribute: Attribute) -> Callable[[tuple[str, ...]], int]:
-    """Make a function from a row's tidy values in the attribute's columns to its level, or -1."""
+def levels_of(attribute: Attribute, rows: Sequence[tuple[str, ...]], *, delimiter: str | None) -> list[int]:
+    """Read the level of each row of tidy values in the attribute's columns. It is negative where there is none."""
     if attribute.edges:
-        return lambda row: _bin(attribute.edges, row[0])
-    levels = {tuple(map(canonical, row)): level for level, rows in enumerate(attribute.codes) for row in rows}
-    return lambda row: levels.get(tuple(map(canonical, row)), -1)
+        return bins_of(attribute.edges, [text for (text,) in rows], delimiter=delimiter)
+    levels = _levels_by_codes(attribute)
+    found = []
+    for row in rows:
+        codes = tuple(map(canonical, row))
+        if codes not in levels:
+            codes = tuple(map(_as_a_product_writes, codes))
+        found.append(levels.get(codes, UNKNOWN))
+    return found
 
 
-def _bin(edges: tuple[float, ...], text: str) -> int:
-    """Find the bin that holds a number, or -1."""
-    if not re.fullmatch(_DECIMAL, text):
-        return -1
-    number = float(text)
-    if not edges[0] <= number < edges[-1]:
-        return -1
-    return bisect_right(edges, number) - 1
+@lru_cache(maxsize=64)
+def _levels_by_codes(attribute: Attribute) -> dict[tuple[str, ...], int]:
+    return {tuple(map(canonical, row)): level for level, rows in enumerate(attribute.codes) for row in rows}
+
+
+def _as_a_product_writes(code: str) -> str:
+    """Undo what a program may have done to a code: a word for a blank, or a comma for a decimal point."""
+    if code in _MISSING:
+        return ""
+    return _DECIMAL_COMMA.sub(".", code)
 
 
 def allowed_codes(attribute: Attribute) -> str:
     """Say what an attribute's columns may hold, for a message."""
     if attribute.edges:
         return f"a number from {attribute.edges[0]:g} to under {attribute.edges[-1]:g}"
-    codes = ["/".join(row) for rows in attribute.codes for row in rows]
+    codes = ["/".join(code or "blank" for code in row) for rows in attribute.codes for row in rows]
     if len(codes) > _MOST_LISTED:
         codes = [*codes[:3], "...", codes[-1]]
     return "one of " + ", ".join(codes)

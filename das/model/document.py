@@ -110,6 +110,12 @@ class Node:
             child.fail("this key is required. Add it.")
         return child
 
+    def written(self, name: str) -> "Node":
+        """Step down to a key that is required, and whose value may be blank."""
+        if name in self._mapping():
+            return self.get(name)
+        return self[name]
+
     def only(self, *names: str) -> "Node":
         """Refuse any key but these. Returns this node."""
         allowed = set(names)
@@ -137,6 +143,12 @@ class Node:
     def texts(self) -> tuple[str, ...]:
         """Read a list, or a single value, as texts."""
         return tuple(item.text() for item in self.each())
+
+    def codes(self) -> tuple[str, ...]:
+        """Read a list of codes, or a single one. `''` and `null` alone are the code of a blank cell."""
+        if self.value in ("", "null", "~"):
+            return ("",)
+        return self.texts()
 
     def choice(self, *options: str) -> str:
         """Read a text that must be one of the options."""

@@ -55,7 +55,7 @@ class Total:
 def unit_of(product: Product) -> str:
     """Name what one protected record stands for, such as "person" or "housing unit"."""
     if product.units is None or product.units.counted is None:
-        return PERSON
+        return product.noun
     label = product.units.kinds.labels[product.units.counted].lower()
     if label == PERSON:  # a kind of unit that is merely called that must not be accounted for as a person
         return "unit"

@@ -55,6 +55,7 @@ class Product:
     name: str
     title: str
     table: str  # the input table whose rows are protected
+    noun: str  # what one of those rows is, such as "person" or "household"
     schema: Schema
     hierarchy: Hierarchy
     queries: tuple[Query, ...]

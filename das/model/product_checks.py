@@ -126,6 +126,14 @@ def check_names(product: Product, document: Node) -> None:
             document["attributes"].fail(f"the `also` column {repeated} would replace the units' own. Rename it.")
 
 
+def check_zeros(document: Node) -> None:
+    """Refuse a structural zero that names no level of an attribute, and so would forbid nothing."""
+    for zero in document.get("structural_zeros").each():
+        for _, codes in zero.items():
+            if not codes:
+                codes.fail("no level is named. Give its label, or write the blank code as [''].")
+
+
 def _check_columns(product: Product, node: Node, attribute: Attribute) -> None:
     if repeated := _repeated([*product.hierarchy.columns, *attribute.all_columns]):
         node.fail(f"the column {repeated} is already the geography's, or is named twice. Rename it.")

@@ -1,6 +1,7 @@
 """A product's YAML, checked once into frozen objects."""
 
 import math
+import re
 from dataclasses import replace
 from fractions import Fraction
 from itertools import accumulate
@@ -30,6 +31,7 @@ MAX_QUERIES = 255  # the noise address has one byte for the query
 _MAX_DENOMINATOR = 10**100
 _MAX_IN_UNIT = 10**6  # records
 _USUAL_DELTA = Fraction(1, 10**10)
+_PLURALS = {"people": "person", "children": "child", "ies": "y", "sses": "ss", "s": ""}  # the first that fits
 MAX_PARTS = 20_000  # of a given partition: each geounit holds bounds for all of them
 
 
@@ -42,7 +44,8 @@ def parse_product(document: dict[str, Any], source: str) -> Product:
     if any(column.upper() in geography_columns for attribute in schema.attributes for column in attribute.columns):
         node["attributes"].fail("an attribute uses a geography column. Use each column once.")
     queries, budget = _budget(node["budget"], schema, hierarchy)
-    records = node.get("records").only("table", "kind", "not_applicable")
+    records = node.get("records").only("table", "unit", "kind", "not_applicable")
+    table = _table(records.get("table", "persons"))
     types = _axes(node.get("bounds_on"), schema)
     if len(types) > 1:
         node["bounds_on"].fail("bounds apply to one partition of the cells. Name one attribute or recode.")
@@ -53,7 +56,8 @@ def parse_product(document: dict[str, Any], source: str) -> Product:
     product = Product(
         name=checked_name(node["name"].text(), node["name"]),
         title=node.get("title", node["name"].value).text(),
-        table=records.get("table", "persons").choice("persons", "units"),
+        table=table,
+        noun=_noun(records.get("unit"), table),
         schema=schema,
         hierarchy=hierarchy,
         queries=queries,
@@ -81,6 +85,28 @@ def _check_together(product: Product, node: Node) -> None:
         node["given"].fail(f"occupancy needs each {hierarchy.levels[-1]}'s total to be exact. Set exact_totals to it.")
     if isinstance(product.given, PartitionRule) and product.exact_level not in (-1, hierarchy.lowest):
         node["exact_totals"].fail("the earlier release fixes every total. Remove this key.")
+
+
+def _table(node: Node) -> str:
+    """Read the name of the input table whose rows are protected."""
+    if node.text() == "units":
+        return "units"
+    return checked_name(node.text(), node, reserved=("geography", "units"))
+
+
+def _noun(node: Node, table: str) -> str:
+    """Read what one record is. By default it is the table's name in the singular, as English forms that."""
+    if node and table in ("persons", "units"):
+        node.fail(f"the table {table} says what its rows are. Remove this key, or give the table its own name.")
+    if node:
+        if not re.fullmatch(r"\w[\w '-]{0,39}", node.text()):
+            node.fail("give a short noun in the singular, such as household.")
+        return node.text().lower()
+    noun = table.lower().replace("_", " ")
+    for plural, singular in _PLURALS.items():
+        if noun.endswith(plural):
+            return noun.removesuffix(plural) + singular
+    return noun
 
 
 def _level(node: Node, hierarchy: Hierarchy) -> int:

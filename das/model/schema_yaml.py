@@ -76,7 +76,7 @@ def attribute_from_rows(name: str, node: Node, levels: list[tuple[str, Node]]) -
     codes = []
     for _, where in levels:
         where.only(*columns)
-        by_column = [_codes(where[column]) for column in columns]
+        by_column = [_codes(where.written(column)) for column in columns]
         codes.append(tuple(itertools.product(*by_column)))
     labels = tuple(label for label, _ in levels)
     return _distinct(Attribute(name, columns, tuple(codes), labels), node)
@@ -126,7 +126,7 @@ def _coded(name: str, column: str, node: Node) -> Attribute:
 def _codes(node: Node) -> tuple[str, ...]:
     """Read codes, with each range such as `01..63` written out at the width of its first."""
     codes: list[str] = []
-    for word in node.texts():
+    for word in node.codes():
         span = RANGE.fullmatch(word)
         if not span:
             codes.append(word)
@@ -198,9 +198,9 @@ def _groups(node: Node, base: Axis) -> list[int]:
     """Read `{label: codes, ...}`, and give each level's group. Every level must be in exactly one."""
     groups = [-1] * base.size
     for group, (_, members) in enumerate(node.items()):
-        if not members:
+        if not members.codes():
             members.fail("the group is empty. List its codes.")
-        for level in select(base, members):
+        for level in select(base, replace(members, value=list(members.codes()))):
             if groups[level] >= 0:
                 members.fail(
                     f"{base.labels[level]!r} is in two groups. Overlapping groups would raise the sensitivity: "

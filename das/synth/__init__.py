@@ -1,4 +1,7 @@
-"""A made-up nation in the shape of the 2020 United States. The same seed gives the same files on any cluster."""
+"""Made-up inputs: a nation in the shape of the 2020 United States, or records for any product.
+
+The same seed gives the same files on any cluster.
+"""
 
 from das.synth.nation import write_nation, write_tracts
 

@@ -65,9 +65,9 @@ def plan_nation(scale: float, seed: int, states: int | None) -> Tracts:
     is_tribal[0] = True  # so that the smallest nation has one
     return Tracts(
         state=np.array(_STATE_CODES)[state],
-        county=(2 * _ranks(state_of_county) + 1)[county],  # real codes are odd
-        number=_ranks(county),
-        position=_ranks(state),
+        county=(2 * ranks(state_of_county) + 1)[county],  # real codes are odd
+        number=ranks(county),
+        position=ranks(state),
         leaning=state_leaning[state] + county_leaning[county],
         is_tribal=is_tribal,
     )
@@ -87,7 +87,7 @@ def _sizes(quantiles: dict[float, float], count: int, total: int, scale: float) 
     return np.concatenate([1 + np.diff(spare, prepend=0), kept]).astype(np.int64)
 
 
-def _ranks(owner: Ints) -> Ints:
+def ranks(owner: Ints) -> Ints:
     """Give each item's place among the adjacent items with the same owner."""
     return np.arange(len(owner)) - np.searchsorted(owner, owner)
 
@@ -111,7 +111,7 @@ def lay_out_blocks(tracts: Tracts, seed: int, piece: int) -> Blocks:
     density = lognormal(rng, spread=0.6, size=tract_count)[tract_of_block_group]
     density *= lognormal(rng, spread=0.45, size=block_groups)
     block_group = np.repeat(np.arange(block_groups), np.clip(rng.poisson(_BLOCKS_IN_BLOCK_GROUP * density), 1, 999))
-    tract, rank = tract_of_block_group[block_group], _ranks(block_group)
+    tract, rank = tract_of_block_group[block_group], ranks(block_group)
 
     weight = lognormal(rng, spread=1.05, size=len(block_group))
     has_housing = (rng.random(len(block_group)) < _WITH_HOUSING) | (rank == 0)
@@ -123,9 +123,9 @@ def lay_out_blocks(tracts: Tracts, seed: int, piece: int) -> Blocks:
         "TABBLKST": padded(tracts.state[tract], width=2),
         "TABBLKCOU": padded(tracts.county[tract], width=3),
         "TABTRACTCE": padded((tracts.number[tract] + 1) * 100, width=6),
-        "TABBLK": padded((_ranks(tract_of_block_group)[block_group] + 1) * 1000 + rank, width=4),
+        "TABBLK": padded((ranks(tract_of_block_group)[block_group] + 1) * 1000 + rank, width=4),
     }
-    within = _ranks(tract) / np.bincount(tract)[tract]  # how far along its tract each block is, from 0 to 1
+    within = ranks(tract) / np.bincount(tract)[tract]  # how far along its tract each block is, from 0 to 1
     is_tribal = tracts.is_tribal[tract] & (within < 0.4)
     areas = _crossing_areas(rng, tracts.position[tract], within, is_tribal)
     geography = pa.table({"GEOID": pc.binary_join_element_wise(*codes.values(), ""), **areas})

@@ -41,7 +41,7 @@ def _write_piece(folder: Folder, seed: int, piece: tuple[int, Tracts]) -> Counte
     """Make up one piece's three tables, write them, and count their rows."""
     number, tracts = piece
     blocks = lay_out_blocks(tracts, seed, number)
-    persons, units = populate(tracts, blocks, seed, number)
+    persons, units = populate(tracts.leaning, blocks, seed, number)
     for name, table in (("geography", blocks.geography), ("units", units), ("persons", persons)):
         coded = [column for column in table.column_names if column != "MAFID"]
         data = parquet_bytes(

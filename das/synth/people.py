@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from das.model.arrays import Floats, Ints
 from das.model.us.census import COMBINATIONS, FIELD_WIDTHS
-from das.synth.areas import ORIGINS, Blocks, Tracts, lognormal, padded
+from das.synth.areas import ORIGINS, Blocks, lognormal, padded
 from das.synth.households import People, describe, origin_and_race
 
 _WHITE, _BLACK, _AIAN, _ASIAN, _NHPI, _OTHER = range(6)
@@ -34,11 +34,14 @@ class _Units:
     hhgq: Ints  # 0 for a housing unit, or the major type of group quarters
 
 
-def populate(tracts: Tracts, blocks: Blocks, seed: int, piece: int) -> tuple[pa.Table, pa.Table]:
-    """Make up the tables of persons and of units for some blocks. `piece` numbers their random stream."""
+def populate(leaning: Floats, blocks: Blocks, seed: int, piece: int) -> tuple[pa.Table, pa.Table]:
+    """Make up the tables of persons and of units for some blocks.
+
+    `leaning` is that of their tracts, and `piece` numbers their random stream.
+    """
     rng = np.random.default_rng([seed, 2, piece])
     units = _draw_units(rng, blocks)
-    people = _draw_people(rng, tracts, blocks, units)
+    people = _draw_people(rng, leaning, blocks, units)
     person_details, unit_details = describe(rng, people, units.hhgq, units.size)
 
     mafid = piece * _MAFIDS_PER_PIECE + np.arange(len(units.size))
@@ -90,9 +93,9 @@ def _draw_units(rng: np.random.Generator, blocks: Blocks) -> _Units:
     )
 
 
-def _draw_people(rng: np.random.Generator, tracts: Tracts, blocks: Blocks, units: _Units) -> People:
+def _draw_people(rng: np.random.Generator, leaning: Floats, blocks: Blocks, units: _Units) -> People:
     """Draw the residents of the units. Neighbours are alike, and members of a household more so."""
-    make_up = _make_up(rng, tracts, blocks)
+    make_up = _make_up(rng, leaning, blocks)
     block_group = blocks.block_group[units.block]
     of_block = np.where(blocks.is_tribal, _AIAN, _draw_ethnicities(rng, make_up, blocks.block_group))
     is_like_block = rng.random(len(units.size)) < np.where(blocks.is_tribal, 0.6, 0.12)[units.block]
@@ -132,9 +135,9 @@ def _responses() -> Floats:
     return np.array(rows)
 
 
-def _make_up(rng: np.random.Generator, tracts: Tracts, blocks: Blocks) -> Floats:
+def _make_up(rng: np.random.Generator, leaning: Floats, blocks: Blocks) -> Floats:
     """Draw each block group's shares of the ethnicities, added up so that row r runs from r to r + 1."""
-    leaning = (tracts.leaning + rng.normal(-0.45, 1.0, tracts.leaning.shape))[blocks.tract_of_block_group]
+    leaning = (leaning + rng.normal(-0.45, 1.0, leaning.shape))[blocks.tract_of_block_group]
     leaning += rng.normal(0, 0.4, (len(leaning), ORIGINS))
     shares = np.cumsum(_national_shares() * np.exp(leaning @ _responses().T), axis=1)
     return shares / shares[:, -1:] + np.arange(len(shares))[:, None]

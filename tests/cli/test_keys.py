@@ -69,7 +69,7 @@ def test_every_released_key_is_still_taken_and_so_is_the_example(name):
     words = {"spine": "optimized", "profile": "production", "format": "json", "budget.delta": "1e-9"}
     words |= dict.fromkeys(("input.public", "source.infer_units"), "true") | {"audit.runs": "200", "lock.seconds": "9"}
     words |= {"audit.coverage": "1/2", "swap.rate": "1/2"}
-    for released in RELEASED[name]:
+    for released in RELEASED.get(name, []):
         assert parse(config, [*required, f"{released}={words.get(released, '2')}"]) != parse(config, required)
 
 

@@ -11,8 +11,9 @@ from das.errors import BadInput
 from das.model.arrays import Bools, Histograms, Ints, as_texts, entry_rows, histograms, merge_cells, positions
 from das.model.bounds import block_bounds
 from das.model.product import MAX_RECORDS, Product, too_many_records
+from das.model.words import a
 
-_ZEROS_NAMED = 3  # in a message
+_MOST_NAMED = 3  # levels, in a message
 
 
 @dataclass(frozen=True)
@@ -73,32 +74,35 @@ def _broken_rules(product: Product, truth: Histograms, units: Ints) -> dict[str,
     has_no_unit = ((by_type > 0) & (bounds.upper == 0)).any(axis=1)
     has_too_many = ((by_type > bounds.upper) & (bounds.upper > 0)).any(axis=1)
     has_too_few = (by_type < bounds.lower).any(axis=1)
-    has_impossible = np.zeros(len(units), bool)
-    has_impossible[entry_rows(truth)[~product.possible_cells()[truth.indices]]] = True
-    return {
-        f"{table}: a person is in a {block} that has no unit of their type. "
-        "Add the housing unit or facility to units, or correct the row.": has_no_unit,
-        f"{table}: a {block} has more persons of a type than its units can hold. "
-        "Add the missing units, or correct the rows.": has_too_many,
-        f"units: a {block} has fewer persons of a type than its units require, such as a facility with no resident. "
-        "Remove the unit, or add its residents.": has_too_few,
-        f"{table}: a row falls in a structural zero of the product ({_zeros_named(product)}). "
-        "Correct the row.": has_impossible,
+    broken = {
+        f"{table}: a row is in {a(block)} that has no unit of its type. Add the housing unit or facility to units, or "
+        "correct the row. The product's units section says which type each kind holds.": has_no_unit,
+        f"{table}: {a(block)} has more {table} of a type than its units can hold. Add the missing units, correct the "
+        "rows, or raise max in the product's units section.": has_too_many,
+        f"units: {a(block)} has fewer {table} of a type than its units require, such as a facility with no resident. "
+        "Remove the unit, add its residents, or lower min in the product's units section.": has_too_few,
     }
+    return broken | _broken_zeros(product, truth)
 
 
-def _zeros_named(product: Product) -> str:
-    """Describe the first few of a product's structural zeros."""
-    named = [
-        " and ".join(f"{axis.name} {_named(axis.labels, groups)}" for axis, groups in zero)
-        for zero in product.zeros[:_ZEROS_NAMED]
-    ]
-    if len(product.zeros) > _ZEROS_NAMED:
-        named.append("...")
-    return "; ".join(named)
+def _broken_zeros(product: Product, truth: Histograms) -> dict[str, Bools]:
+    """Find the blocks that have a record in each structural zero."""
+    is_impossible = ~product.possible_cells()[truth.indices]
+    if not is_impossible.any():
+        return {}
+    blocks, cells = entry_rows(truth)[is_impossible], truth.indices[is_impossible]
+    broken = {}
+    for number, zero in enumerate(product.zeros):
+        named = " and ".join(f"{axis.name} {_named(axis.labels, groups)}" for axis, groups in zero)
+        fault = (
+            f"{product.table}: a row falls in a structural zero of the product ({named}). Correct the row, or change "
+            f"structural_zeros[{number}]."
+        )
+        broken[fault] = np.isin(np.arange(truth.shape[0]), blocks[product.schema.cells_in(zero)[cells]])
+    return broken
 
 
 def _named(labels: tuple[str, ...], groups: tuple[int, ...]) -> str:
-    if len(groups) == 1:
-        return labels[groups[0]]
+    if len(groups) <= _MOST_NAMED:
+        return " or ".join(labels[group] for group in groups)
     return f"{labels[groups[0]]} ... {labels[groups[-1]]}"

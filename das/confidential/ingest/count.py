@@ -17,7 +17,7 @@ from das.files.tables import Table
 from das.model.arrays import as_arrow, positions
 from das.model.hierarchy import Hierarchy
 from das.model.plan import Plan
-from das.store.geography import geography_batches, place_columns
+from das.store.geography import geography_batches
 
 Report = TypeVar("Report")
 _UNREADABLE = -1  # in place of a pack, for the faults of rows that have none
@@ -89,9 +89,8 @@ def _read_records(plan: Plan, packing: Packing, name: str, table: Table) -> Iter
             raise BadInput(
                 f"{table.folder.uri}/{file} is marked as not private, and its table's first file is not. Remove it."
             )
-    places = place_columns(plan.product.hierarchy, table)
     for batch in filter(len, table.coded_batches(record_columns(plan.product, name, table))):
-        tallies, faults = decode(plan.product, name, places, packing, batch)
+        tallies, faults = decode(plan.product, name, table, packing, batch)
         if faults:
             yield _UNREADABLE, faults
         yield from tallies

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -11,13 +10,14 @@ import pyarrow.compute as pc
 from das.confidential.ingest.diagnostics import MAX_ROWS, Faults
 from das.confidential.ingest.source import Packing, is_counted
 from das.files.dialects import column_key
-from das.files.tables import COUNT, MAX_COUNT
+from das.files.tables import COUNT, MAX_COUNT, Table
 from das.model.arrays import Ints, positions, run_starts
-from das.model.codes import allowed_codes, level_reader, read_geoids, tidy
+from das.model.codes import allowed_codes, levels_of, read_geoids, tidy
+from das.model.numbers import AMBIGUOUS
 from das.model.product import Product
 from das.model.schema import Attribute, canonical
-
-_reader = lru_cache(maxsize=64)(level_reader)
+from das.model.words import a
+from das.store.geography import place_columns
 
 
 @dataclass(frozen=True)
@@ -42,10 +42,11 @@ class _Values:
 
 
 def decode(
-    product: Product, name: str, places: list[str], packing: Packing, batch: pa.RecordBatch
+    product: Product, name: str, table: Table, packing: Packing, batch: pa.RecordBatch
 ) -> tuple[Iterator[tuple[int, Tally]], Faults]:
     """Tally the good rows by pack, and say what is wrong with the others. The columns are dictionary arrays."""
     hierarchy = product.hierarchy
+    places = place_columns(hierarchy, table)
     example, same = _distinct(batch)
     batch = batch.take(example)
     repeats = np.bincount(same)
@@ -56,7 +57,7 @@ def decode(
     place_faults = pc.coalesce(place_faults, pc.if_else(area < 0, not_in_geography(product), None))
 
     value_example, value = _distinct(batch.drop_columns(places))
-    values = _read_values(product, name, batch.drop_columns(places).take(value_example))
+    values = _read_values(product, name, batch.drop_columns(places).take(value_example), table.delimiter)
 
     faults: Faults = {}
     good = np.arange(len(batch))
@@ -90,18 +91,19 @@ def rows_by_key(keys: Ints) -> Iterator[tuple[int, Ints]]:
         yield int(keys[rows[0]]), rows
 
 
-def decode_records(product: Product, places: list[str], batch: pa.RecordBatch) -> tuple[pa.Array, Ints, Ints]:
+def decode_records(product: Product, table: Table, batch: pa.RecordBatch) -> tuple[pa.Array, Ints, Ints]:
     """Read each row's GEOID, cell and count, from a table that has already passed its checks."""
+    places = place_columns(product.hierarchy, table)
     example, place = _distinct(batch.select(places))
     geoids, _ = read_geoids(product.hierarchy, _texts(batch.select(places).take(example)))
-    values = _read_values(product, product.table, batch)
+    values = _read_values(product, product.table, batch, table.delimiter)
     return pa.DictionaryArray.from_arrays(place, geoids), values.cells, values.counts
 
 
 def not_in_geography(product: Product) -> str:
     """Word the fault of a row whose block the geography lacks."""
     block = product.hierarchy.levels[-1]
-    return f"a row is in a {block} that the geography does not list. Add the {block} there, or correct the row."
+    return f"a row is in {a(block)} that the geography does not list. Add the {block} there, or correct the row."
 
 
 def _distinct(batch: pa.RecordBatch) -> tuple[Ints, Ints]:
@@ -126,7 +128,7 @@ def _texts(batch: pa.RecordBatch) -> dict[str, pa.Array]:
     return {name: batch[name].dictionary_decode() for name in batch.column_names}
 
 
-def _read_values(product: Product, name: str, batch: pa.RecordBatch) -> _Values:
+def _read_values(product: Product, name: str, batch: pa.RecordBatch, delimiter: str | None) -> _Values:
     rows = len(batch)
     faults = np.full(rows, None, object)
     cells = np.full(rows, -1)
@@ -134,14 +136,15 @@ def _read_values(product: Product, name: str, batch: pa.RecordBatch) -> _Values:
     counts = np.ones(rows, np.int64)
     is_record = np.full(rows, name == product.table)
     if product.units and name == "units":
-        kinds = _levels(product.units.kinds, batch)
-        faults[kinds < 0] = _unknown_code(product.units.kinds)
+        kinds = _levels(product.units.kinds, batch, delimiter)
+        faults[kinds < 0] = _unknown_code(product.units.kinds, key="units")
         is_record &= kinds == product.units.counted
     if name == product.table:
         cells[:] = 0
         for attribute in product.schema.attributes:
-            levels = _levels(attribute, batch)
-            faults[is_record & (levels < 0)] = _unknown_code(attribute)
+            levels = _levels(attribute, batch, delimiter)
+            faults[is_record & (levels < 0)] = _unknown_code(attribute, key=f"attributes.{attribute.name}")
+            faults[is_record & (levels == AMBIGUOUS)] = _ambiguous_number(attribute)
             cells = cells * attribute.size + np.maximum(levels, 0)
         cells[~is_record] = -1
     if is_counted(product, name, batch.column_names):
@@ -158,16 +161,27 @@ def _count(text: str) -> int:
     return -1
 
 
-def _levels(attribute: Attribute, batch: pa.RecordBatch) -> Ints:
-    """Read each row's level of an attribute, or -1."""
+def _levels(attribute: Attribute, batch: pa.RecordBatch, delimiter: str | None) -> Ints:
+    """Read each row's level of an attribute. It is negative where there is none."""
     batch = batch.select([column_key(name) for name in attribute.columns])
     example, same = _distinct(batch)
-    rows = zip(*(tidy(values).to_pylist() for values in _texts(batch.take(example)).values()))
-    return np.array(list(map(_reader(attribute), rows)), np.int64)[same]
+    rows = list(zip(*(tidy(values).to_pylist() for values in _texts(batch.take(example)).values())))
+    return np.array(levels_of(attribute, rows, delimiter=delimiter), np.int64)[same]
 
 
-def _unknown_code(attribute: Attribute) -> str:
+def _unknown_code(attribute: Attribute, *, key: str) -> str:
+    """Word the fault of a value that the product does not list under `key`."""
+    may_be_blank = any("" in row for rows in attribute.codes for row in rows)
+    fault = "holds an unknown code" if may_be_blank else "is blank or holds an unknown code"
     return (
-        f"{'/'.join(attribute.columns)} is blank or holds an unknown code. "
-        f"Correct those rows: each must be {allowed_codes(attribute)}."
+        f"{'/'.join(attribute.columns)} {fault}. Correct those rows: each must be {allowed_codes(attribute)}. "
+        f"Or change {key} in the product."
+    )
+
+
+def _ambiguous_number(attribute: Attribute) -> str:
+    return (
+        f"{attribute.columns[0]} has numbers like 1,500 or 1.500, whose mark may be for decimals or for thousands. "
+        "Save the column with no marks for thousands, and with a decimal point if the file has commas between its "
+        "columns, or a decimal comma if it has semicolons."
     )

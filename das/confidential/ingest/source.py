@@ -15,6 +15,7 @@ from das.errors import BadInput, suggest
 from das.files.data_files import NOT_PRIVATE_PART
 from das.files.dialects import column_key
 from das.files.digests import digest
+from das.files.folder import Folder
 from das.files.marks import is_marked
 from das.files.outputs import is_unfinished
 from das.files.places import file_at, folder_at, normal_uri
@@ -165,10 +166,17 @@ def open_source(given: Input, product: Product) -> Source:
         opener = given.open
     else:
         folders = [folder_at(given)]
-        opener = partial(find_table, folders[0])
+        opener = partial(_find_table, folders[0], product)
     for folder in filter(is_unfinished, folders):
         raise BadInput(f"{folder.uri} is from a command that did not finish. Repeat that `das import` or `das synth`.")
     return source_from(opener, product)
+
+
+def _find_table(folder: Folder, product: Product, name: str, expected: Sequence[str]) -> Table:
+    remedy = ""
+    if name == product.table:
+        remedy = "If the records are in a table of another name, give that as records.table in the product."
+    return find_table(folder, name, expected, remedy=remedy)
 
 
 def source_from(opener: Callable[[str, Sequence[str]], Table], product: Product) -> Source:

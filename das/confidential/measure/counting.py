@@ -207,5 +207,5 @@ def _check_answers(product: Product, given: Histograms) -> None:
     if answers > MAX_PACK_ANSWERS:
         raise BadInput(
             f"One task would hold {given.shape[0]:,} areas with {answers:,} answers in all, and the limit is "
-            f"{MAX_PACK_ANSWERS:,} answers. Add a geolevel, or use a smaller histogram."
+            f"{MAX_PACK_ANSWERS:,} answers. Add a geolevel to geography.levels, or give the attributes fewer levels."
         )

@@ -27,6 +27,7 @@ from das.model.arrays import (
     merge_rows,
     sum_by,
 )
+from das.model.neighbours import PERSON, unit_of
 from das.model.product import Product
 from das.model.schema import Query
 from das.store.release import Release
@@ -70,9 +71,9 @@ def check_named_columns(product: Product, columns: Sequence[str], earlier: Relea
     for name in columns:
         if name in withheld:
             cause = "was withheld from given.release"
-        elif product.table != "persons" and _POPULATION.fullmatch(name):
+        elif unit_of(product) != PERSON and _POPULATION.fullmatch(name):
             cause = "seems to count persons"
-        elif product.table == "persons" and product.units and _OCCUPANCY.fullmatch(name):
+        elif product.table != "units" and product.units and _OCCUPANCY.fullmatch(name):
             cause = "seems to count occupied or vacant units"
         else:
             continue
@@ -113,7 +114,7 @@ def check_columns(engine: Engine, truth: TrueCounts, columns: Sequence[str], *, 
         )
     following = [name for name in columns if any(name in each.following for each in found)]
     if following and not are_named:
-        counted = "some of each area's units" if truth.product.table == "persons" else "persons"
+        counted = "some of each area's units" if unit_of(truth.product) == PERSON else "persons"
         raise _unless_named(following[0], f"seems to count {counted}")
 
 
@@ -177,7 +178,7 @@ def _follows_units(product: Product, values: Floats, units: Ints) -> bool:
     if product.units is None or not filled.any():
         return False
     sizes = units.sum(axis=1)
-    if product.table == "persons":
+    if unit_of(product) == PERSON:
         is_bounded = (values <= sizes).all()
     else:
         is_bounded = np.mean(values <= _PERSONS_PER_UNIT * sizes) >= _AGREEMENT

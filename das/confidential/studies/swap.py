@@ -25,10 +25,10 @@ from das.model.arrays import Ints, as_arrow, as_texts, distinct_rows, histograms
 from das.model.plan import Plan
 from das.model.product import Product
 from das.model.schema import Query
-from das.store.geography import place_columns
 from das.store.release import invariants_file, units_in
 
-LINKS = ("MAFID", "SERIAL", "HOUSEHOLD")  # a column that the members of a household share
+# A column that the members of a household share, as the Bureau, IPUMS, the ACS and other offices call it.
+LINKS = ("MAFID", "SERIAL", "HOUSEHOLD", "SERIALNO", "HHID", "HH_ID", "HOUSEHOLD_ID")
 _BLOCKS_PER_FILE = 5000
 _FILES_PER_STATE = 10_000
 
@@ -55,8 +55,8 @@ class _Persons:
 
 
 def can_swap(product: Product) -> bool:
-    """Say whether a product has persons, and areas inside its states to move them among."""
-    return product.table == "persons" and product.hierarchy.lowest >= 2
+    """Say whether a product's records may move. Units may not, since each block's number of them is exact."""
+    return product.table != "units"
 
 
 def swap(
@@ -65,15 +65,13 @@ def swap(
     """Swap about `rate` of the households, and write the result. Returns its `baseline.json`."""
     product, tree = plan.product, truth.public.upper_tree()
     if not can_swap(product):
-        raise BadInput(
-            f"swap moves persons among the areas inside a state, and {product.name} has none. Use block_by_block."
-        )
+        raise BadInput(f"swap moves households, and the records of {product.name} are units. Use block_by_block.")
     level = _state_level(product)
     job = _Job(truth, output, rate=rate, seed=seed, level=level, states=as_arrow(tree[level].geocodes))
-    table = open_source(source, product).tables["persons"]
+    table = open_source(source, product).tables[product.table]
     items: list[Table | int] = [*table.splits(), *truth.public.pack_numbers()]
     states = engine.regroup("Swapping", partial(_by_state, job), items, partial(_swap_state, job), len(job.states))
-    moved = "households" if _link_column(table) else "persons"
+    moved = "households" if _link_column(table) else product.table
     description = f"{100 * rate:.3g}% of {moved} swapped, with no formal guarantee"
     pieces = [piece for state in states for piece in state]
     return finish_baseline(output, plan, pieces, method="swap", description=description)
@@ -109,15 +107,14 @@ def _by_state(job: _Job, item: Table | int) -> Iterator[tuple[int, pa.Table]]:
 
 def _read_persons(product: Product, table: Table) -> Iterator[pa.Table]:
     """Yield tables with a row for each person: their GEOID, their cell, and their household's link or ""."""
-    places = place_columns(product.hierarchy, table)
     link = _link_column(table)
-    columns = list(record_columns(product, "persons", table))
+    columns = list(record_columns(product, product.table, table))
     if link:
         columns.append(link)
     for batch in table.coded_batches(list(dict.fromkeys(columns))):
         if not len(batch):
             continue
-        geoids, cells, counts = decode_records(product, places, batch)
+        geoids, cells, counts = decode_records(product, table, batch)
         links = batch[link].dictionary_decode() if link else pa.repeat("", len(batch))
         rows = pa.table({"GEOID": geoids, "cell": cells.astype(np.int32), "link": links})
         yield rows.take(np.repeat(np.arange(len(rows)), counts))

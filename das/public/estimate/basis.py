@@ -63,8 +63,24 @@ class Basis:
         if not agreement_of(self.product).measures_all:
             return "each of its geounits measures only the answers that an earlier release leaves possible"
         if self.entries > MAX_ENTRIES:
-            return f"it would hold {self.entries:,} numbers for each geounit, and the limit is {MAX_ENTRIES:,}"
+            size = f"it would hold {self.entries:,} numbers for each geounit, and the limit is {MAX_ENTRIES:,}"
+            return f"{size}. {self._cause_of_size()}"
         return None
+
+    def _cause_of_size(self) -> str:
+        """Name the parts of the product that make this basis large."""
+        product = self.product
+        if math.prod(self.shape) == self.entries or not self.dense:
+            return "The attributes have too many cells"
+        causes = {
+            "structural_zeros": {axis.attribute for zero in product.zeros for axis, _ in zero},
+            "bounds_on": {axis.attribute for axis in product.types.axes},
+            "the recodes in budget.queries": _recoded(axis for query in product.queries for axis in query.axes),
+        }
+        causes["the recodes asked for"] = set(self.dense).difference(*causes.values())
+        names = [attribute.name for attribute in product.schema.attributes]
+        ties = [f"{key} ({', '.join(names[a] for a in sorted(tied))})" for key, tied in causes.items() if tied]
+        return f"That comes from the attributes that are tied together by {' and by '.join(ties)}"
 
     @cached_property
     def subsets(self) -> list[tuple[bool, ...]]:
@@ -167,8 +183,13 @@ def basis_for(product: Product, wanted: Iterable[Axis]) -> Basis:
     """Give the smallest basis that can answer questions on these axes."""
     wanted = list(wanted)
     measured = [axis for query in product.queries for axis in query.axes]
-    dense = {axis.attribute for axis in wanted + measured if not axis.is_whole_attribute or axis.size == 1}
+    dense = _recoded(wanted + measured)
     dense |= {axis.attribute for axis in product.types.axes}
     dense |= {axis.attribute for zero in product.zeros for axis, _ in zero}
     free = {axis.attribute for axis in wanted} - dense
     return Basis(product, dense=tuple(sorted(dense)), free=tuple(sorted(free)))
+
+
+def _recoded(axes: Iterable[Axis]) -> set[int]:
+    """Find the attributes whose levels these axes do not treat alike, or that have no contrasts."""
+    return {axis.attribute for axis in axes if not axis.is_whole_attribute or axis.size == 1}

@@ -45,7 +45,7 @@ def _check_level(product: Product, parents: Geounits, children: Geounits, given:
         raise BadInput(
             f"The {product.hierarchy.levels[parents.level]} {parents.geocodes[worst]} has {sizes[worst]:,} "
             f"children and may have {int(cells[worst]):,} cells, and the limit is {level.MAX_ENTRIES:,} for the "
-            "two multiplied. Add a geolevel below it, or use a smaller histogram."
+            "two multiplied. Add a geolevel below it in geography.levels, or give the attributes fewer levels."
         )
     return given
 

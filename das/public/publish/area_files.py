@@ -57,11 +57,14 @@ def plans_in(sheet: Sheet, columns: list[int], *, units: Ints, unit_of_block: In
     plans = []
     for number in columns:
         name, column = sheet.names[number], sheet.columns[number]
-        used, spelling = np.unique(column.indices.to_numpy(), return_inverse=True)
+        spelling = column.indices.to_numpy()
+        used = np.flatnonzero(np.bincount(spelling))  # columns may share one dictionary
         areas, area_of_spelling = districts(tidy(column.dictionary.take(used)))
         if not len(areas):
             raise BadInput(f"The column {name} is blank in every row. Name the column that holds the areas.")
-        of_row = area_of_spelling[spelling]
+        area_of_entry = np.empty(len(column.dictionary), np.int32)
+        area_of_entry[used] = area_of_spelling
+        of_row = area_of_entry[spelling]
         of_unit = np.full(len(units) + 1, -1, np.int32)  # the last is for the blocks that no row covers
         of_unit[units[of_row >= 0]] = of_row[of_row >= 0]
         if len(second := np.flatnonzero((of_row >= 0) & (of_unit[units] != of_row))):

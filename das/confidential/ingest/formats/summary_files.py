@@ -25,6 +25,7 @@ _GEO_2010 |= {"TRACT": (55, 60), "BLOCK": (62, 65), "COUSUB": (37, 41), "PLACE":
 _GEO_2010 |= {"CD": (154, 155), "SLDU": (156, 158), "SLDL": (159, 161), "SDUNI": (194, 198)}
 _NAME = re.compile(r"(?P<state>.*?)(?P<kind>geo|0000[123])(?P<year>[^/]*)", re.IGNORECASE)
 _SEGMENT_FILES = {"2010": ("00001", "00002"), "2020": ("00001", "00002", "00003")}
+_FILE_ID_2000 = "uPL"  # with which every line begins; later files have PLST
 _RECORD_NUMBER_FIELD = 5  # of a segment; the cells follow it
 _NOTES = {
     "all": "Race, Hispanic origin, voting age, and occupied and vacant housing units are exact in every block.",
@@ -63,6 +64,11 @@ def _convert(output: Output, task: tuple[int, dict[str, File]]) -> str:
     """Write one state's persons, units and geography, and return the year of its layout."""
     number, files = task
     texts = {kind: file_of_codes(*file) for kind, file in files.items()}
+    for text in texts.values():
+        if text.first_line().startswith(_FILE_ID_2000):
+            raise BadInput(
+                f"{text.uri} is in the layout of the 2000 census, which cannot be read. Give the files of 2010 or 2020."
+            )
     is_2020 = "geo" in texts and "|" in texts["geo"].first_line()
     year = "2020" if is_2020 else "2010"
     for kind in ("geo", *_SEGMENT_FILES[year]):
