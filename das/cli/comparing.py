@@ -20,7 +20,7 @@ def evaluate(overrides: Sequence[str]) -> dict[str, Any]:
         keys.release,
         keys.output.path,
         is_public=keys.input.public,
-        areas=_study_areas(keys.areas),
+        areas=_study_areas(keys.areas, shapes=keys.shapes.path),
         ledger=ledger_of(keys),
         engine=engine_of(keys),
     )
@@ -31,11 +31,11 @@ def evaluate(overrides: Sequence[str]) -> dict[str, Any]:
     return evaluated.metrics
 
 
-def _study_areas(areas: groups.StudyAreas) -> comparing.StudyAreas:
+def _study_areas(areas: groups.StudyAreas, *, shapes: str | None) -> comparing.StudyAreas:
     columns = values.split(areas.column)
-    if areas.path and areas.column:  # a file gives one column, whose name may have a comma
+    if areas.path and areas.column:  # the file says whether a comma is in a column's name, or between names
         columns = (areas.column,)
-    return comparing.StudyAreas(columns=columns, path=areas.path, within=areas.within)
+    return comparing.StudyAreas(columns=columns, path=areas.path, id=areas.id, within=areas.within, shapes=shapes)
 
 
 def baseline(overrides: Sequence[str]) -> dict[str, Any]:

@@ -307,7 +307,10 @@ class Shapes:
 class StudyAreas(Areas):
     """`areas.*`, for a report on several kinds of area."""
 
-    column: str | None = key("area columns, with commas between", otherwise="places, districts and other usual ones")
+    column: str | None = key(
+        "area columns, with commas between",
+        otherwise="every plan in areas.path, or else places, districts and other usual ones",
+    )
 
 
 @dataclass

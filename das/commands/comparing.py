@@ -56,13 +56,14 @@ def evaluate(
     units = next(filter(_has_occupancy, subjects), None)
     with study_output(output, writes=["metrics.json", "report.html"]) as folder:
         record_read(ledger, "evaluate", source)
-        products = {
+        evaluated = {
             name: evaluate_product(engine, source, folder, alike, areas=areas, units=units)
             for name, alike in by_product.items()
         }
+        products = {name: each.metrics for name, each in evaluated.items()}
         metrics = {"format_version": FORMAT_VERSION, "confidential": not is_public, "products": products}
         folder.write("metrics.json", json_bytes(metrics))
-        folder.write("report.html", report_page(metrics))
+        folder.write("report.html", report_page(metrics, {name: each.error_map for name, each in evaluated.items()}))
     sentences = []
     if is_public:
         sentences = [sentence for product in products.values() for sentence in findings(product)]

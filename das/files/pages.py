@@ -7,6 +7,7 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from das.model.figures import digits_up, up
+from das.model.words import a, in_words
 
 
 def render(template: str, **values: Any) -> bytes:
@@ -19,7 +20,7 @@ def _pages() -> Environment:
     """Give the one environment, which keeps the templates that it has compiled."""
     loader = FileSystemLoader(Path(__file__).with_name("templates"))
     pages = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
-    pages.filters |= {"number": _number, "up": up, "digits_up": digits_up}
+    pages.filters |= {"number": _number, "up": up, "digits_up": digits_up, "a": a, "in_words": in_words}
     return pages
 
 

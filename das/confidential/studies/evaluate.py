@@ -34,6 +34,7 @@ class Evaluation:
     subjects: list[Subject]
     columns: dict[str, int | None] = field(default_factory=dict)  # area columns, and the level in which each is unique
     assigned: dict[str, Assignment] = field(default_factory=dict)
+    names: dict[str, dict[str, str]] = field(default_factory=dict)  # of areas, by kind and then code
     units: Subject | None = None  # a release of housing units, for the blocks that it makes impossible
 
 
@@ -96,6 +97,9 @@ def _subject_metrics(
         scores += [pack.inside[kind][number] for pack in packs if kind in pack.inside]
         if scores:
             areas[kind] = area_metrics(views, reduce(Score.add, scores))
+        if scores and kind in job.names:
+            for miss in areas[kind]["largest_errors"]:
+                miss["name"] = job.names[kind].get(miss["area"], "")
     return {
         "path": subject.files.folder.uri,
         "method": subject.method,
@@ -218,6 +222,7 @@ def _pyramids(job: Evaluation, spanning: dict[str, AreaAnswers]) -> list[dict[st
     def pyramid(area: int) -> dict[str, Any]:
         return {
             "area": f"{level} {areas.names[area]}",
+            "name": job.names.get(level, {}).get(areas.names[area], ""),
             "sexes": axes["sex"].labels,
             "ages": axes["age"].labels,
             "true": by_sex(areas.truth, area),

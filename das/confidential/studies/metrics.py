@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from das.confidential.studies.scores import SHARES, SIZES, BlockScore, CellErrors, Score
+from das.confidential.studies.scores import SHARES, BlockScore, CellErrors, Score
+from das.confidential.studies.sizes import FIXED_CLASSES, classes, own_classes
 from das.confidential.studies.views import Views
 from das.model.arrays import Bools
 
-SIZE_LABELS = [f"{low:,} to {high - 1:,}" for low, high in itertools.pairwise(SIZES)] + [f"{SIZES[-1]:,} or more"]
 SHARE_LABELS = [f"{low:.0%} to under {high:.0%}" for low, high in itertools.pairwise(SHARES)] + ["100%"]
 _PERCENTILES = {"5": 0.05, "25": 0.25, "50": 0.5, "75": 0.75, "95": 0.95}
 
@@ -23,7 +23,8 @@ def area_metrics(views: Views, score: Score) -> dict[str, Any]:
         "areas": score.areas,
         "tables": _view_metrics(views, "table", score.cells, score.areas),
         "groups": _view_metrics(views, "group", score.cells, score.areas),
-        "by_size": _boxes(SIZE_LABELS, score.by_size),
+        "by_size": _size_boxes(score, FIXED_CLASSES),
+        "by_own_size": _size_boxes(score, own_classes(np.array([step.total() for step in score.by_size]))),
         "by_homogeneity": _boxes(SHARE_LABELS, score.by_homogeneity),
     }
     if sources := score.sources:
@@ -31,10 +32,6 @@ def area_metrics(views: Views, score: Score) -> dict[str, Any]:
             "noise": _bias_and_rmse(sources.noise, sources.squared_noise, score.areas),
             "adjustment": _bias_and_rmse(sources.adjustment, sources.squared_adjustment, score.areas),
         }
-        for label, box in metrics["by_size"].items():
-            size_class = SIZE_LABELS.index(label)
-            box["unbiased_bias"] = sources.noise_by_size[size_class] / box["areas"]
-            box["unbiased_rmse"] = math.sqrt(sources.squared_noise_by_size[size_class] / box["areas"])
     test = score.redistricting
     if test.tested:
         metrics["redistricting"] = {"tested": test.tested, "passed": test.passed, "rate": test.passed / test.tested}
@@ -65,9 +62,21 @@ def _bias_and_rmse(errors: float, squared_errors: float, areas: int) -> dict[str
     return {"bias": errors / areas, "rmse": math.sqrt(squared_errors / areas)}
 
 
-def _boxes(labels: list[str], classes: list[Counter[int]]) -> dict[str, dict[str, Any]]:
+def _size_boxes(score: Score, starts: tuple[int, ...]) -> dict[str, dict[str, Any]]:
+    """Give the spread of the error in the total, and that of the noise alone, in each class of size that has areas."""
+    boxes = {}
+    for label, steps in classes(starts).items():
+        if areas_by_error := sum(score.by_size[steps], Counter[int]()):
+            box = boxes[label] = _box(areas_by_error)
+            if sources := score.sources:
+                box["unbiased_bias"] = sources.noise_by_size[steps].sum() / box["areas"]
+                box["unbiased_rmse"] = math.sqrt(sources.squared_noise_by_size[steps].sum() / box["areas"])
+    return boxes
+
+
+def _boxes(labels: list[str], by_class: list[Counter[int]]) -> dict[str, dict[str, Any]]:
     """Give the spread of the error in the total, in each class that has areas."""
-    return {label: _box(areas_by_error) for label, areas_by_error in zip(labels, classes) if areas_by_error}
+    return {label: _box(areas_by_error) for label, areas_by_error in zip(labels, by_class) if areas_by_error}
 
 
 def _box(areas_by_error: Counter[int]) -> dict[str, Any]:

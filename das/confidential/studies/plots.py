@@ -2,6 +2,7 @@
 
 import base64
 import io
+import textwrap
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#
 _TRUE_COLOUR = "#cfd6dd"
 _BOX_PARTS = ("whislo", "q1", "med", "q3", "whishi")  # Matplotlib's names for the five percentiles
 _BOXES_WIDTH = 0.8  # of all the subjects' boxes in one class, where classes are 1 apart
-_LEAST_AREAS = 30  # the mean error of fewer areas would show only chance
+_LEAST_AREAS = 15  # the mean error of fewer areas would show only chance
 _Z_90 = 1.645  # standard errors on each side of a 90% interval
 _STYLE: Any = {
     "text.parse_math": False,  # a name may hold dollar signs
@@ -42,7 +43,12 @@ def _panels(count: int = 1, height: float = 3.6) -> tuple[Figure, list[Axes]]:
 def _uri(figure: Figure) -> str:
     image = io.BytesIO()
     figure.savefig(image, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
-    return f"data:image/svg+xml;base64,{base64.b64encode(image.getvalue()).decode()}"
+    return data_uri(image.getvalue(), "svg+xml")
+
+
+def data_uri(image: bytes, kind: str) -> str:
+    """Put an image, of a kind such as "png", in a URI."""
+    return f"data:image/{kind};base64,{base64.b64encode(image).decode()}"
 
 
 def _legend(figure: Figure, handles: list[Artist], names: list[str], columns: int) -> None:
@@ -132,7 +138,8 @@ def _draw_pyramid(axes: Axes, pyramid: dict[str, Any]) -> list[Artist]:
     axes.set_yticks(ages[::step], pyramid["ages"][::step])
     axes.xaxis.set_major_locator(MaxNLocator(7, integer=True, symmetric=True))
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{abs(value):,.0f}"))
-    title = f"{pyramid['area']}: {np.sum(pyramid['true']):,} in all"
+    area = f"{pyramid['name']} ({pyramid['area']})" if pyramid["name"] else pyramid["area"]
+    title = textwrap.fill(f"{area}: {np.sum(pyramid['true']):,} in all", 48)
     axes.set(title=title, xlabel=f"{pyramid['sexes'][0]} (left) and {pyramid['sexes'][1]} (right)", ylabel="age")
     return lines
 

@@ -6,6 +6,7 @@ from typing import Any
 from das.confidential.measure.counting import counted
 from das.confidential.measure.truth import TrueCounts
 from das.confidential.studies.block_by_block import block_by_block
+from das.confidential.studies.error_maps import error_map
 from das.confidential.studies.evaluate import Evaluation, evaluate, usual_columns
 from das.confidential.studies.reconstruction import Attack, reconstruct
 from das.confidential.studies.subjects import Subject, open_subject
@@ -18,36 +19,96 @@ from das.files.parquet import parquet_table
 from das.files.places import folder_at
 from das.model.plan import Plan
 from das.model.schema import Query
+from das.progress import warn
 from das.public.publish.areas import AreaChoice, assign
+from das.public.publish.assignment import Assignment
+from das.public.publish.blocks import Blocks
+from das.public.publish.left_out import blocks_left_out
+from das.public.publish.outlines import outlines_of
 from das.store.release import geography_file
 
 BASELINES = ("block_by_block", "swap")
 _SWAPPED = "swapped"
+_MOST_PLANS = 50  # in a report, each of whose tables has a row for each
 
 
 @dataclass(frozen=True, kw_only=True)
 class StudyAreas:
-    """The areas to report on, besides the geolevels."""
+    """The areas to report on, besides the geolevels, and the shapes to draw them with."""
 
-    columns: tuple[str, ...] = ()  # of the geography, or one of `path`; by default the geography's usual ones
-    path: str | None = None  # a block assignment file
+    columns: tuple[str, ...] = ()  # of the geography or of `path`; by default its usual ones, or all of the file's
+    path: str | None = None  # a file of plans
+    id: str | None = None  # its column that says where each row is
     within: str | None = None  # the geolevel inside which the columns' codes are unique
+    shapes: str | None = None  # of the blocks
+
+
+@dataclass(frozen=True)
+class ProductEvaluation:
+    """How far the subjects of one product are from the truth."""
+
+    metrics: dict[str, Any]  # its entry of `metrics.json`
+    error_map: bytes  # a PNG file; empty with no shapes, or with no error to show
 
 
 def evaluate_product(
     engine: Engine, source: str, output: Folder, subjects: list[Subject], *, areas: StudyAreas, units: Subject | None
-) -> dict[str, Any]:
+) -> ProductEvaluation:
     """Count the input, and score subjects of one product against it. Persons are also checked against `units`."""
     with counted(engine, subjects[0].plan, source, output) as truth:
-        if truth.product.table != "persons":
-            units = None
-        if areas.path is None:
-            return evaluate(engine, Evaluation(truth, subjects, columns=_area_columns(truth, areas), units=units))
-        if len(areas.columns) != 1:
-            raise BadInput("areas.column is required. Add areas.column=... to the command.")
-        column = areas.columns[0]
-        assignment = assign(truth.public, AreaChoice(path=areas.path, column=column, within=areas.within))
-        return evaluate(engine, Evaluation(truth, subjects, assigned={column_key(column): assignment}, units=units))
+        blocks = Blocks(truth.public)
+        outlines = outlines_of(blocks, areas.shapes) if areas.shapes else None
+        plans = _plans(truth, areas)
+        columns = {} if plans else _area_columns(truth, areas)
+        choices = _choices(truth, columns)
+        job = Evaluation(
+            truth,
+            subjects,
+            columns=columns,
+            assigned=plans,
+            names={kind: _names(truth, choice) for kind, choice in choices.items() if _has_names(blocks, choice)},
+            units=units if truth.product.table == "persons" else None,
+        )
+        metrics = evaluate(engine, job)
+        if outlines is None:
+            return ProductEvaluation(metrics, error_map=b"")
+        drawn = [*(columns if areas.columns else ()), *reversed(truth.product.hierarchy.levels)]
+        kinds = plans | {kind: assign(truth.public, choices[kind]) for kind in drawn}
+        return ProductEvaluation(metrics, error_map(engine, truth, subjects, kinds, outlines))
+
+
+def _plans(truth: TrueCounts, areas: StudyAreas) -> dict[str, Assignment]:
+    """Read the user's own plans, each of which is a kind of area in the report."""
+    if areas.path is None and areas.id is None:
+        return {}
+    choice = AreaChoice(path=areas.path, column=areas.columns, within=areas.within, id=areas.id, shapes=areas.shapes)
+    assignment = assign(truth.public, choice)
+    if len(assignment.plans) > _MOST_PLANS:
+        raise BadInput(f"A report takes up to {_MOST_PLANS} plans. Name those that you want in areas.column.")
+    for sentence in blocks_left_out(truth.public, assignment):
+        warn(sentence)
+    return {column_key(name): plan for name, plan in assignment.each_plan().items()}
+
+
+def _choices(truth: TrueCounts, columns: dict[str, int | None]) -> dict[str, AreaChoice]:
+    """Give the kinds of area that the geography defines: the geolevels, and these columns."""
+    levels = truth.product.hierarchy.levels
+    choices = {level: AreaChoice(geolevel=level) for level in levels}
+    for column, level in columns.items():
+        choices[column] = AreaChoice(column=column, within=None if level is None else levels[level])
+    return choices
+
+
+def _has_names(blocks: Blocks, choice: AreaChoice) -> bool:
+    if choice.geolevel is None:
+        return blocks.name_column(*choice.columns) is not None
+    last_column = blocks.hierarchy.last_column(blocks.hierarchy.level(choice.geolevel))
+    return blocks.name_column(choice.geolevel, *last_column) is not None
+
+
+def _names(truth: TrueCounts, choice: AreaChoice) -> dict[str, str]:
+    areas = assign(truth.public, choice)
+    return dict(zip(areas.codes.to_pylist(), areas.names.to_pylist())) if areas.names is not None else {}
 
 
 def _area_columns(truth: TrueCounts, areas: StudyAreas) -> dict[str, int | None]:

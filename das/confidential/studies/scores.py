@@ -9,11 +9,11 @@ from typing import Self
 
 import numpy as np
 
+from das.confidential.studies.sizes import STEPS, step_of
 from das.confidential.studies.views import Views, totals_in
 from das.model.arrays import Floats, Histograms, Ints, Texts, entry_rows, sum_by
 
-SIZES = (0, 10, 30, 100, 300, 1000, 3000, 10_000, 100_000)  # where each class of areas begins
-SHARES = (0, 0.5, 0.7, 0.9, 1)  # of an area's largest group, likewise
+SHARES = (0, 0.5, 0.7, 0.9, 1)  # of an area's largest group: where each class of areas begins
 _WORST = 5  # how many of the largest errors are listed
 _OUTLIER = 0.1  # a larger relative error is an outlier
 _LEAST_DISTRICT = 500  # persons: smaller areas are left out of the redistricting test
@@ -88,8 +88,8 @@ class Score:
 
     areas: int
     cells: CellErrors
-    by_size: list[Counter[int]]  # for each class of `SIZES`, how many areas have each error in their total
-    by_homogeneity: list[Counter[int]]  # likewise, for `SHARES`
+    by_size: list[Counter[int]]  # for each of the `STEPS` of size, how many areas have each error in their total
+    by_homogeneity: list[Counter[int]]  # likewise, for each class of `SHARES`
     sources: ErrorSources | None  # None if the subject has no unbiased totals
     redistricting: Redistricting
     worst: list[Miss]
@@ -134,7 +134,7 @@ def score_areas(views: Views, areas: AreaAnswers, subject: int) -> Score:
     true_totals, published_totals = totals_in(truth), totals_in(published)
     errors = published_totals - true_totals
 
-    size_class = np.searchsorted(SIZES, true_totals, "right") - 1
+    size_class = step_of(true_totals)
     largest_share = views.aid("groups", truth).max(axis=1) / np.maximum(true_totals, 1)
     share_class = np.searchsorted(SHARES, largest_share, "right") - 1
     share_class[true_totals == 0] = -1  # an empty area is in no class
@@ -146,7 +146,7 @@ def score_areas(views: Views, areas: AreaAnswers, subject: int) -> Score:
     return Score(
         areas=len(errors),
         cells=_cell_errors(views, truth, published),
-        by_size=_errors_by_class(errors, size_class, classes=len(SIZES)),
+        by_size=_errors_by_class(errors, size_class, classes=len(STEPS)),
         by_homogeneity=_errors_by_class(errors, share_class, classes=len(SHARES)),
         sources=_sources(true_totals, published_totals, areas.unbiased[subject], size_class),
         redistricting=_redistricting(views, truth, published),
@@ -196,8 +196,8 @@ def _sources(true: Ints, published: Ints, unbiased: Floats | None, size_class: I
         squared_noise=noise @ noise,
         adjustment=adjustment.sum(),
         squared_adjustment=adjustment @ adjustment,
-        noise_by_size=np.bincount(size_class, weights=noise, minlength=len(SIZES)),
-        squared_noise_by_size=np.bincount(size_class, weights=noise**2, minlength=len(SIZES)),
+        noise_by_size=np.bincount(size_class, weights=noise, minlength=len(STEPS)),
+        squared_noise_by_size=np.bincount(size_class, weights=noise**2, minlength=len(STEPS)),
     )
 
 

@@ -1,5 +1,6 @@
 """The counts that a product is judged on: its tables, and its racial and ethnic groups, side by side."""
 
+import re
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -12,6 +13,7 @@ from das.model.us.census import RACES
 
 _MOST_DETAIL = 20_000  # cells; a larger histogram is judged on its tables alone
 _MOST_GROUPS = 12  # an attribute with more levels is not shown level by level
+_ORIGIN = re.compile(r"(?<!ter)race|hisp")  # in the name of an attribute, which a terrace is not
 _HISPANIC = ("hispanic", 2)  # the census's attributes, by name and size
 _CENRACE = ("cenrace", 63)
 _RACE_GROUPS = (*(f"{race} alone" for race in RACES), "Two or more races")
@@ -78,7 +80,7 @@ def origin_axes(product: Product) -> tuple[Axis, ...]:
 
 
 def _is_origin(axis: Axis) -> bool:
-    return "race" in axis.name.lower() or "hisp" in axis.name.lower()
+    return bool(_ORIGIN.search(axis.name.lower()))
 
 
 def pyramid_query(product: Product) -> Query | None:

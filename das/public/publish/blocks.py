@@ -65,12 +65,13 @@ class Blocks:
 
     def names_beside(self, *columns: str) -> pa.Array | None:
         """Read the geography's column of names that goes with one of these columns of codes, if it has one."""
-        for column in columns:
-            pattern = _NAME_COLUMN.format(re.escape(column_key(column)))
-            for name in self.columns:
-                if re.fullmatch(pattern, name):
-                    return self.column(name)
-        return None
+        name = self.name_column(*columns)
+        return self.column(name) if name else None
+
+    def name_column(self, *columns: str) -> str | None:
+        """Find the geography's column of names that goes with one of these columns of codes."""
+        patterns = [_NAME_COLUMN.format(re.escape(column_key(column))) for column in columns]
+        return next((name for pattern in patterns for name in self.columns if re.fullmatch(pattern, name)), None)
 
     def _stored(self, column: str) -> pa.Array:
         return as_arrow(pa.concat_tables(self.release.geography_tables([column]))[column])
