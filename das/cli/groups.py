@@ -309,7 +309,7 @@ class StudyAreas(Areas):
 
     column: str | None = key(
         "area columns, with commas between",
-        otherwise="every plan in areas.path, or else places, districts and other usual ones",
+        otherwise="every plan in areas.path, or else the usual ones",
     )
 
 

@@ -75,8 +75,8 @@ def _broken_rules(product: Product, truth: Histograms, units: Ints) -> dict[str,
     has_too_many = ((by_type > bounds.upper) & (bounds.upper > 0)).any(axis=1)
     has_too_few = (by_type < bounds.lower).any(axis=1)
     broken = {
-        f"{table}: a row is in {a(block)} that has no unit of its type. Add the housing unit or facility to units, or "
-        "correct the row. The product's units section says which type each kind holds.": has_no_unit,
+        f"{table}: {a(product.noun)} is in {a(block)} that has no unit of their type. Add the housing unit or facility "
+        "to units, or correct the row. The product's units section says which type each kind holds.": has_no_unit,
         f"{table}: {a(block)} has more {table} of a type than its units can hold. Add the missing units, correct the "
         "rows, or raise max in the product's units section.": has_too_many,
         f"units: {a(block)} has fewer {table} of a type than its units require, such as a facility with no resident. "

@@ -8,6 +8,8 @@ from das.files.pages import render
 from das.model.words import a, in_words
 
 _LEAST_AREAS = 10  # the spread or the mean of fewer areas' errors would show only chance
+_LEAST_SHOWN = 0.005  # with two decimals
+_MEASURES = {"mae": "MAE", "rmse": "RMSE", "mape": "MAPE, %", "bias": "Bias", "outliers": "Outliers"}
 
 
 def report_page(metrics: dict[str, Any], maps: Mapping[str, bytes]) -> bytes:
@@ -36,10 +38,19 @@ def _what_applies(product: dict[str, Any]) -> dict[str, Any]:
         "exact_kinds": [kind for kind in kinds if kind not in inexact],
         "inexact_tables": [table for table in figures[0]["tables"] if any(has_error(kind, table) for kind in kinds)],
         "has_redistricting": any("redistricting" in areas for areas in figures),
+        # The bias over all of a table's cells only repeats that of the total.
+        "table_measures": _measures([table for areas in figures for table in areas["tables"].values()], but="bias"),
+        "group_measures": _measures([group for areas in figures for group in areas["groups"].values()], but="mae"),
+        "has_bias": any(abs(areas["tables"]["total"]["bias"]) >= _LEAST_SHOWN for areas in figures),
         "has_outliers": any(areas["tables"]["total"]["outliers"] for areas in figures),
         "has_topdown": any(release["method"] == "topdown" for release in releases),
         "has_names": any("name" in miss for areas in figures for miss in areas["largest_errors"]),
     }
+
+
+def _measures(errors: list[dict[str, float]], *, but: str) -> dict[str, str]:
+    """Give the measures of error that are not zero throughout, with their titles."""
+    return {name: title for name, title in _MEASURES.items() if name != but and any(each[name] for each in errors)}
 
 
 def findings(product: dict[str, Any]) -> list[str]:

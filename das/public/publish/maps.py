@@ -23,8 +23,7 @@ Kind = Literal["count", "margin", "error"]
 _COLOURS = {"count": "YlGnBu", "margin": "YlOrBr", "error": "RdBu_r"}  # colour-blind safe
 _NO_FIGURE = "#c8c8c8"
 _PANELS_ACROSS = 3
-_MOST_LABELS = 40  # with more areas, their codes would hide the map
-_LONGEST_LABEL = 12
+_MOST_LETTERS = 130  # in the codes of all the areas; more would hide the map
 _MANY_AREAS = 200  # among so many, a few extreme ones would take up the whole scale
 _STYLE: Any = {"text.parse_math": False, "font.size": 9.5}  # a name may hold dollar signs
 
@@ -96,7 +95,7 @@ def _draw_panel(figure: Figure, axes: Axes, panel: Panel, paths: list[Path]) -> 
     is_whole = not panel.is_percent and bool((np.nan_to_num(panel.values) % 1 == 0).all())
     ticks = MaxNLocator(6, integer=is_whole)
     figure.colorbar(areas, ax=axes, shrink=0.7, extend=clipped_end, ticks=ticks, format=FuncFormatter(tick))
-    if len(paths) <= _MOST_LABELS and max(map(len, panel.shapes.index)) <= _LONGEST_LABEL:
+    if sum(map(len, panel.shapes.index)) <= _MOST_LETTERS:
         box = {"facecolor": "white", "alpha": 0.75, "linewidth": 0, "pad": 1}
         for code, point in panel.shapes.representative_point().items():
             axes.text(point.x, point.y, code, fontsize=7, ha="center", va="center", bbox=box)
