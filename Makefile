@@ -99,6 +99,7 @@ bench: setup
 	$(BIN)/python -m benchmarks.solvers
 	$(BIN)/python -m benchmarks.job 0.01
 	$(BIN)/python -m benchmarks.engines
+	$(BIN)/python -m benchmarks.plans
 
 bench-large: setup
 	$(BIN)/python -m benchmarks.job 0.1

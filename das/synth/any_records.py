@@ -93,9 +93,11 @@ def _chances(product: Product, seed: int, neighbourhood: int) -> Floats:
     possible = product.possible_cells()
     chances = np.ones(1)
     for attribute, size in enumerate(shape):
-        weights = lognormal(everywhere, spread=0.8, size=size) * lognormal(here, spread=0.6, size=size)
+        weights = lognormal(everywhere, spread=0.5, size=size) * lognormal(here, spread=0.6, size=size)
         if size > _LEAST_ORDERED:
             weights = gaussian_filter1d(weights, min(size / 15, 50)) * np.linspace(1, 0.05, size)
+        else:
+            weights /= 1 + np.arange(size)  # the usual levels tend to be listed first
         is_open = possible.reshape(len(chances), size, math.prod(shape[attribute + 1 :])).any(axis=2)
         weights = weights * is_open
         sums = weights.sum(axis=1, keepdims=True)

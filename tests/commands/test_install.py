@@ -1,9 +1,10 @@
-"""An install that nothing can be written beside."""
+"""The package as it is installed: from a wheel, and where nothing can be written beside it."""
 
 import os
 import shutil
 import subprocess
 import sys
+import zipfile
 
 from helpers import ROOT
 
@@ -25,3 +26,16 @@ def test_kernels_run_with_no_folder_for_their_cache(tmp_path):
     env = {"PATH": os.defpath, "HOME": os.devnull}
     done = subprocess.run([sys.executable, "-c", KERNEL], cwd=tmp_path, env=env, capture_output=True, text=True)
     assert done.stdout.split() == [str(tmp_path / "das/confidential/noise/sampler.py"), "0", "7"], done.stderr
+
+
+def test_a_wheel_holds_every_file_of_the_package(tmp_path):
+    ignored = shutil.ignore_patterns("__pycache__")
+    for name in ("das", "conf"):
+        shutil.copytree(ROOT / name, tmp_path / name, ignore=ignored)
+    for name in ("pyproject.toml", "README.md"):
+        shutil.copy(ROOT / name, tmp_path)
+    sources = [path.relative_to(tmp_path) for path in tmp_path.glob("*/**/*") if path.is_file()]
+    command = [sys.executable, "-m", "build", "--wheel", "--no-isolation"]
+    subprocess.run(command, cwd=tmp_path, capture_output=True, check=True)
+    with zipfile.ZipFile(next(tmp_path.glob("dist/*.whl"))) as wheel:
+        assert {f"das/{str(path).removeprefix('das/')}" for path in sources} <= set(wheel.namelist())

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import traceback
 from functools import partial
 
 import pyspark
@@ -35,6 +36,40 @@ def test_both_engines_make_the_same_release(spark, nation, release, tmp_path):
         assert das("run", input=nation, output=tmp_path / engine, noise_test_seed=1, engine=engine) == 0
     for kind in ("nmf", "mdf"):
         assert values(tmp_path / "spark", kind) == values(tmp_path / "local", kind) == values(release, kind)
+
+
+def test_spark_tables_give_the_folders_release_and_are_read_once_on_the_executors(spark, tmp_path, monkeypatch):
+    source = write_input(tmp_path / "in", village())
+    expected = protect(input=source, output=tmp_path / "expected", test_seed=1)
+    session = SparkSession(spark.context)
+    tables = {name: session.read.parquet(f"{source}/{name}.parquet") for name in village()}
+    counting = partial(tasks.note_rows, tmp_path / "rows")
+    tables["persons"] = tables["persons"].repartition(3).mapInArrow(counting, tables["persons"].schema)
+    frame, collected = type(tables["persons"]), []
+    collect = frame.collect
+    monkeypatch.setattr(frame, "collect", lambda self: collected.append(self.columns) or collect(self))
+    for method in ("toPandas", "toLocalIterator"):
+        monkeypatch.setattr(frame, method, None)
+    found = protect(**tables, output=tmp_path / "out", test_seed=1)
+    for kind in ("nmf", "mdf"):
+        assert values(found.path, kind) == values(expected.path, kind)
+    assert (tmp_path / "rows").stat().st_size == len(village()["persons"])
+    assert collected == [["name"]] * 3
+    assert not (tmp_path / "out.work").exists()
+
+
+def test_a_spark_table_that_fails_shows_no_value_and_one_from_marked_files_is_not_private(spark, tmp_path):
+    source, session = write_input(tmp_path / "in", village()), SparkSession(spark.context)
+    others = {"units": source / "units.parquet", "geography": source / "geography.parquet"}
+    persons = session.read.parquet(f"{source}/persons.parquet")
+    with pytest.raises(DasError) as failure:
+        protect(persons=persons.selectExpr("*", "raise_error('SECRET') AS COUNT"), **others, output=tmp_path / "no")
+    assert "SECRET" not in "".join(traceback.format_exception(failure.value)).replace("raise_error('SECRET')", "")
+    assert not list(tmp_path.glob("no.work/counts/**/*.parquet"))
+    seeded = protect(input=source, output=tmp_path / "seeded", test_seed=1)
+    assert not protect(
+        persons=session.read.parquet(f"{seeded.path}/microdata"), **others, output=tmp_path / "again"
+    ).is_private
 
 
 def test_a_task_that_fails_is_tried_again_unless_that_was_expected(spark, tmp_path):

@@ -60,8 +60,8 @@ def draw(panels: Sequence[Panel], *, notes: Sequence[str] = (), across: int = _P
     down = math.ceil(len(panels) / across)
     west, south, east, north = panels[0].shapes.total_bounds
     width = 7.5 if across == 1 else 5
-    height = float(np.clip(0.8 * width * (north - south) / (east - west), 2, 6.5)) + 0.6
-    figure = Map((width * across, height * down + 0.2 * len(notes)), layout="constrained")
+    height = float(np.clip(0.8 * width * (north - south) / (east - west), 2, 6.5)) + 0.9
+    figure = Map((width * across, height * down + 0.2 * len(notes)), layout="compressed")
     paths = {id(panel.shapes): panel.shapes for panel in panels}  # most panels share theirs
     paths = {key: [_path(shape) for shape in shapes.normalize()] for key, shapes in paths.items()}
     for number, panel in enumerate(panels, start=1):

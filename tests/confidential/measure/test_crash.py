@@ -1,6 +1,8 @@
 """Whatever stops a run, the same command finishes it with the noise already drawn and one charge."""
 
 import json
+import re
+import shlex
 import shutil
 import signal
 from unittest.mock import Mock
@@ -9,6 +11,7 @@ import pytest
 from crashes import TASKS_FILES, Trial
 from helpers import das, read, snapshot, values, village, write_input
 
+from das import api
 from das.confidential.measure import run
 from das.files.folder import TEMPORARY
 from das.files.lock import locked
@@ -54,6 +57,52 @@ def test_the_driver_is_killed(trial, tmp_path, stage, engine):
     if key:
         assert key not in said
         assert not any(key.encode() in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
+
+
+@pytest.mark.parametrize("stage", STAGES)
+def test_the_status_after_a_kill_is_true_and_its_command_finishes_the_release(trial, stage, monkeypatch, capsys):
+    assert trial.run_with([STAGES[stage], "kill driver"], engine=None)[0] == -signal.SIGKILL
+    before = snapshot(trial.folder)
+    found = api.status(f"release={trial.out}")
+    assert snapshot(trial.folder) == before
+    assert found["state"] == ("finished" if stage.startswith("released") else "stopped")
+    assert found["charged"] == bool(trial.charges()) == (list(STAGES).index(stage) >= 2)
+    assert found["key_remains"] == (trial.work / "key.json").exists()
+    assert found["counts_remain"] == any(trial.work.glob("counts/**/*.parquet"))
+    assert ("sealed" in found["done"].replace("not yet sealed", "")) == (6 <= list(STAGES).index(stage) <= 9)
+    assert found["command"] in capsys.readouterr().out
+    if found["state"] == "stopped":
+        for command, keys in (("verify", {}), ("tabulate", {"geolevel": "us", "output": trial.folder / "tables"})):
+            assert das(command, release=trial.out, **keys) == 2
+            assert found["command"] in capsys.readouterr().err
+
+    monkeypatch.chdir(trial.marks)
+    program, *arguments = shlex.split(found["command"])
+    assert program == "das" and das(*arguments) == 0
+    assert das("verify", *trial.account, release=trial.out) == 0 and len(trial.charges()) == 1
+    found = api.status(f"release={trial.out}")
+    assert (found["state"], found["charged"], found["command"]) == ("finished", True, None)
+    assert not (found["key_remains"] or found["counts_remain"] or trial.work.exists())
+
+
+def test_the_status_tells_a_living_run_from_a_dead_one_and_from_none(begun, capsys):
+    with locked(staging_of(str(begun.out)), "out", 60):
+        found = api.status(f"release={begun.out}")
+        assert (found["state"], found["command"]) == ("running", None)
+    assert api.status(f"release={begun.out}")["state"] == "stopped"
+    assert das("status", release=begun.folder / "other") == 2
+    assert "no trace of a run" in capsys.readouterr().err
+
+
+def test_a_run_that_recorded_no_command_gets_one_from_its_plan(begun):
+    shutil.rmtree(begun.folder / "out.staging")
+    assert das(*shlex.split(api.status(f"release={begun.out}")["command"])[1:]) == 0
+    assert das("verify", *begun.account, release=begun.out) == 0
+
+
+def test_a_redirected_log_shows_the_charge_and_each_stage_as_it_begins(trial):
+    _, said = trial.run_with([STAGES["measuring blocks"], "kill driver"], engine=None)
+    assert re.search(r"Counting.* s *\n(?s:.*)Charged.*census(?s:.*)Measuring tract to block +begun at", said)
 
 
 def test_tasks_fail_after_they_wrote(nation, tmp_path):

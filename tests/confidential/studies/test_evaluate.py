@@ -69,6 +69,11 @@ def test_the_metrics_match_pandas_and_the_noise_matches_das_query(nation, releas
 def test_a_report_is_confidential_self_contained_and_escaped(tmp_path, capsys):
     tables = village()
     tables["geography"]["PLACE"] = [HOSTILE, "b"] * 3
+    for size in range(1, 45):  # enough blocks for every plot
+        place = dict(zip(PERSON, ["44", "003", "020100", f"{2000 + size}"]))
+        more = {"persons": tables["persons"][: size % 12], "units": tables["units"][:1]}
+        tables |= {name: pd.concat([tables[name], rows.assign(**place)]) for name, rows in more.items()}
+        tables["geography"].loc[100 + size] = ["".join(place.values()), "b"]
     source, report = write_input(tmp_path / "in", tables), tmp_path / "report/report.html"
     api.run(f"input.path={source}", f"output.path={tmp_path}/out", "noise.test_seed=1", "budget.rho=0.1")
     assert das("evaluate", input=source, release=tmp_path / "out", output=tmp_path / "out/public/report") == 2

@@ -129,6 +129,18 @@ def test_differences_and_shares_use_the_covariance_of_their_sums(census, tmp_pat
     )
 
 
+@pytest.mark.parametrize("query", ["total", "mixed*housed"])
+def test_many_plans_in_one_call_each_equal_dense_gls(census, tmp_path, query):
+    drawn = np.random.default_rng(2).choice(["a", "b", "c", ""], (30, len(BLOCKS)))
+    plans = {f"plan{number}": [*areas, "empty"] for number, areas in enumerate(drawn)}
+    pd.DataFrame({"GEOID": [*BLOCKS, "3211"], **plans}).to_csv(tmp_path / "plans.csv", index=False)
+    found = census.ask(tmp_path, f"query={query}", f"areas.path={tmp_path}/plans.csv")
+    sums = np.vstack([census.sums(areas, summing(query)) for areas in drawn])
+    assert list(found.plan.unique()) == list(plans)
+    assert found.estimate.to_numpy() == pytest.approx(sums @ census.mean, abs=1e-5)
+    assert found.std_error.to_numpy() ** 2 == pytest.approx(np.diag(sums @ census.covariance @ sums.T), abs=1e-4)
+
+
 def test_a_familys_objective_is_each_childs_subtree_gls(census):
     release = open_sealed(str(census.release))
     shard, basis, rows = release.shards()[-1][0], basis_of(release.product), read(census.release, "nmf")
