@@ -21,6 +21,7 @@ TESTS = {
     "budget": ["budget", "worst_case", "statements"],
     "ledger": ["statements", "paid_noise", "ledger"],
     "counting": ["custody", "every_record", "geography", "marks", "bad_input"],
+    "tables": ["protect", "ordinary_files", "own_census"],
     "verifying": ["noise_size", "statements", "verify"],
 }
 
@@ -126,6 +127,19 @@ MUTANTS = [
            " or charge.plan_sha256 != release.plan.digest", ""),
     Mutant("verifying", "production passes a test seed", "public/release/manifest.py",
            "if not release.plan.private:", "if False:"),
+    Mutant("tables", "a table's copy outlives the counting", "confidential/ingest/pinning.py",
+           "stack.callback(delete_spool, attempt)", "pass"),
+    Mutant("tables", "every column is copied", "confidential/ingest/pinning.py",
+           'None if name == "geography" else record_columns(product, name, table)', "None"),
+    Mutant("tables", "a DataFrame's mark is ignored", "confidential/ingest/source.py",
+           "if any(map(given.is_marked, names)):", "if False:"),
+    Mutant("tables", "one record changes how another is read", "model/numbers.py",
+           "by_mark[other] != UNKNOWN:\n        return AMBIGUOUS",
+           "by_mark[other] != UNKNOWN:\n        return by_mark[other]"),
+    Mutant("tables", "a household is accounted for as a person", "model/neighbours.py",
+           "return product.noun", "return PERSON"),
+    Mutant("tables", "a message names a partition", "confidential/ingest/diagnostics.py",
+           r'r"\1.../"', r'r"\g<0>"'),
 ]
 # fmt: on
 

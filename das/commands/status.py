@@ -189,6 +189,8 @@ def _way_on(found: _Found) -> tuple[Command | None, str | None]:
             advice = f"The measurements are sealed, so nothing in {traces.uri} is needed for them. Delete it."
         if output.exists(MANIFEST) and command is None:
             return None, advice
+        if command and command.name == "run" and "input.path" in command.keys:  # it also clears the work folder
+            return command, None
         kept = ("estimator", "solver", "engine", "local.workers", "spark.master", "spark.driver_memory", "lock.seconds")
         keys = {key: value for key, value in (command.keys if command else {}).items() if key in kept}
         return Command("estimate", {"release": output.uri, **keys}), advice

@@ -45,7 +45,8 @@ def heading_of(rows: Rows, clues: Clues) -> Heading:
     first = clues.first_record(rows)
     if first is None:
         width, _ = _usual_width([row for row in rows if _is_filled(row)])
-        header = max(range(len(rows)), key=lambda at: (_named(rows[at], clues), _fits(rows[at], width)))
+        # The first such row, and not the one with the most names: districts may be called as columns are.
+        header = max(range(len(rows)), key=lambda at: (_named(rows[at], clues) > 0, _fits(rows[at], width)))
         return Heading(rows[header], len(rows[header]), lines=header + 1)
 
     width = len(rows[first])

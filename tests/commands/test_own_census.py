@@ -29,13 +29,14 @@ RULES = {
 
 def test_households_are_protected_as_persons_are_and_accounted_for_as_households(tiny):
     product = write_product(tiny.folder / "homes.yaml", **HOUSEHOLDS)
-    assert tiny.das("run", output=tiny.folder / "persons", noise_test_seed=1) == 0
-    (tiny.source / "persons.csv").rename(tiny.source / "households.csv")
-    assert tiny.das("run", product=product, noise_test_seed=1) == 0
-    assert values(tiny.out, "nmf") == values(tiny.folder / "persons", "nmf")
-    assert "for one household" in repr(das.open_release(tiny.out))
+    for name, own in (("persons", tiny.product), ("households", product)):
+        next(tiny.source.glob("[ph]*.csv")).rename(tiny.source / f"{name}.csv")
+        assert command("run", product=own, input=tiny.source, output=tiny.folder / name, noise_test_seed=1) == 0
+        assert tiny.das("run", product=own, output=tiny.folder / f"charged_{name}") == 0
+    assert values(tiny.folder / "households", "nmf") == values(tiny.folder / "persons", "nmf")
+    assert "for one household" in repr(das.open_release(tiny.folder / "households"))
     totals = api.ledger(*tiny.account)["units"]
-    assert {unit: total["rho"] for unit, total in totals.items()} == {"person": "5", "household": "1"}
+    assert {unit: total["rho"] for unit, total in totals.items()} == {"person": 5, "household": 1}
 
 
 @pytest.mark.parametrize(

@@ -71,3 +71,11 @@ def masking():
         yield
     except RuntimeError:
         raise BadInput("masked") from None
+
+
+def note_rows(file, batches):
+    """Pass rows on, and add a byte to the file for each."""
+    for batch in batches:
+        with open(file, "ab") as notes:
+            notes.write(b"x" * len(batch))
+        yield batch

@@ -12,6 +12,7 @@ import tasks_to_run as tasks
 from helpers import BIN, ROOT, das, read, values, village, write_input
 from pyspark.sql import SparkSession
 
+from das import protect
 from das.engine.spark import Spark
 from das.engine.tasks import TRIES, guarded_by
 from das.errors import BadInput, DasError
@@ -62,7 +63,7 @@ def test_a_spark_table_that_fails_shows_no_value_and_one_from_marked_files_is_no
     source, session = write_input(tmp_path / "in", village()), SparkSession(spark.context)
     others = {"units": source / "units.parquet", "geography": source / "geography.parquet"}
     persons = session.read.parquet(f"{source}/persons.parquet")
-    with pytest.raises(DasError) as failure:
+    with pytest.raises(OSError, match="its text may quote the data") as failure:
         protect(persons=persons.selectExpr("*", "raise_error('SECRET') AS COUNT"), **others, output=tmp_path / "no")
     assert "SECRET" not in "".join(traceback.format_exception(failure.value)).replace("raise_error('SECRET')", "")
     assert not list(tmp_path.glob("no.work/counts/**/*.parquet"))

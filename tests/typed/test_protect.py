@@ -9,11 +9,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from helpers import das as command
-from helpers import values, village, write_input
+from helpers import ROOT, values, village, write_input
 from tiny import tables
 
 import das
 from das.confidential.measure import run
+from das.files.disk import LocalFolder
 
 FORMS = {
     "pandas": lambda rows: rows,
@@ -101,10 +102,8 @@ def test_only_counts_outlast_the_reading_and_the_status_finishes_the_run_without
 
 def test_a_column_that_is_not_read_is_never_written_to_disk(tiny, monkeypatch):
     written = []
-    put = type(das.files.places.folder_at(str(tiny.work))).put
-    monkeypatch.setattr(
-        "das.files.disk.DiskFolder.put", lambda self, name, data: written.append((name, data)) or put(self, name, data)
-    )
+    put = LocalFolder.put
+    monkeypatch.setattr(LocalFolder, "put", lambda *given: written.append(given[1:]) or put(*given))
     protect(tiny, persons=tables()["persons"].assign(NAME="SECRET"))
     copies = [pq.read_table(pa.BufferReader(data)) for name, data in written if "persons.parquet" in name]
     assert [copy.column_names for copy in copies] == [["REGION", "TOWN", "AGE", "SEX"]]
@@ -127,6 +126,6 @@ def test_units_that_were_made_up_from_persons_keep_their_mark_in_pandas(tmp_path
 
 
 def test_the_public_names_are_those_in_the_docs():
-    page = (das.store.products.CONF.parent / "docs/python.md").read_text()
+    page = (ROOT / "docs/python.md").read_text()
     assert [name for name in das.__all__ if f"das.{name}" not in page or not getattr(das, name).__doc__] == []
     assert [name for name in vars(das.Release) if not name.startswith("_") and f"release.{name}" not in page] == []

@@ -9,6 +9,7 @@ from tiny import tables, write_product
 
 import das
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*more than one state")
 QUESTIONS = [
     {"query": "total"},
     {"query": "hispanic*cenrace"},
@@ -82,7 +83,7 @@ def test_a_question_works_alike_for_counts_and_estimates_in_python_and_as_a_comm
     assert command("query", release=exact.path, output=tmp_path / "estimates.csv", **keys) == 0
     assert pd.read_csv(tmp_path / "estimates.csv").estimate.tolist() == pytest.approx(estimates.estimate, abs=1e-5)
     assert command("tabulate", release=exact.path, output=tmp_path / "tables", **keys) == 0
-    (file,) = (tmp_path / "tables").rglob("*.parquet")
+    (file,) = (tmp_path / "tables").glob("plans/*.parquet")
     figures = pd.read_parquet(file).select_dtypes("number")
     assert figures.to_numpy().ravel().tolist() == pytest.approx(counts.iloc[:, -1].tolist())
 

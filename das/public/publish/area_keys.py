@@ -73,10 +73,13 @@ def clues_for(blocks: Blocks, named: Collection[str]) -> Clues:
     return Clues(names, first_record)
 
 
-def find_key(sheet: Sheet, blocks: Blocks, *, named: str | None, plans: Collection[int] = ()) -> Key | None:
+def find_key(
+    sheet: Sheet, blocks: Blocks, *, named: str | None, plans: Collection[int] = (), only_geoids: bool = False
+) -> Key | None:
     """Find the best reading of an area file, if there is any. `named` is its column of codes, if the user said.
 
-    The columns `plans` hold the areas that are wanted, so they are tried only as the blocks' own GEOIDs.
+    The columns `plans` hold the areas that are wanted, so they are tried only as the blocks' own GEOIDs. `only_geoids`
+    is for rows that may be no areas of the release at all, since a district's short code can match another's by chance.
     """
     tried = list(range(len(sheet.names)))
     if named is not None:
@@ -95,7 +98,15 @@ def find_key(sheet: Sheet, blocks: Blocks, *, named: str | None, plans: Collecti
     if not (keys and blocks.hierarchy.widths):
         keys += allowed(_by_names(sheet, blocks, parts, others))
         keys += _by_codes(sheet, blocks, [number for number in tried if number in others])
+    if only_geoids:
+        keys = [key for key in keys if _is_by_geoid(blocks, key)]
     return _best(sheet, keys) if keys else None
+
+
+def _is_by_geoid(blocks: Blocks, key: Key) -> bool:
+    if key.level is None:
+        return False
+    return key.level == blocks.hierarchy.lowest or is_long(key.of_row[:1])[0].as_py()
 
 
 def block_columns(sheet: Sheet, blocks: Blocks, among: Collection[int]) -> list[int]:

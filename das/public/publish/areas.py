@@ -13,9 +13,8 @@ from das.files.shapes import read_shapes
 from das.files.sheets import Sheet, read_sheet, sheet_of
 from das.model.arrays import distinct_rows, positions
 from das.progress import say, warn
-from das.public.publish.area_codes import is_long
 from das.public.publish.area_files import check_same_census, named_columns, other_columns, plans_in
-from das.public.publish.area_keys import Key, clues_for, find_key
+from das.public.publish.area_keys import clues_for, find_key
 from das.public.publish.assignment import Assignment, Plan, assignment_of, districts
 from das.public.publish.blocks import Blocks
 from das.public.publish.outlines import outlines_of, polygon_of_blocks
@@ -113,8 +112,9 @@ def _from_table(blocks: Blocks, choice: AreaChoice) -> list[Plan]:
         named = [name for names in (*choice.columns, choice.id or "") for name in (names, *names.split(",")) if name]
         sheet = read_sheet(choice.path, clues_for(blocks, named))
     columns = named_columns(sheet, choice.columns)
-    key = find_key(sheet, blocks, named=choice.id, plans=columns)
-    if sheet.has_shapes and not choice.id and not _is_by_geoid(blocks, key):
+    may_be_polygons = sheet.has_shapes and not choice.id
+    key = find_key(sheet, blocks, named=choice.id, plans=columns, only_geoids=may_be_polygons)
+    if may_be_polygons and key is None:
         return _from_polygons(blocks, choice, sheet, columns)
     if key is None:
         raise BadInput(
@@ -135,13 +135,6 @@ def _from_table(blocks: Blocks, choice: AreaChoice) -> list[Plan]:
     if choice.columns and not columns:  # a file with no header, whose plan takes the user's name for it
         return [replace(plans[0], name=choice.columns[0])]
     return plans
-
-
-def _is_by_geoid(blocks: Blocks, key: Key | None) -> bool:
-    """Say whether shapes are surely the release's own areas. A district's short code may match another's by chance."""
-    if key is None or key.level is None:
-        return False
-    return key.level == blocks.hierarchy.lowest or is_long(key.of_row[:1])[0].as_py()
 
 
 def _from_polygons(blocks: Blocks, choice: AreaChoice, sheet: Sheet, columns: list[int]) -> list[Plan]:

@@ -102,7 +102,7 @@ def test_a_run_that_recorded_no_command_gets_one_from_its_plan(begun):
 
 def test_a_redirected_log_shows_the_charge_and_each_stage_as_it_begins(trial):
     _, said = trial.run_with([STAGES["measuring blocks"], "kill driver"], engine=None)
-    assert re.search(r"Counting.* s *\n(?s:.*)Charged.*census(?s:.*)Measuring tract to block +begun at", said)
+    assert re.search(r"Counting.* s *\n(?s:.*)charge to census(?s:.*)Measuring tract to block +begun at", said)
 
 
 def test_tasks_fail_after_they_wrote(nation, tmp_path):

@@ -14,6 +14,7 @@ import das
 from das import api
 from das.public.publish import maps
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*more than one state")
 ACROSS = 30
 
 
