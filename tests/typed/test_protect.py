@@ -8,8 +8,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from helpers import das as command
 from helpers import ROOT, values, village, write_input
+from helpers import das as command
 from tiny import tables
 
 import das
