@@ -134,12 +134,14 @@ MUTANTS = [
     Mutant("tables", "a DataFrame's mark is ignored", "confidential/ingest/source.py",
            "if any(map(given.is_marked, names)):", "if False:"),
     Mutant("tables", "one record changes how another is read", "model/numbers.py",
-           "by_mark[other] != UNKNOWN:\n        return AMBIGUOUS",
-           "by_mark[other] != UNKNOWN:\n        return by_mark[other]"),
+           "if other in shown:\n        return AMBIGUOUS",
+           "if other in shown:\n        return by_mark[other]"),
     Mutant("tables", "a household is accounted for as a person", "model/neighbours.py",
            "return product.noun", "return PERSON"),
     Mutant("tables", "a message names a partition", "confidential/ingest/diagnostics.py",
            r'r"\1.../"', r'r"\g<0>"'),
+    Mutant("tables", "a special tabulation's plan may follow true counts", "public/publish/areas.py",
+           "        vet(key.unit)", "        pass"),
 ]
 # fmt: on
 

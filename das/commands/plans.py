@@ -24,6 +24,8 @@ from das.store.ledger import Ledger
 from das.store.products import product_document
 from das.store.release import MANIFEST
 
+SEEDED = "its noise comes from a test seed"
+BUILT_ON_NOT_PRIVATE = "it builds on a release that is not private"
 _NUMBERS = ("rho", "epsilon", "delta")
 
 
@@ -72,7 +74,7 @@ def plan_of(
     )
     not_private = []
     if has_test_seed:
-        not_private.append("its noise comes from a test seed")
+        not_private.append(SEEDED)
     if source:
         not_private += why_not_private(source, product)
     given_digest = None
@@ -80,7 +82,7 @@ def plan_of(
         earlier = open_given(choice.given, product)
         given_digest = earlier.folder.digest(MANIFEST)["sha256"]
         if not earlier.plan.private:
-            not_private.append("it builds on a release that is not private")
+            not_private.append(BUILT_ON_NOT_PRIVATE)
     return Plan(product, document, spine, given_digest, tuple(not_private))
 
 

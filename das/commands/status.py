@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from das.commands.as_keys import written
+from das.commands.plans import BUILT_ON_NOT_PRIVATE, SEEDED
 from das.confidential.measure.key import Account
 from das.confidential.measure.traces import Traces, traces_of
 from das.errors import BadInput, DasError
@@ -74,7 +75,22 @@ class _Found:
     @property
     def is_copy(self) -> bool:
         """Whether `das estimate` is making it from another folder's measurements."""
-        return self.command is not None and self.command.name == "estimate"
+        return self.command is not None and self.command.name == "estimate" and "output.path" in self.command.keys
+
+    @property
+    def key_id(self) -> str | None:
+        """The id of its run key, if it is known to have made one."""
+        if self.traces and self.traces.key_id:
+            return self.traces.key_id
+        return self.command.key_id if self.command else None
+
+    @property
+    def is_lost(self) -> bool:
+        """Whether it got as far as a key, and now has neither that nor sealed measurements."""
+        if self.is_sealed or self.can_measure or self.is_copy:
+            return False
+        was_estimating = self.command is not None and self.command.name == "estimate"
+        return self.output.exists(PLAN) or self.key_id is not None or was_estimating
 
     @property
     def can_measure(self) -> bool:
@@ -104,6 +120,9 @@ def status(release: str, *, work: str | None = None) -> Status:
         state = "finished"
     charged, charge = _charge(found)
     next_command, advice = (None, _waiting_advice(found)) if is_running else _way_on(found)
+    if traces and traces.has_records and not is_running:
+        copy = f"A copy of the records is in {traces.uri} too. The next run there deletes it, or you can."
+        advice = f"{advice} {copy}" if advice else copy
     unknown = False if found.is_sealed else None
     return Status(
         release=output.uri,
@@ -135,6 +154,8 @@ def _done(found: _Found) -> str:
         return "counted and measured; not yet sealed"
     if output.exists(PLAN):
         return f"counted; {len(output.list('nmf')):,} files of noisy measurements are written, and not yet sealed"
+    if found.is_lost:
+        return "unknown: it had begun, and neither its run key nor its measurements are here"
     if found.can_measure:
         return "counted, and the run key is made; no noise is drawn yet"
     return "no noise is drawn yet"
@@ -148,21 +169,24 @@ def _charge(found: _Found) -> tuple[bool | None, str]:
         return account is not None, f"{account_text(plan, account)}; {product_headline(plan.product)}"
     if found.is_copy:
         return False, "nothing: estimating again costs no privacy"
-    if plan is None:
-        return (None, "unknown") if traces is None or traces.obstacle else (False, "nothing")
-    if traces is None or traces.key_id is None:
-        return None, f"unknown without the run key: see `das ledger`. Its noise costs {product_headline(plan.product)}"
+    if found.key_id is None:
+        if found.is_lost or traces is None or traces.obstacle:
+            return None, "unknown without the run key: see `das ledger`"
+        return False, "nothing"
+    cost = f"; {product_headline(plan.product)}" if plan else ""
     account = _account(found)
     if account is None:
-        return False, f"to no ledger, so this run is unaccounted; it spends {product_headline(plan.product)}"
+        return False, f"to no ledger, so this run is unaccounted{cost}"
     try:
         ledger = open_ledger(str(account["path"]), str(account["dataset"]))
-        entry = ledger.history().charge_of(traces.key_id)
+        history = ledger.history()
     except (DasError, OSError) as error:
         return None, f"unknown: {error}"
-    if entry is None:
-        return False, f"nothing is in {ledger.uri} for this key. Going on charges {product_headline(plan.product)}"
-    return True, f"to {ledger.dataset}, as entry {entry.number} of {ledger.uri}; {product_headline(plan.product)}"
+    if not history.entries:  # a run notes its reading there before it makes a key
+        return None, f"unknown: the ledger is no longer at {ledger.uri}. Put it back before you go on"
+    if entry := history.charge_of(found.key_id):
+        return True, f"to {ledger.dataset}, as entry {entry.number} of {ledger.uri}{cost}"
+    return False, f"not yet, so going on charges {ledger.uri}{cost}"
 
 
 def _account(found: _Found) -> Account | None:
@@ -189,7 +213,9 @@ def _way_on(found: _Found) -> tuple[Command | None, str | None]:
             advice = f"The measurements are sealed, so nothing in {traces.uri} is needed for them. Delete it."
         if output.exists(MANIFEST) and command is None:
             return None, advice
-        if command and command.name == "run" and "input.path" in command.keys:  # it also clears the work folder
+        # Unlike `das estimate`, this clears the work folder too. But a product's file may have moved or changed.
+        began = command.keys if command and command.name == "run" else {}
+        if "input.path" in began and began["product"] in presets("product"):
             return command, None
         kept = ("estimator", "solver", "engine", "local.workers", "spark.master", "spark.driver_memory", "lock.seconds")
         keys = {key: value for key, value in (command.keys if command else {}).items() if key in kept}
@@ -200,14 +226,12 @@ def _way_on(found: _Found) -> tuple[Command | None, str | None]:
         return None, "Repeat the `das import` that began it."
     if traces and traces.obstacle:
         return None, traces.obstacle
-    if found.can_measure and command:
-        return Command(command.name, {"input.path": _NO_INPUT, **command.keys}), None
     if found.can_measure:
-        return _guessed(found), "Its own command was not recorded. Add any budget keys and product file that it had."
-    if output.exists(PLAN):
+        return _resuming(found)
+    if found.is_lost:
         return None, (
-            "Only its run key can finish it. If that is in another folder, ask again with work.path=FOLDER. If it is "
-            "lost, new noise would spend the budget again."
+            "Only its run key can finish it. If that is in another folder, ask again with work.path=FOLDER. If the "
+            "release was moved, ask about it there. If both are lost, new noise would spend the budget again."
         )
     advice = None
     if traces and traces.has_diagnostics:
@@ -215,6 +239,22 @@ def _way_on(found: _Found) -> tuple[Command | None, str | None]:
     if command is None or "input.path" not in command.keys:
         return None, advice or "Nothing was spent. Repeat the command, or the call of `das.protect`, that began it."
     return command, advice
+
+
+def _resuming(found: _Found) -> tuple[Command | None, str | None]:
+    """Give the command that finishes the measurements with the key that was found."""
+    command, plan = found.command, found.plan
+    assert plan is not None and found.traces is not None
+    if command is None:
+        return _guessed(found), "Its own command was not recorded. Add any estimator, solver and product file it had."
+    if "input.path" not in command.keys and any(
+        reason not in (SEEDED, BUILT_ON_NOT_PRIVATE) for reason in plan.not_private
+    ):
+        return None, "Repeat the call of `das.protect` that began it, since its tables are marked as not private."
+    keys = {"input.path": _NO_INPUT, **command.keys}
+    if found.traces.uri != keys.get("work.path", f"{found.output.uri}.work"):  # it has moved
+        keys["work.path"] = found.traces.uri
+    return Command(command.name, keys), None
 
 
 def _guessed(found: _Found) -> Command:
@@ -232,7 +272,7 @@ def _guessed(found: _Found) -> Command:
         "given.release": "RELEASE" if plan.given else None,
         "budget.mechanism": budget.mechanism,
         f"budget.{budget.unit}": budget.total,
-        "noise.test_seed": 0 if any("test seed" in reason for reason in plan.not_private) else None,  # the key is made
+        "noise.test_seed": 0 if SEEDED in plan.not_private else None,  # the key is made
         "ledger.path": account.get("path"),
         "dataset.id": account.get("dataset"),
         "ledger.revision": account.get("revision"),
@@ -244,7 +284,7 @@ def unfinished_run(release: str, *, work: str | None = None) -> Status | None:
     """Give the status of a run that has begun and not finished, if there is one and it can be told."""
     with suppress(DasError, OSError):
         found = status(release, work=work)
-        if found.state == "running" or (found.state == "stopped" and (found.command or found.charged is not False)):
+        if found.state == "running" or (found.state == "stopped" and (found.command or found.advice)):
             return found
     return None
 

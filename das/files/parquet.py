@@ -1,5 +1,6 @@
 """Parquet files as bytes, with the mark on any that has no guarantee of privacy."""
 
+import json
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,11 @@ def parquet_writer(sink: Any, schema: pa.Schema, *, private: bool, **options: An
     if not private:
         writer.add_key_value_metadata({"use": NOT_PRIVATE_MARK})
     return writer
+
+
+def mark_for_pandas(writer: pq.ParquetWriter) -> None:
+    """Mark a file of records a second time. pandas drops all other metadata, and `das.protect` must see the mark."""
+    writer.add_key_value_metadata({"PANDAS_ATTRS": json.dumps({"use": NOT_PRIVATE_MARK})})
 
 
 def is_in_metadata(metadata: dict[bytes, bytes] | None) -> bool:

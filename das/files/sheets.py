@@ -49,6 +49,8 @@ class Sheet:
 def sheet_of(frame: Frame, *, name: str) -> Sheet:
     """Take a table in memory."""
     table = arrow_table(frame, name=name)
+    if has_shapes(frame) and not table.column_names:  # bare polygons, which are known by their index
+        table = arrow_table(frame.rename_axis("area"), name=name)
     return replace(_sheet(name, table.column_names, [table.columns]), has_shapes=has_shapes(frame))
 
 
@@ -70,6 +72,8 @@ def read_sheet(uri: str, clues: Clues) -> Sheet:
             return _from_dbf(file)
         if ending in ("xlsx", "xlsm"):
             return _from_workbook(file, clues)
+        if ending in ("kml", "kmz", "xls", "ods"):
+            raise BadInput(f"{uri_of(file)} is in a form that das cannot read. Save it as CSV, .xlsx or GeoJSON.")
         return _from_text(text_file(folder, name), clues)
 
 
@@ -140,9 +144,11 @@ def _from_workbook(file: File, clues: Clues) -> Sheet:
 
     folder, name = file
     try:
-        book = openpyxl.load_workbook(io.BytesIO(folder.read(name)), read_only=True, data_only=True)
+        book = openpyxl.load_workbook(io.BytesIO(folder.read(name)), data_only=True)
     except (zipfile.BadZipFile, KeyError):
         raise BadInput(f"{uri_of(file)} is damaged, or is not a workbook. Save it again, or as CSV.") from None
+    for page in book.worksheets:
+        _fill_merged(page)
     pages = [[row for row in page.values if any(cell is not None for cell in row)] for page in book.worksheets]
     pages = [page for page in pages if page]
     if len(pages) != 1:
@@ -151,6 +157,14 @@ def _from_workbook(file: File, clues: Clues) -> Sheet:
     rows = [[_text(cell) for cell in row] + [""] * (width - len(row)) for row in pages[0]]
     heading = heading_of(rows[:_HEADING_ROWS], clues)
     return _under(heading, uri_of(file), [_columns(rows[heading.lines :])])
+
+
+def _fill_merged(page: Any) -> None:
+    """Give every row its value from a cell that is merged down a column. Only the first row holds it."""
+    for cells in [cells for cells in page.merged_cells.ranges if cells.min_col == cells.max_col]:
+        page.unmerge_cells(cells.coord)
+        for row in range(cells.min_row + 1, cells.max_row + 1):
+            page.cell(row, cells.min_col, page.cell(cells.min_row, cells.min_col).value)
 
 
 def _columns(rows: Sequence[Sequence[Any]]) -> list[pa.Array]:

@@ -14,9 +14,10 @@ from das.model.schema import Attribute, canonical
 _PROTECTED = r"""^(?:="(.*)"|'(\d.*))$"""  # the two ways of making a spreadsheet keep a code as text
 SCIENTIFIC = r"^\d([.,]\d+)?[eE]\+?\d+$"
 _FLOATED = r"^(\d+)[.,]0$"
-_SUMMARY_LEVEL = r"^\s*\d{7}US"  # as it stands before a GEOID in the Bureau's downloads
+SUMMARY_LEVEL = r"^\s*\d{5,7}US"  # as it stands before a GEOID in the Bureau's downloads
 _DECIMAL_COMMA = re.compile(r"(?<=[0-9]),(?=[0-9]{1,2}$)")
-_MISSING = ("NA", "NaN", "nan", "NULL", "null", "None", "<NA>", "\\N")  # what programs write in place of a blank
+BLANK_WORDS = ("", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "\\n")  # what programs write, in lower case
+_TRUTH_VALUES = ("true", "false")  # each program has its own capitals for them
 _MOST_LISTED = 12  # codes, in a message
 
 
@@ -33,7 +34,7 @@ def read_geoids(hierarchy: Hierarchy, columns: dict[str, pa.Array]) -> tuple[pa.
     """Read GEOIDs from a GEOID column or from the hierarchy's columns. Also gives each row's fault, or null."""
     if list(columns) == ["GEOID"] and hierarchy.columns != ("GEOID",) and hierarchy.widths:
         width = sum(hierarchy.widths)
-        bare = pc.replace_substring_regex(columns["GEOID"].fill_null(""), _SUMMARY_LEVEL, "")
+        bare = pc.replace_substring_regex(columns["GEOID"].fill_null(""), SUMMARY_LEVEL, "")
         # Only the first column can have lost its leading zeros.
         return _digits("GEOID", bare, least=width - hierarchy.widths[0] + 1, width=width)
     if hierarchy.widths:
@@ -84,14 +85,19 @@ def levels_of(attribute: Attribute, rows: Sequence[tuple[str, ...]], *, delimite
 
 @lru_cache(maxsize=64)
 def _levels_by_codes(attribute: Attribute) -> dict[tuple[str, ...], int]:
-    return {tuple(map(canonical, row)): level for level, rows in enumerate(attribute.codes) for row in rows}
+    levels = {tuple(map(canonical, row)): level for level, rows in enumerate(attribute.codes) for row in rows}
+    return {tuple(map(_truth_value, codes)): level for codes, level in levels.items()} | levels
 
 
 def _as_a_product_writes(code: str) -> str:
-    """Undo what a program may have done to a code: a word for a blank, or a comma for a decimal point."""
-    if code in _MISSING:
+    """Undo what a program may have done to a code: a word for a blank, a decimal comma, or capitals in `TRUE`."""
+    if code.lower() in BLANK_WORDS:
         return ""
-    return _DECIMAL_COMMA.sub(".", code)
+    return _DECIMAL_COMMA.sub(".", _truth_value(code))
+
+
+def _truth_value(code: str) -> str:
+    return code.lower() if code.lower() in _TRUTH_VALUES else code
 
 
 def allowed_codes(attribute: Attribute) -> str:

@@ -7,6 +7,7 @@ from fractions import Fraction
 from das.model.product import Product
 
 PERSON = "person"
+_HOUSING_UNIT = "housing unit"
 # A person who moves changes the rows of two units, and both may leave one cell for the same other cell. That doubles
 # the distance between the answers, and rho grows with its square (Bun and Steinke 2016, group privacy).
 _TWO_ROWS = 4
@@ -103,17 +104,22 @@ def totals_by_unit(losses: Sequence[Loss]) -> list[Total]:
     if not of_units:
         return [Total(PERSON, "one person's row changes, and may move", persons_rho, invariants)]
 
+    names = dict.fromkeys(loss.unit for loss in of_units if loss.unit)
+    proviso, for_each = "", ""
+    if set(names) - {_HOUSING_UNIT}:  # a table of one's own may be of trips or jobs, of which a person has many
+        proviso = "; it does not hold for a person who is in more than one row of a table"
+    if len(names) > 1:
+        for_each = " in each of their tables"
     for_a_person = Total(
         unit=PERSON,
         neighbours="one person's row changes, and so do the rows of the unit that they leave and the unit that they "
-        f"join, which costs {_TWO_ROWS} times the units' rho",
+        f"join, which costs {_TWO_ROWS} times the units' rho{proviso}",
         rho=persons_rho + _TWO_ROWS * units_rho,
         invariants=invariants,
     )
-    names = dict.fromkeys(loss.unit for loss in of_units if loss.unit)
     for_a_unit = Total(
         unit=" or ".join(names) or "unit",
-        neighbours="one unit's row changes, and no person's row does",
+        neighbours=f"one unit's row changes{for_each}, and no person's row does",
         rho=units_rho,
         invariants=invariants,
     )

@@ -7,6 +7,7 @@ alone. Other rows can only get it refused, since one record must never change wh
 import re
 from bisect import bisect_right
 from collections.abc import Sequence
+from typing import NamedTuple
 
 UNKNOWN = -1  # in place of a bin
 AMBIGUOUS = -2
@@ -21,6 +22,24 @@ _NUMBER = {
     for mark, other in _OTHER_MARK.items()
 }
 _AS_PYTHON = {mark: str.maketrans(mark, _POINT, other + _SPACERS) for mark, other in _OTHER_MARK.items()}
+
+
+class _Rule(NamedTuple):
+    """How a number with two readings is read."""
+
+    decimal_mark: str
+    needs_proof: bool  # from another value of its column
+
+
+# By the file's separator, and the mark in the number. Spreadsheets write semicolons where the comma is for decimals.
+_RULES = {
+    (",", _POINT): _Rule(_POINT, needs_proof=False),
+    (",", _COMMA): _Rule(_POINT, needs_proof=True),
+    (";", _POINT): _Rule(_POINT, needs_proof=True),
+    (";", _COMMA): _Rule(_COMMA, needs_proof=False),
+    (None, _POINT): _Rule(_POINT, needs_proof=False),
+    (None, _COMMA): _Rule(_COMMA, needs_proof=True),
+}
 
 
 def bins_of(edges: Sequence[float], texts: Sequence[str], *, delimiter: str | None) -> list[int]:
@@ -49,11 +68,13 @@ def _chosen(text: str, by_mark: dict[str, int], *, shown: set[str], delimiter: s
     """Choose between a number's readings. `shown` has the decimal marks that other values of its column prove."""
     if len(set(by_mark.values())) <= 1:
         return next(iter(by_mark.values()), UNKNOWN)
-    mark = _POINT if _POINT in text or delimiter == "," else _COMMA
-    other = _OTHER_MARK[mark]
-    if other in shown and by_mark[other] != UNKNOWN:
+    written = _POINT if _POINT in text else _COMMA
+    rule = _RULES[delimiter if delimiter in (",", ";") else None, written]
+    other = _OTHER_MARK[rule.decimal_mark]
+    if by_mark[other] == UNKNOWN:  # the other reading is outside every bin
+        return by_mark[rule.decimal_mark]
+    if other in shown:
         return AMBIGUOUS
-    usual = _COMMA if delimiter == ";" else _POINT  # spreadsheets write semicolons where the comma is taken
-    if mark in shown or by_mark[other] == UNKNOWN or (mark == usual and mark in text):
-        return by_mark[mark]
-    return AMBIGUOUS
+    if rule.needs_proof and rule.decimal_mark not in shown:
+        return AMBIGUOUS
+    return by_mark[rule.decimal_mark]

@@ -44,6 +44,8 @@ def parse_product(document: dict[str, Any], source: str) -> Product:
     if any(column.upper() in geography_columns for attribute in schema.attributes for column in attribute.columns):
         node["attributes"].fail("an attribute uses a geography column. Use each column once.")
     queries, budget = _budget(node["budget"], schema, hierarchy)
+    if node.get("records") and isinstance(node["records"].value, str):
+        node["records"].fail(f"write it as {{table: {node['records'].value}}}.")
     records = node.get("records").only("table", "unit", "kind", "not_applicable")
     table = _table(records.get("table", "persons"))
     types = _axes(node.get("bounds_on"), schema)

@@ -16,13 +16,14 @@ class Command:
 
     name: str
     keys: dict[str, str]
+    key_id: str | None = None  # of its run key, once it has one. From then on, noise may have been paid for and drawn.
 
     def __str__(self) -> str:
         return shlex.join(["das", self.name, *(f"{key}={value}" for key, value in self.keys.items())])
 
     def record(self, release: str) -> None:
         """Keep this as the command that finishes a release. The caller holds the release's lock."""
-        document = {"format_version": FORMAT_VERSION, "name": self.name, "keys": self.keys}
+        document = {"format_version": FORMAT_VERSION, "name": self.name, "keys": self.keys, "key_id": self.key_id}
         staging_of(release).write(_COMMAND, json_bytes(document))
 
 
@@ -30,7 +31,7 @@ def recorded_command(release: str) -> Command | None:
     """Read the command that finishes a release. Nothing depends on it, so one that is damaged counts as none."""
     try:
         document = staging_of(release).read_json(_COMMAND)
-        return Command(document["name"], dict(document["keys"]))
+        return Command(document["name"], dict(document["keys"]), document["key_id"])
     except (FileNotFoundError, ValueError, KeyError, TypeError):
         return None
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from das.files.digests import Data
-from das.files.parquet import parquet_writer
+from das.files.parquet import mark_for_pandas, parquet_writer
 from das.model.arrays import Histograms, Ints, Texts, as_arrow, entry_rows, positions
 from das.model.product import Product
 from das.model.schema import Attribute
@@ -53,6 +53,8 @@ class Records:
         """Encode the rows as a Parquet file. It keeps a run as a run, so it is small however many rows it has."""
         sink = pa.BufferOutputStream()
         with parquet_writer(sink, self.runs.schema, private=private, write_batch_size=_ENCODED_ROWS) as writer:
+            if not private:
+                mark_for_pandas(writer)
             for rows in self.batches():
                 writer.write_table(rows)
         return sink.getvalue()

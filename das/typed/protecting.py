@@ -110,6 +110,8 @@ def protect(
                 f"{finished.uri} already holds a release of this plan, and that is what you get. No record was read. "
                 "To protect other records, give a new output."
             )
+        if test_seed is None and not finished.plan.private:
+            progress.warn(f"This release is NOT PRIVATE: {'; '.join(finished.plan.not_private)}. Do not publish it.")
     return open_release(finished.uri)
 
 

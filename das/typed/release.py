@@ -1,7 +1,7 @@
 """A finished release, as an analyst asks it for tables, estimates and maps. Nothing here is confidential."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Literal
 
 import pyarrow as pa
@@ -57,7 +57,8 @@ class Release:
 
         geolevel: a level such as "tract". With no areas at all, it is the highest.
         areas: plans, as a path or a table with a column of blocks, or of larger areas, and a column for each plan.
-            Polygons are one plan. Or else the name of a column of the release's geography.
+            Polygons are one plan, and so is a Series or a dict from blocks to districts.
+            Or else the name of a column of the release's geography.
         column: the plans to take from `areas`, if not all.
         id: the column of `areas` that says where each row is, if that cannot be told.
         within: the geolevel inside which the areas' codes are unique, such as "state" for districts.
@@ -222,11 +223,11 @@ class Release:
     ) -> AreaChoice:
         if isinstance(areas, str) and column is None and self._is_a_column(areas):
             areas, column = None, areas
+        if isinstance(areas, str) and geolevel is None and areas in self.geolevels:
+            areas, geolevel = None, areas
         if geolevel is None and areas is None and column is None:
             geolevel = self.geolevels[0]
-        areas = path_or_table(areas)
-        if is_spark_table(areas):  # plans are public, and every one is needed on the driver
-            areas = areas.toPandas()
+        areas = _as_table(path_or_table(areas))
         return AreaChoice(
             geolevel=geolevel,
             path=areas if isinstance(areas, str) else None,
@@ -239,7 +240,10 @@ class Release:
 
     def _is_a_column(self, name: str) -> bool:
         """Say whether `areas` names a column of the geography, and not a file."""
-        if column_key(name) not in Blocks(self._files).columns:
+        blocks = Blocks(self._files)
+        if name in self.geolevels or column_key(name) not in map(
+            column_key, [*blocks.hierarchy.columns, *blocks.columns]
+        ):
             return False
         folder, file = file_at(name)
         return not folder.exists(file)
@@ -264,6 +268,19 @@ class Release:
         if not self.is_private:
             frame.attrs["use"] = NOT_PRIVATE_MARK
         return frame
+
+
+def _as_table(areas: Table | None) -> Table | None:
+    """Make a DataFrame of plans that are a Spark table, a Series, or a mapping from each block to its district."""
+    import pandas
+
+    if is_spark_table(areas):  # plans are public, and every one is needed on the driver
+        return areas.toPandas()  # type: ignore[union-attr]
+    if isinstance(areas, Mapping):
+        areas = pandas.Series(dict(areas))
+    if isinstance(areas, pandas.Series) and areas.dtype.name != "geometry":
+        return areas.rename_axis(areas.index.name or "id").to_frame("plan" if areas.name is None else areas.name)
+    return areas
 
 
 def _has_plans(choice: AreaChoice, assignment: Assignment) -> bool:

@@ -160,3 +160,36 @@ def test_the_ledger_lists_its_datasets(tiny, capsys):
     listed = api.ledger(tiny.account[0])["datasets"]
     assert [(each["dataset"], each["spent_rho"]) for each in listed] == [("census", "1"), ("survey", "0")]
     assert re.search(r"census.*\n.*survey", capsys.readouterr().out)
+
+
+@pytest.mark.parametrize("header", ["REGION;TOWN;Z\n", "zone;place;Z\n", ""])
+def test_a_plan_of_ones_own_areas_under_any_header(tiny, header):
+    towns = pd.DataFrame({"REGION": ["north", "north", "south"], "TOWN": ["a", "b", "a"]})
+    persons = towns.assign(AGE=0, SEX=1, COUNT=[1, 2, 4])
+    release = das.protect(persons=persons, geography=towns, product=tiny.product, output=tiny.out, rho=10**6)
+    (tiny.folder / "plan.csv").write_text(f"{header}north;a;1\nnorth;b;2\nsouth;a;2\n")
+    assert release.table(areas=tiny.folder / "plan.csv")["count"].tolist() == [1, 6]
+    assert release.table(areas="region")["count"].tolist() == release.table(areas="REGION")["count"].tolist() == [3, 4]
+
+
+def test_numbers_on_recodes_and_bins_are_never_taken_in_silence(tiny):
+    attributes = {"age": {"column": "AGE", "codes": "0..9"}, "pay": {"column": "PAY", "bins": [0, 30.5, 60, 100]}}
+    recodes = {"band": {"of": "age", "starts": [0, 5]}, "few": {"of": "age", "groups": {1: "0..1", "more": "2..9"}}}
+    product = write_product(tiny.folder / "p.yaml", attributes=attributes, recodes=recodes)
+    persons = pd.DataFrame({"REGION": "west", "TOWN": "e", "AGE": [1, 7], "PAY": [40, 70], "COUNT": [1, 2]})
+    release = das.protect(persons=persons, geography=tables()["geography"], product=product, output=tiny.out, rho=10**6)
+    assert release.table(cells="few=1")["count"].item() == 1
+    for cells, words, count in (("band=1", "5 to 9", 2), ("pay=0..59", "30.5 to", 1), ("age=1; age=7", "No cell", 0)):
+        with pytest.warns(das.DasWarning, match=words):
+            assert release.table(cells=cells)["count"].item() == count
+    with pytest.raises(das.BadInput, match=r"age=0\.\.4"):
+        release.table(cells="band=0..4")
+
+
+def test_a_special_tabulation_takes_no_plan_by_a_column_of_true_counts(tiny, capsys):
+    tables()["geography"].assign(N=[10, 20, 30, 40, 50]).to_csv(tiny.source / "geography.csv", index=False)
+    (tiny.folder / "plan.csv").write_text("N,plan\n10,small\n99,large\n")
+    keys = {"output": tiny.folder / "t.csv", "query": "total", "budget_rho": 1}
+    assert tiny.das("special-tab", areas_path=tiny.folder / "plan.csv", **keys) == 2
+    assert "repeats confidential counts" in capsys.readouterr().err and not tiny.charges()
+    assert tiny.das("special-tab", areas_column="REGION", **keys) == 0

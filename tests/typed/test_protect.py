@@ -112,9 +112,10 @@ def test_a_column_that_is_not_read_is_never_written_to_disk(tiny, monkeypatch):
 def test_a_table_from_a_release_that_is_not_private_makes_none_that_is(tiny):
     seeded = das.protect(**tables(), product=tiny.product, output=tiny.folder / "seeded", test_seed=1)
     file = next((tiny.folder / "seeded/microdata").glob("*.parquet"))
-    for number, persons in enumerate([seeded.microdata(), pq.read_table(file), file]):
+    for number, persons in enumerate([seeded.microdata(), pq.read_table(file), pd.read_parquet(file.parent), file]):
         given = tables() | {"persons": persons}
-        assert not das.protect(**given, product=tiny.product, output=tiny.folder / str(number)).is_private
+        with pytest.warns(das.DasWarning, match="NOT PRIVATE"):
+            assert not das.protect(**given, product=tiny.product, output=tiny.folder / str(number)).is_private
 
 
 def test_units_that_were_made_up_from_persons_keep_their_mark_in_pandas(tmp_path):
@@ -122,7 +123,14 @@ def test_units_that_were_made_up_from_persons_keep_their_mark_in_pandas(tmp_path
     keys = {"source_format": "ppmf", "source_path": tmp_path / "ppmf.csv", "source_infer_units": "true"}
     assert command("import", output=tmp_path / "in", **keys) == 0
     given = {name: pd.read_parquet(tmp_path / f"in/{name}.parquet") for name in village()}
-    assert not das.protect(**given, output=tmp_path / "out").is_private
+    with pytest.warns(das.DasWarning, match="NOT PRIVATE"):
+        assert not das.protect(**given, output=tmp_path / "out").is_private
+
+
+def test_tables_that_are_given_for_sealed_measurements_are_said_to_be_unread(tiny):
+    assert tiny.das("measure") == 0
+    with pytest.warns(das.DasWarning, match="not read"):
+        assert protect(tiny, persons=tables()["persons"][:10]).table()["count"].tolist() == [150]
 
 
 def test_the_public_names_are_those_in_the_docs():

@@ -86,7 +86,12 @@ def _withhold(diagnostics: Diagnostics) -> Iterator[None]:
 
 def _without_partitions(text: object) -> str:
     """Hide the folders of a partitioned table, as in persons.parquet/AGE=112/part-0.parquet. They name its values."""
-    return re.sub(r"(\.parquet/)(?:[^/=\s]+=[^/]*/)+", r"\1.../", str(text), flags=re.IGNORECASE)
+    return re.sub(
+        r"(\.parquet/)(?:(?:(?!\.parquet)[^/=\n])*/)*(?:[^/=\n]*=[^/\n]*/(?:[^/=\s]*/)*)+",
+        r"\1.../",
+        str(text),
+        flags=re.IGNORECASE,
+    )
 
 
 class WithheldError(OSError):

@@ -22,7 +22,7 @@ from das.files.places import file_at, normal_uri
 from das.files.tables import Table, open_table
 from das.store.release import PLAN
 
-_SPOOL = "input"  # the subfolder of the tables that were in memory
+SPOOL = "input"  # the subfolder of the tables that were in memory
 _ROWS_IN_A_FILE = 1 << 21
 
 
@@ -66,7 +66,7 @@ def spooled(table: Table, columns: Sequence[str] | None, attempt: Folder) -> Tab
     """Write these columns of a table in memory, or all of them, into the folder of an attempt at counting."""
     kept = [number for number, name in enumerate(table.columns) if columns is None or name in columns]
     header = tuple(table.header[number] for number in kept)
-    name, title = f"{_SPOOL}/{table.name}.parquet", f"Taking a copy of {table.name}"
+    name, title = f"{SPOOL}/{table.name}.parquet", f"Taking a copy of {table.name}"
     write = partial(_write, attempt, name, header)
     if is_spark_table(table.frame):
         files = keep_on_executors(title, table.frame, kept, write)
@@ -81,7 +81,7 @@ def spooled(table: Table, columns: Sequence[str] | None, attempt: Folder) -> Tab
 
 def delete_spool(attempt: Folder) -> None:
     """Delete the copies of the tables that were in memory."""
-    attempt.delete(_SPOOL)
+    attempt.delete(SPOOL)
 
 
 def _write(attempt: Folder, name: str, header: Sequence[str], batches: Iterator[pa.RecordBatch]) -> list[str]:

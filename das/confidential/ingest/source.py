@@ -186,12 +186,21 @@ def source_from(opener: Callable[[str, Sequence[str]], Table], product: Product)
     tables = {}
     for name in _record_tables(product):
         table = tables[name] = opener(name, places + value_columns(product, name))
-        table.require(place_columns(hierarchy, table) + value_columns(product, name))
+        _require(table, place_columns(hierarchy, table), key="geography.columns")
+        _require(table, value_columns(product, name), key="attributes" if name == product.table else "units")
     geography = opener("geography", places)
     if hierarchy.widths and not set(places) & set(geography.columns):
         geography.require(["GEOID"])
-    geography.require(place_columns(hierarchy, geography))
+    _require(geography, place_columns(hierarchy, geography), key="geography.columns")
     return Source(geography, tables)
+
+
+def _require(table: Table, columns: list[str], *, key: str) -> None:
+    """Refuse a table that lacks one of the columns that the product names under `key`."""
+    try:
+        table.require(columns)
+    except BadInput as error:
+        raise BadInput(f"{error} The product names them under {key}.") from None
 
 
 def blocks_by_area(hierarchy: Hierarchy, geoids: pa.Array) -> Counter[str]:

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+from das.confidential.ingest.handed import Handed
 from das.confidential.ingest.source import Source, open_source
 from das.confidential.measure.counting import count_input
 from das.confidential.measure.key import Binding, bind, pay, read_binding
@@ -22,13 +23,13 @@ from das.files.lock import locked
 from das.files.outputs import check_no_folders_for_files, check_writable, delete_temporaries
 from das.model.agreement import agreement_of
 from das.model.worst_case import SpineShape
-from das.progress import say
+from das.progress import say, warn
 from das.public.estimate.basis import basis_for
 from das.public.planning.limits import check_families, check_room
 from das.public.release.finish import finish
 from das.public.release.method import check_solver
 from das.public.release.spine_shape import spine_shape
-from das.store.command import forget_command
+from das.store.command import forget_command, recorded_command
 from das.store.earlier import as_records
 from das.store.given import open_given
 from das.store.release import MANIFEST, PLAN, SEAL, PublicFiles, open_sealed, read_document, release_folder, staging_of
@@ -54,7 +55,9 @@ def run(request: Request) -> tuple[dict[str, Any], bool]:
             _measure(request, output, work)
         elif request.method and not was_done:
             check_solver(request.engine, request.method, open_sealed(output.uri))
-            _record_command(request)
+            _record_command(request, key_id=read_document(output, SEAL)["key_id"])
+            if isinstance(request.input, Handed):
+                warn(f"{output.uri} is finished from its sealed measurements. The tables given now are not read.")
         if request.method:
             finish(request.engine, output.uri, request.method)
         elif not was_done:
@@ -100,9 +103,9 @@ def _locking(request: Request, output: Folder) -> Iterator[Folder]:
         raise
 
 
-def _record_command(request: Request) -> None:
+def _record_command(request: Request, *, key_id: str | None) -> None:
     if request.command:
-        request.command.record(request.output)
+        replace(request.command, key_id=key_id).record(request.output)
 
 
 def _take_stock(request: Request, output: Folder, work: Folder) -> None:
@@ -129,19 +132,32 @@ def _measure(request: Request, output: Folder, work: Folder) -> None:
         binding = resumable(request, output, work)
         if binding:
             _check_resumed(request, binding, output)
-        _record_command(request)
-        try:
-            binding = binding or _count_and_bind(request, output, held)
-            _pay(request, binding, output)
-        except (BadInput, LedgerRefusal):
-            if not work.exists(KEY):  # it was refused before it began
-                forget_command(output.uri)
-            raise
+        binding = _begin(request, output, held, binding)
         if basis_for(request.plan.product, []).obstacle:
             say(f"Only estimator=topdown can serve {request.plan.product.name}, and `das query` cannot.")
         seal = _measure_until_whole(request.engine, binding, output) | {"builds_on": as_records(request.builds_on)}
         work.put(PENDING_SEAL, json_bytes({"output": output.uri, "seal": seal}))
     _seal(output, work)
+
+
+def _begin(request: Request, output: Folder, held: Custody, binding: Binding | None) -> Binding:
+    """Make a key unless there is one, and pay for it. The command is recorded meanwhile, for `das status`."""
+    # An earlier try may have left its key in another work folder, which only its record shows.
+    earlier = recorded_command(output.uri)
+    if earlier is None or earlier.key_id is None:
+        earlier = None
+        _record_command(request, key_id=None)
+    try:
+        binding = binding or _count_and_bind(request, output, held)
+        _record_command(request, key_id=binding.key_id)
+        _pay(request, binding, output)
+    except (BadInput, LedgerRefusal):
+        if not held.work.exists(KEY):  # it was refused before it began
+            forget_command(output.uri)
+            if earlier:
+                earlier.record(output.uri)
+        raise
+    return binding
 
 
 def _pay(request: Request, binding: Binding, output: Folder) -> None:

@@ -32,7 +32,8 @@ from das.progress import say
 from das.public.publish.areas import AreaChoice, assign_one
 from das.public.publish.assignment import Assignment
 from das.public.publish.left_out import blocks_left_out
-from das.public.publish.questions import cell_labels, parse_cells
+from das.public.publish.questions import cell_labels
+from das.public.publish.sums import parse_cells
 from das.store.ledger import Charge, Ledger
 from das.store.release import check_not_in_a_release
 
@@ -159,9 +160,11 @@ def _count(engine: Engine, job: Special, held: Custody) -> TrueCounts:
     job.ledger.check(job.charge)
     job.ledger.record_read("special-tab", job.source)
     truth = count_input(engine, job.plan, source, held)
-    assignment = assign_one(truth.public, job.areas)  # from the public geography, so empty areas have rows too
-    if job.areas.columns and not job.areas.has_table:  # its values are published, as the areas' codes
-        check_columns(engine, truth, list(assignment.plans), are_named=True)
+
+    def vet(column: str) -> None:
+        check_columns(engine, truth, [column], are_named=True)  # its values would show in the areas or their codes
+
+    assignment = assign_one(truth.public, job.areas, vet=vet)  # from the public geography, so empty areas have rows too
     for sentence in blocks_left_out(truth.public, assignment):
         say(sentence)
     areas = _wanted_areas(job, assignment)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from das.confidential.ingest.diagnostics import DIAGNOSTICS
+from das.confidential.ingest.handed import SPOOL
 from das.confidential.measure.key import Account, read_binding
 from das.confidential.measure.truth import COUNTS
 from das.confidential.measure.work import KEY, PENDING_SEAL
@@ -19,6 +20,7 @@ class Traces:
     uri: str  # of the work folder
     has_key: bool | None = False  # None where the folder cannot be read
     has_counts: bool | None = False
+    has_records: bool = False  # the copy of a table that was in memory, which lies among the counts
     has_diagnostics: bool = False
     is_bound: bool = False  # the key is in its place, and is this run's
     awaits_seal: bool = False  # every measurement has been written and read back
@@ -40,6 +42,7 @@ def traces_of(output: str, work_uri: str) -> Traces:
         # A file that a kill left half-written here may be a copy of the key.
         has_key=any(name == KEY or (is_temporary(name) and "/" not in name) for name in names),
         has_counts=any(name.startswith(f"{COUNTS}/") for name in names),
+        has_records=any(name.startswith(f"{COUNTS}/") and f"/{SPOOL}/" in name for name in names),
         has_diagnostics=any(name.startswith(f"{DIAGNOSTICS}/") for name in names),
     )
     try:

@@ -26,7 +26,7 @@ def error_map(
     geoids = np.concatenate([geoids for geoids, _ in packs])
     errors = np.concatenate([errors for _, errors in packs])
     panels: list[Panel] = []
-    can_draw = False
+    can_draw = in_part = False
     for kind, assignment in kinds.items():
         if len(panels) >= _MOST_PANELS or not outlines.can_draw(assignment):
             continue
@@ -35,6 +35,7 @@ def error_map(
         by_area = sum_by(errors[areas >= 0], areas[areas >= 0], len(assignment))
         drawn, shapes = outlines.of_areas(assignment)
         if len(drawn) > 1 and by_area[drawn].any():
+            in_part |= outlines.shows_in_part(assignment)
             for subject, values in zip(subjects, by_area[drawn].T):
                 panels.append(Panel(f"{subject.name}, by {in_words(kind)}", "error", shapes, values.astype(float)))
     if not can_draw:
@@ -42,8 +43,8 @@ def error_map(
     if not panels:
         return b""
     notes = []
-    if outlines.is_partial:
-        notes.append("The shapes cover only part of the release. Each area's error is still that of all of it.")
+    if in_part:
+        notes.append("The shapes cover only part of some areas. Each area's error is still that of all of it.")
     return draw(panels, notes=notes, across=3 if len(subjects) == 3 else 2).png()
 
 

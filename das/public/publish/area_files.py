@@ -8,10 +8,10 @@ from das.errors import BadInput, suggest
 from das.files.sheets import MAX_CELLS, Sheet
 from das.model.arrays import Bools, Ints, positions
 from das.model.codes import tidy
-from das.model.hierarchy import Hierarchy
+from das.model.words import in_words
 from das.progress import warn
 from das.public.publish.area_keys import Key, block_columns
-from das.public.publish.assignment import Plan, districts
+from das.public.publish.assignment import Districting, districts
 from das.public.publish.blocks import Blocks
 
 
@@ -44,7 +44,9 @@ def other_columns(sheet: Sheet, blocks: Blocks, key: Key | None) -> list[int]:
     return filled
 
 
-def plans_in(sheet: Sheet, columns: list[int], *, units: Ints, unit_of_block: Ints, codes: pa.Array) -> list[Plan]:
+def plans_in(
+    sheet: Sheet, columns: list[int], *, units: Ints, unit_of_block: Ints, codes: pa.Array
+) -> list[Districting]:
     """Make a plan from each of these columns.
 
     `units` has the first row that covers the same ground as each row, and `codes` what each calls that ground.
@@ -62,6 +64,8 @@ def plans_in(sheet: Sheet, columns: list[int], *, units: Ints, unit_of_block: In
         areas, area_of_spelling = districts(tidy(column.dictionary.take(used)))
         if not len(areas):
             raise BadInput(f"The column {name} is blank in every row. Name the column that holds the areas.")
+        if len(areas) > len(pc.utf8_lower(areas).unique()):
+            warn(f"Some codes of {name} differ only in their capitals, and are taken as different areas.")
         area_of_entry = np.empty(len(column.dictionary), np.int32)
         area_of_entry[used] = area_of_spelling
         of_row = area_of_entry[spelling]
@@ -69,13 +73,13 @@ def plans_in(sheet: Sheet, columns: list[int], *, units: Ints, unit_of_block: In
         of_unit[units[of_row >= 0]] = of_row[of_row >= 0]
         if len(second := np.flatnonzero((of_row >= 0) & (of_unit[units] != of_row))):
             raise BadInput(f"In {sheet.uri}, {codes[second[0]]} is assigned to two areas of {name}. Keep one row.")
-        plans.append(Plan(name, areas, of_unit[unit_of_block]))
+        plans.append(Districting(name, areas, of_unit[unit_of_block]))
     return plans
 
 
 def check_same_census(sheet: Sheet, blocks: Blocks, key: Key) -> None:
     """Refuse a file whose codes are not the release's. Say so if it only has more of them."""
-    unit, hierarchy = key.unit.replace("_", " "), blocks.hierarchy
+    unit, hierarchy = in_words(key.unit), blocks.hierarchy
     cause = f"It was probably drawn on another census's {unit}s, since each census numbers them afresh."
     if not key.found:
         raise BadInput(f"{sheet.uri} lists no {unit} of this release. {cause} Or it is for another place.")
@@ -84,7 +88,10 @@ def check_same_census(sheet: Sheet, blocks: Blocks, key: Key) -> None:
         return
     is_left_out = (key.rows_of_blocks < 0) & key.of_block.is_valid().to_numpy(zero_copy_only=False) & blocks.has_units
     unknown = key.of_row.filter(is_unknown)
-    is_near = _are_near(hierarchy, key.level, unknown, blocks.geoids.filter(is_left_out))
+    damaged = unknown.filter(pc.invert(pc.ascii_is_decimal(unknown)))
+    if hierarchy.widths and key.level is not None and len(damaged) and is_left_out.any():
+        raise BadInput(f"In {sheet.uri}, {damaged[0].as_py().lstrip('0')!r} is no {unit}'s code. Correct that row.")
+    is_near = _are_near(blocks, key.level, unknown, blocks.geoids.filter(is_left_out))
     if is_near.any():
         left_out = key.of_block.filter(is_left_out).unique()
         raise BadInput(
@@ -96,13 +103,23 @@ def check_same_census(sheet: Sheet, blocks: Blocks, key: Key) -> None:
     warn(f"{len(unknown):,} of the {len(key.of_row):,} rows of {sheet.uri} are not in this release, and count as zero.")
 
 
-def _are_near(hierarchy: Hierarchy, level: int | None, unknown: pa.Array, left_out: pa.Array) -> Bools:
-    """Flag the unknown codes that lie in a county with a block that is left out, or may do.
+def _are_near(blocks: Blocks, level: int | None, unknown: pa.Array, left_out: pa.Array) -> Bools:
+    """Flag the unknown codes that seem to stand in place of the blocks that are left out.
 
-    A file for more ground has unknown codes, and one for less leaves blocks out. Only one for other blocks does both
-    in one place. Counties are compared because they last from census to census, while tracts are split.
+    A file for more ground has unknown codes, and one for less leaves blocks out. One for other blocks does both in one
+    place. Counties are compared first, because they last from census to census, while tracts are split.
     """
     if level is None:
         return np.full(len(unknown), len(left_out) > 0)
-    county = max(min(hierarchy.pack_level, level) - 1, 0)
-    return positions(hierarchy.geocodes(unknown, county), hierarchy.geocodes(left_out, county)) >= 0
+    hierarchy = blocks.hierarchy
+
+    def shares_area(others: pa.Array, at: int) -> Bools:
+        return positions(hierarchy.geocodes(unknown, at), hierarchy.geocodes(others, at).unique()) >= 0
+
+    tract = min(hierarchy.pack_level, level)
+    in_county = shares_area(left_out, max(tract - 1, 0))
+    # A city's plan does both in its county too, if the release lists no empty blocks. But it covers its own tracts.
+    in_covered_tract = shares_area(blocks.geoids, tract) & ~shares_area(left_out, tract)
+    if 2 * (in_county & in_covered_tract).sum() > in_county.sum():
+        return np.zeros(len(unknown), bool)
+    return in_county

@@ -38,6 +38,7 @@ class Key:
     of_row: pa.Array  # each row's code
     of_block: pa.Array  # the code of the row that would cover each of the release's blocks; null if none could
     unique_in: pa.Array | None = None  # for each block, an area across which one code must not recur
+    is_guess: bool = False  # its short codes, such as 1 to 38, are those of a column of the geography by another name
 
     @cached_property
     def rows_of_blocks(self) -> Ints:
@@ -100,7 +101,16 @@ def find_key(
         keys += _by_codes(sheet, blocks, [number for number in tried if number in others])
     if only_geoids:
         keys = [key for key in keys if _is_by_geoid(blocks, key)]
-    return _best(sheet, keys) if keys else None
+    if not keys:
+        return None
+    best = _best(sheet, keys, places=blocks.hierarchy.columns)
+    if best.is_guess and named is None:
+        name = sheet.names[best.columns[0]]
+        raise BadInput(
+            f"In {sheet.uri}, {name} has the same codes as the geography's {best.unit}, which may be chance. If its "
+            f"rows are those areas, add areas.id={name}. If not, give each row its GEOID."
+        )
+    return best
 
 
 def _is_by_geoid(blocks: Blocks, key: Key) -> bool:
@@ -125,9 +135,9 @@ def block_columns(sheet: Sheet, blocks: Blocks, among: Collection[int]) -> list[
     return sorted(found, key=lambda number: usual.get(column_key(sheet.names[number]), len(usual)))
 
 
-def _best(sheet: Sheet, keys: list[Key]) -> Key:
+def _best(sheet: Sheet, keys: list[Key], *, places: Collection[str]) -> Key:
     """Take the reading that finds the most. Refuses if another finds as much but differs, or if its codes recur."""
-    best = max(keys, key=lambda key: (key.found, key.level is not None))
+    best = max(keys, key=lambda key: (key.found, key.level is not None, not key.is_guess))
     for other in keys:
         is_rival = other.found == best.found and other.columns != best.columns
         if is_rival and not np.array_equal(other.rows_of_blocks, best.rows_of_blocks):
@@ -142,7 +152,7 @@ def _best(sheet: Sheet, keys: list[Key]) -> Key:
         if len(pairs.aggregate([])) > best.found:
             raise BadInput(
                 f"{sheet.uri} has a row for each {best.unit}, but some of its codes belong to more than one of those. "
-                "Add the columns of the areas around them, such as the county's, or give whole GEOIDs."
+                f"Add the columns of the areas around them, named as the geography's are: {', '.join(places)}."
             )
     return best
 
@@ -168,13 +178,30 @@ def _parts(sheet: Sheet, blocks: Blocks, among: list[int]) -> dict[int, int]:
     parts = {}
     for part, column in enumerate(hierarchy.columns):
         found = [number for number, name in names.items() if name == column_key(column)]
+        if not hierarchy.widths and part + 1 in hierarchy.cuts:
+            level = column_key(hierarchy.levels[hierarchy.cuts.index(part + 1)])
+            found += [
+                number
+                for number, name in names.items()
+                if name == level and _has_codes_of(sheet, number, blocks, column)
+            ]
         if is_census(hierarchy):
             called = (number for number, name in names.items() if is_called(name, PART_NAMES[part]))
             digits = rf"^\d{{1,{hierarchy.widths[part]}}}$"
             found += [number for number in called if _mostly(pc.match_substring_regex(_sample(sheet, number), digits))]
         if found:
             parts[part] = found[0]
+    if not parts and 1 < len(hierarchy.columns) <= len(among):  # whatever their names, they may come first, in order
+        first = among[: len(hierarchy.columns)]
+        codes = {name: _codes(sheet, number)[:_SAMPLE] for name, number in zip(hierarchy.columns, first)}
+        if _mostly(pc.is_in(read_geoids(hierarchy, codes)[0], blocks.geoids)):
+            return dict(enumerate(first))
     return parts
+
+
+def _has_codes_of(sheet: Sheet, number: int, blocks: Blocks, column: str) -> bool:
+    known = comparable(blocks.hierarchy.split(blocks.geoids)[column].unique())
+    return _mostly(pc.is_in(comparable(_sample(sheet, number)), known))
 
 
 def _by_block(sheet: Sheet, blocks: Blocks, parts: dict[int, int], among: list[int]) -> Iterator[Key]:
@@ -238,7 +265,9 @@ def _by_codes(sheet: Sheet, blocks: Blocks, among: list[int]) -> Iterator[Key]:
                 geocodes = pc.utf8_lpad(of_row, blocks.hierarchy.cuts[level], "0")
                 yield Key((number,), unit, level, geocodes, blocks.hierarchy.geocodes(blocks.geoids, level))
             else:
-                yield Key((number,), unit, level, of_row, of_block, unique_in)
+                is_short = not _mostly(pc.match_substring_regex(of_row, _TELLING_CODE))
+                is_guess = is_short and unit in blocks.columns
+                yield Key((number,), unit, level, of_row, of_block, unique_in, is_guess=is_guess)
 
 
 def _are_codes_among(codes: pa.Array, known: pa.Array) -> bool:

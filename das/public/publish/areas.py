@@ -1,5 +1,6 @@
 """Which area each block is in: by a geolevel, by a column of the release's geography, or by a user's own plans."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -12,10 +13,11 @@ from das.files.frames import Frame
 from das.files.shapes import read_shapes
 from das.files.sheets import Sheet, read_sheet, sheet_of
 from das.model.arrays import distinct_rows, positions
+from das.model.us.census import is_census
 from das.progress import say, warn
 from das.public.publish.area_files import check_same_census, named_columns, other_columns, plans_in
 from das.public.publish.area_keys import clues_for, find_key
-from das.public.publish.assignment import Assignment, Plan, assignment_of, districts
+from das.public.publish.assignment import Assignment, Districting, assignment_of, districts
 from das.public.publish.blocks import Blocks
 from das.public.publish.outlines import outlines_of, polygon_of_blocks
 from das.store.release import PublicFiles
@@ -44,8 +46,15 @@ class AreaChoice:
         return (self.column,) if isinstance(self.column, str) else self.column or ()
 
 
-def assign(release: PublicFiles, choice: AreaChoice) -> Assignment:
-    """Find the areas of each of a release's blocks."""
+Vet = Callable[[str], None]  # refuses a column of the geography that may not be shown
+
+
+def _is_published(column: str) -> None:
+    """Let any column be used, since a release shows them all."""
+
+
+def assign(release: PublicFiles, choice: AreaChoice, *, vet: Vet = _is_published) -> Assignment:
+    """Find the areas of each of a release's blocks. A column of the geography is vetted before anything shows it."""
     blocks = Blocks(release)
     is_by_column = choice.has_table or bool(choice.columns)
     if bool(choice.geolevel) == is_by_column or (choice.geolevel and choice.within):
@@ -60,9 +69,11 @@ def assign(release: PublicFiles, choice: AreaChoice) -> Assignment:
 
     names = None
     if choice.has_table:
-        plans = _from_table(blocks, choice)
+        plans = _from_table(blocks, choice, vet)
     else:
         columns = _geography_columns(blocks, choice.columns)
+        for column in set(columns) & set(blocks.columns):
+            vet(column)
         plans = [_from_geography(blocks, column) for column in columns]
         if len(columns) == 1:
             names = blocks.names_beside(columns[0])
@@ -73,9 +84,9 @@ def assign(release: PublicFiles, choice: AreaChoice) -> Assignment:
     return assignment_of(blocks.geoids, plans).with_names(names)
 
 
-def assign_one(release: PublicFiles, choice: AreaChoice) -> Assignment:
+def assign_one(release: PublicFiles, choice: AreaChoice, *, vet: Vet) -> Assignment:
     """Find the area of each block under one plan, for a command that cannot take several."""
-    assignment = assign(release, choice)
+    assignment = assign(release, choice, vet=vet)
     if len(assignment.plans) > 1:
         raise BadInput(f"This command takes one plan. Name it, as in areas.column={assignment.plans[0]}.")
     return assignment
@@ -86,7 +97,7 @@ def _by_geolevel(blocks: Blocks, name: str) -> Assignment:
     level = hierarchy.level(name)
     geocodes = hierarchy.geocodes(blocks.geoids, level)
     codes = geocodes.unique().sort()
-    assignment = assignment_of(blocks.geoids, [Plan(name, codes, positions(geocodes, codes))])
+    assignment = assignment_of(blocks.geoids, [Districting(name, codes, positions(geocodes, codes))])
     return assignment.with_names(blocks.names_beside(name, *hierarchy.last_column(level)))
 
 
@@ -96,15 +107,15 @@ def _geography_columns(blocks: Blocks, named: tuple[str, ...]) -> list[str]:
     return list(dict.fromkeys(map(column_key, named)))
 
 
-def _from_geography(blocks: Blocks, column: str) -> Plan:
+def _from_geography(blocks: Blocks, column: str) -> Districting:
     spellings = blocks.column(column).dictionary_encode()
     codes, areas = districts(spellings.dictionary)
     if not len(codes):
         raise BadInput(f"The column {column} is blank in every row. Name the column that holds the areas.")
-    return Plan(column, codes, areas[spellings.indices.to_numpy()])
+    return Districting(column, codes, areas[spellings.indices.to_numpy()])
 
 
-def _from_table(blocks: Blocks, choice: AreaChoice) -> list[Plan]:
+def _from_table(blocks: Blocks, choice: AreaChoice, vet: Vet) -> list[Districting]:
     """Read the plans in a table whose rows are blocks, larger areas of the release, or polygons."""
     if choice.path is None:
         sheet = sheet_of(choice.frame, name="the table of areas")
@@ -122,6 +133,8 @@ def _from_table(blocks: Blocks, choice: AreaChoice) -> list[Plan]:
             f"{blocks.hierarchy.levels[-1]} or of a larger area, or name a column as one of the geography's is named: "
             f"{', '.join([*blocks.hierarchy.columns, *blocks.columns])}. Check that it is for the same census."
         )
+    if key.unit in blocks.columns:
+        vet(key.unit)
     check_same_census(sheet, blocks, key)
     if key.level != blocks.hierarchy.lowest:
         say(f"Each row of {sheet.uri} is taken as one {key.unit}, by {', '.join(sheet.names[n] for n in key.columns)}.")
@@ -137,7 +150,7 @@ def _from_table(blocks: Blocks, choice: AreaChoice) -> list[Plan]:
     return plans
 
 
-def _from_polygons(blocks: Blocks, choice: AreaChoice, sheet: Sheet, columns: list[int]) -> list[Plan]:
+def _from_polygons(blocks: Blocks, choice: AreaChoice, sheet: Sheet, columns: list[int]) -> list[Districting]:
     if choice.shapes is None:
         raise BadInput(
             f"{sheet.uri} holds polygons. To place the {blocks.hierarchy.levels[-1]}s in them, give their shapes too, "
@@ -154,7 +167,7 @@ def _from_polygons(blocks: Blocks, choice: AreaChoice, sheet: Sheet, columns: li
     )
 
 
-def _within(blocks: Blocks, plans: list[Plan], geolevel: str) -> list[Plan]:
+def _within(blocks: Blocks, plans: list[Districting], geolevel: str) -> list[Districting]:
     """Split each area by the geolevel's areas, and put their codes before its own."""
     geocodes = blocks.hierarchy.geocodes(blocks.geoids, blocks.hierarchy.level(geolevel))
     enclosing = positions(geocodes, geocodes.unique().sort())
@@ -165,11 +178,11 @@ def _within(blocks: Blocks, plans: list[Plan], geolevel: str) -> list[Plan]:
         areas = np.full(len(plan.areas), -1)
         areas[listed] = numbers
         own = plan.codes.take(plan.areas[listed[first]])
-        split.append(Plan(plan.name, pc.binary_join_element_wise(geocodes.take(listed[first]), own, "-"), areas))
+        split.append(Districting(plan.name, pc.binary_join_element_wise(geocodes.take(listed[first]), own, "-"), areas))
     return split
 
 
-def _warn_of_shared_codes(blocks: Blocks, plans: list[Plan]) -> None:
+def _warn_of_shared_codes(blocks: Blocks, plans: list[Districting]) -> None:
     """Warn if a code recurs across the highest level that GEOIDs name, as a district's number does across states."""
     hierarchy = blocks.hierarchy
     level = next(level for level, cut in enumerate(hierarchy.cuts) if cut)
@@ -183,5 +196,9 @@ def _warn_of_shared_codes(blocks: Blocks, plans: list[Plan]) -> None:
         home[plan.areas[is_listed]] = enclosing[is_listed]
         if (home[plan.areas[is_listed]] != enclosing[is_listed]).any():
             name = hierarchy.levels[level]
-            warn(f"Some {plan.name} codes occur in more than one {name}. To keep those apart, add areas.within={name}.")
+            tell = warn if is_census(hierarchy) else say  # elsewhere, a district may well cross regions
+            tell(
+                f"Some {plan.name} codes occur in more than one {name}. If those are different areas, keep them apart "
+                f"with areas.within={name}, or within={name!r} in Python."
+            )
             return

@@ -9,10 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from das.model.arrays import Ints, Texts, as_arrow, distinct_rows, positions
+from das.model.codes import BLANK_WORDS
 from das.model.schema import canonical
 from das.public.publish.blocks import as_bytes
 
-_NOT_A_NUMBER = ("", "na", "n/a", "#n/a", "nan", "null", "none", "<na>")  # what programs write for a missing one
 _MOST_NAMES = 3  # shown for one area
 
 
@@ -80,7 +80,7 @@ class Assignment:
 
 
 @dataclass(frozen=True)
-class Plan:
+class Districting:
     """One plan's areas."""
 
     name: str
@@ -88,7 +88,7 @@ class Plan:
     areas: Ints  # of each block, or -1
 
 
-def assignment_of(geoids: pa.Array, plans: Sequence[Plan]) -> Assignment:
+def assignment_of(geoids: pa.Array, plans: Sequence[Districting]) -> Assignment:
     """Put plans of the same blocks together."""
     starts = np.cumsum([0, *(len(plan.codes) for plan in plans)])
     areas = np.empty((len(plans), len(geoids)), np.int32)
@@ -112,13 +112,20 @@ def districts(spellings: pa.Array) -> tuple[pa.Array, Ints]:
     if lengths["min"] == lengths["max"] and pc.all(pc.ascii_is_decimal(spellings)).as_py():  # there may be millions
         codes = spellings.unique().sort()
         return codes, positions(spellings, codes)
-    written = spellings.to_pylist()
-    if all(canonical(code).isdecimal() or code.lower() in _NOT_A_NUMBER for code in written):
-        written = ["" if code.lower() in _NOT_A_NUMBER else code for code in written]
+    written = [_without_exponent(code) for code in spellings.to_pylist()]
+    if all(canonical(code).isdecimal() or code.lower() in BLANK_WORDS for code in written):
+        written = ["" if code.lower() in BLANK_WORDS else code for code in written]
     if len(set(map(canonical, written))) < len(set(written)):
         written = [canonical(code) for code in written]
     codes = pa.array(sorted(set(written) - {""}, key=_as_numbers), pa.string())
     return codes, positions(written, codes)
+
+
+def _without_exponent(code: str) -> str:
+    """Write a whole number such as 9.000000e+00 plainly, as NumPy does not."""
+    if re.fullmatch(r"\d\.\d+[eE]\+0\d", code) and float(code).is_integer():
+        return str(int(float(code)))
+    return code
 
 
 def _as_numbers(code: str) -> tuple[list[str], str]:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from das.model.words import in_words
 from das.public.publish.assignment import Assignment
 from das.public.publish.counts import block_counts
 from das.store.release import MANIFEST, PublicFiles, Release, open_release
@@ -21,7 +22,7 @@ def left_out(release: Release, assignment: Assignment) -> list[str]:
         totals = counts.sum(axis=1)
         records += (assignment.areas_of(geoids) < 0) @ totals
         total += totals.sum()
-    table, block = release.product.table, release.product.hierarchy.levels[-1]
+    table, block = release.product.table, in_words(release.product.hierarchy.levels[-1])
     sentences = [
         f"{records[plan]:,} {table} ({records[plan] / max(total, 1):.1%}) are in no area of {assignment.plans[plan]}, "
         f"which leaves out {blocks[plan]:,} {block}s."
@@ -32,7 +33,7 @@ def left_out(release: Release, assignment: Assignment) -> list[str]:
 
 def blocks_left_out(release: PublicFiles, assignment: Assignment) -> list[str]:
     """Say how many blocks with units each plan leaves out. That is public before any noise is drawn."""
-    blocks, block = _blocks(release, assignment), release.product.hierarchy.levels[-1]
+    blocks, block = _blocks(release, assignment), in_words(release.product.hierarchy.levels[-1])
     return _shortened(
         [f"{blocks[plan]:,} {block}s are in no area of {assignment.plans[plan]}." for plan in np.flatnonzero(blocks)]
     )

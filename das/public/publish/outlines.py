@@ -10,7 +10,7 @@ from das.files.frames import Frame
 from das.files.shapes import geopandas, read_shapes
 from das.files.sheets import sheet_of
 from das.model.arrays import Floats, Ints, distinct_rows, positions
-from das.progress import say
+from das.progress import say, warn
 from das.public.publish.area_files import check_same_census
 from das.public.publish.area_keys import find_key
 from das.public.publish.assignment import Assignment
@@ -35,6 +35,12 @@ class Outlines:
         """Say whether some of one plan's areas have shapes, and none of them divides a shape."""
         shapes, areas = self._pairs(plan)
         return bool((areas >= 0).any()) and len(np.unique(shapes)) == len(shapes)
+
+    def shows_in_part(self, plan: Assignment) -> bool:
+        """Say whether one of a plan's areas that have shapes also has a block that lacks one."""
+        areas = plan.areas[0]
+        drawn, undrawn = areas[(self.of_block >= 0) & (areas >= 0)], areas[self.of_block < 0]
+        return self.is_partial and bool(np.isin(undrawn, drawn).any())
 
     def of_areas(self, plan: Assignment) -> tuple[Ints, Any]:
         """Join the shapes into one plan's areas. Returns the areas that have any, and theirs by their codes."""
@@ -117,6 +123,9 @@ def polygon_of_blocks(outlines: Outlines, polygons: Frame, *, name: str) -> Ints
     polygon[:-1][np.bincount(shape, covered, len(shapes)) < _LEAST_COVERED * surfaces] = -1
     if (polygon < 0).all():
         raise BadInput(f"The polygons of {name} cover none of {outlines.uri}. Check that both are of one place.")
+    filled = np.bincount(district, covered, len(districts))
+    if outlines.is_partial and (filled < (1 - 10 * _SLIVER) * districts.area.to_numpy()).any():
+        warn(f"{outlines.uri} leaves part of a polygon of {name} bare. If blocks lie there, its total lacks them.")
     is_well_inside = covered >= (1 - 10 * _SLIVER) * surfaces[shape]
     if split := len(np.setdiff1d(np.flatnonzero(polygon >= 0), shape[is_well_inside])):
         say(f"The polygons of {name} cut through {split:,} {outlines.unit}s. Each goes where the most of it lies.")

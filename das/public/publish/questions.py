@@ -1,8 +1,6 @@
 """What can be asked about each area, of the official counts and of the estimates alike."""
 
-import re
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 
 import numpy as np
 import pyarrow as pa
@@ -10,8 +8,9 @@ import pyarrow as pa
 from das.errors import BadInput
 from das.model.arrays import Ints
 from das.model.product import Product
-from das.model.schema import Axis, Query, Schema, Selection
+from das.model.schema import Axis, Query, Schema
 from das.model.us.tables import PublishedTable, published_tables
+from das.public.publish.sums import parse_cells
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +23,11 @@ class Question:
     labels: dict[str, pa.Array]  # the columns that say what each figure is. A total has none.
     weights: Ints | None = None  # by answer, then sum. Without them, each answer is a figure.
     is_share: bool = False  # the one figure is the first sum divided by the second
+
+    @property
+    def is_difference(self) -> bool:
+        """Whether some cells are taken away, so that a figure may be negative."""
+        return self.weights is not None and bool((self.weights < 0).any())
 
     @property
     def answers(self) -> int:
@@ -45,6 +49,8 @@ def ask(
     over: str | None = None,
 ) -> Question:
     """Parse a question: a table, by default the total; or a sum of `cells`, less `minus`, divided by `over`."""
+    if not all(isinstance(text, str | None) for text in (query, cells, minus, over)):
+        raise BadInput("Give a query or a sum of cells as text, such as 'votingage=2; hispanic=Hispanic'.")
     if cells or minus or over:
         if query or not cells:
             raise BadInput("Give either query, or cells.sum with any cells.minus and cells.over.")
@@ -99,28 +105,3 @@ def _sum_question(schema: Schema, *, cells: str, minus: str | None, over: str | 
         weights=weights,
         is_share=bool(over),
     )
-
-
-def parse_cells(schema: Schema, text: str) -> Selection:
-    """Parse `all`, or conditions such as `votingage=2; cenrace=*Black*|Asian`, of which a cell must meet every one."""
-    if text.strip().lower() == "all":
-        return ()
-    selection = []
-    for condition in text.split(";"):
-        match = re.fullmatch(r"\s*(\w+)\s*[=:](.+)", condition)
-        if not match:
-            raise BadInput(f"{condition!r} is not a condition. Write `all`, or such as 'name=code|label; name=*part*'.")
-        name, words = match.groups()
-        axis = schema.axis(name)
-        groups = {group for word in words.split("|") for group in _select(axis, word.strip())}
-        selection.append((axis, tuple(sorted(groups))))
-    return tuple(selection)
-
-
-def _select(axis: Axis, word: str) -> list[int]:
-    """Find the groups of an axis that a word names: by a pattern with `*` if any label fits it, or else as usual."""
-    if "*" in word:
-        matching = [group for group, label in enumerate(axis.labels) if fnmatchcase(label.lower(), word.lower())]
-        if matching:
-            return matching
-    return axis.select(word)

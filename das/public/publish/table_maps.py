@@ -64,9 +64,13 @@ class TableMap:
         for start, (plan, (areas, shapes)) in zip(self.drawn.starts, self._shapes.items()):
             for figure in range(self._figures):
                 for column, what in enumerate(self.shown):
-                    kind: Kind = "margin" if what == "margin" else "count"
-                    title = self._title(plan, figure, what)
-                    panels.append(Panel(title, kind, shapes, values[start + areas, figure, column], is_share))
+                    own = values[start + areas, figure, column]
+                    kind: Kind = "count"
+                    if what == "margin":
+                        kind = "margin"
+                    elif self.question.is_difference:
+                        kind = "error"  # its scale has zero in the middle
+                    panels.append(Panel(self._title(plan, figure, what), kind, shapes, own, is_share))
         return draw(panels, notes=self._notes(len(panels)), across=2 if len(self.shown) == 2 else 3)
 
     def _title(self, plan: str, figure: int, what: str) -> str:
@@ -82,8 +86,8 @@ class TableMap:
         all_panels = len(self.assignment.plans) * self.question.figures * len(self.shown)
         if panels < all_panels:
             notes.append(f"These are the first {panels} of {all_panels:,} maps. Ask for a sum of cells, or one plan.")
-        if self.outlines.is_partial:
-            notes.append("The shapes cover only part of the release. Each area's figure is still that of all of it.")
+        if any(map(self.outlines.shows_in_part, self.drawn.each_plan().values())):
+            notes.append("The shapes cover only part of some areas. Each area's figure is still that of all of it.")
         return [*notes, *warnings([self.release])]
 
 

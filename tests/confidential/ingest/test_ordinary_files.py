@@ -8,6 +8,7 @@ from helpers import read, values, write_input
 from tiny import PRODUCT, tables, write_product
 
 import das
+from das.confidential.ingest.diagnostics import _without_partitions
 from das.model.numbers import AMBIGUOUS, UNKNOWN, bins_of
 
 EDGES = (0, 2, 1000, 2000, 10**7)
@@ -71,6 +72,18 @@ def test_blank_cells_and_nulls_are_the_blank_level(tmp_path, attribute):
 def test_a_code_that_looks_like_a_blank_keeps_its_own_level(tmp_path):
     release = protected(tmp_path, {"codes": ["NA", ""]}, "REGION,TOWN,X\nwest,e,NA\nwest,e,\nwest,e,\n")
     assert release.table("x")["count"].tolist() == [1, 2]
+
+
+def test_truth_values_count_in_any_capitals(tmp_path):
+    persons = pd.DataFrame({"REGION": "west", "TOWN": "e", "X": [True, False, False]})
+    assert protected(tmp_path, {"codes": ["True", "FALSE"]}, persons).table("x")["count"].tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("folders", ["AGE=112", "HH INCOME=112", "wave1/AGE=112", "AGE=112/wave1/SEX=112"])
+def test_no_partition_is_named(folders):
+    part = f"/in/persons.parquet/{folders}/part-0.parquet"
+    hidden = "/in/persons.parquet/.../part-0.parquet"
+    assert _without_partitions(f"{part} and {part} differ.") == f"{hidden} and {hidden} differ."
 
 
 def test_a_zero_that_would_forbid_nothing_is_refused(tmp_path):

@@ -94,6 +94,26 @@ def test_the_status_tells_a_living_run_from_a_dead_one_and_from_none(begun, caps
     assert "no trace of a run" in capsys.readouterr().err
 
 
+def test_the_status_of_a_run_whose_folders_have_moved_never_leads_to_a_second_draw(trial):
+    trial.run_with([STAGES["charged"], "kill driver"], engine=None)
+    moved = trial.work.rename(trial.folder / "moved")
+    assert das("run", *trial.keys) == 3  # which must not erase what is known of the first
+    found = api.status(f"release={trial.out}")
+    assert (found["charged"], found["command"]) == (True, None) and "work.path=FOLDER" in found["advice"]
+    ledger = (trial.folder / "ledger").rename(trial.folder / "away")
+    assert api.status(f"release={trial.out}")["charged"] is None
+    ledger.rename(trial.folder / "ledger")
+    assert das(*shlex.split(api.status(f"release={trial.out}", f"work.path={moved}")["command"])[1:]) == 0
+    assert len(trial.charges()) == 1 and not moved.exists()
+
+
+def test_the_status_of_sealed_measurements_that_have_moved_gives_no_command(trial):
+    trial.run_with([STAGES["solving"], "kill driver"], engine=None)
+    trial.out.rename(trial.folder / "kept")
+    found = api.status(f"release={trial.out}")
+    assert (found["charged"], found["command"]) == (True, None) and found["done"].startswith("unknown")
+
+
 def test_a_run_that_recorded_no_command_gets_one_from_its_plan(begun):
     shutil.rmtree(begun.folder / "out.staging")
     assert das(*shlex.split(api.status(f"release={begun.out}")["command"])[1:]) == 0

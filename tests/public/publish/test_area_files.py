@@ -29,7 +29,9 @@ def release(tmp_path_factory):
     return das.protect(
         persons=pd.DataFrame([(*place, 0, 2, 1, 1) for place in places], columns=PERSON).assign(COUNT=SIZES),
         units=pd.DataFrame([(*place, 2, 0, 1) for place in places], columns=UNIT),
-        geography=pd.DataFrame({"GEOID": BLOCKS, "VTD": [code for code in VTDS for _ in range(3)]}),
+        geography=pd.DataFrame(
+            {"GEOID": BLOCKS, "VTD": [code for code in VTDS for _ in range(3)], "ZONE": [1 + n // 3 for n in range(12)]}
+        ),
         output=tmp_path_factory.mktemp("areas") / "out",
         rho=10**9,
     )
@@ -63,6 +65,7 @@ TEXTS = {
     "title and semicolons": lines("Plan of 3 May;\n;\nBloc;Circonscription\n", "{};{}"),
     "quoted, UTF-16": lines('"BLOCKID"\t"DISTRICT"\r\n', '"{}"\t"{}"\r').encode("utf-16"),
     "zeros dropped": lines("GEOID20,D\n", "{},{}", [(int(block), district) for block, district in ROWS]),
+    "from NumPy": lines("", "{:.18e} {:.18e}", [(int(block), district) for block, district in ROWS]),
     "floats": lines("GEOID20,D\n", "{}.0,{}.0"),
     "two spellings": lines("GEOID,D\n", "{},{}", [(b, f"{d:0{1 + 2 * (n % 2)}d}") for n, (b, d) in enumerate(ROWS)]),
     "pandas' row numbers": lines(",GEOID,D\n", "{},{},{}", [(n, *row) for n, row in enumerate(ROWS)]),
@@ -118,6 +121,7 @@ def test_a_plan_by_tract_and_districts_with_words_sort_as_numbers(release):
         (lines("GEOID,D\n", "9.00101E+13,{1}"), "scientific notation"),
         (lines("VTD,D\n", "{},1", [[code] for code in VTDS[:2]]), "more than one of those"),
         (lines("NAME,D\n", "x,{1}"), "no column that says where"),
+        (TEXTS["by block group"].replace("090010101001", "#REF!"), "'#REF!' is no block group's code"),
         ("GEOID,D\n", "no rows"),
     ],
 )
@@ -139,3 +143,32 @@ def test_a_plan_for_more_ground_or_with_blanks_is_taken_with_a_warning(release, 
     with pytest.warns(das.DasWarning, match="11 persons"):
         found = totals(release, pd.DataFrame({"GEOID": BLOCKS, "D": [None, *DISTRICTS[1:]]}))
     assert dict(found) == TOTALS | {"1": TOTALS["1"] - 11}
+
+
+def test_a_citys_plan_may_list_empty_blocks_that_the_release_does_not(tmp_path):
+    blocks = [f"09001{tract}00100{block}" for tract in ("0101", "0102") for block in "01"]
+    given = {
+        "persons": pd.DataFrame([[0, 2, 1, 1]] * 4, columns=PERSON[4:]),
+        "units": pd.DataFrame([[2, 0, 1]] * 4, columns=UNIT[4:]),
+    }
+    given = {name: rows.assign(GEOID=blocks) for name, rows in (given | {"geography": pd.DataFrame()}).items()}
+    release = das.protect(**given, output=tmp_path / "out", rho=10**9)
+    with pytest.warns(das.DasWarning, match="2 persons|1 of the 3 rows"):
+        assert totals(release, dict.fromkeys([*blocks[:2], "090010101001009"], 1)) == [("1", 2)]
+
+
+def test_a_series_a_dict_and_merged_cells(release, tmp_path):
+    pd.DataFrame(ROWS, columns=["GEOID", "D"]).set_index(["D", "GEOID"]).assign(x=None).to_excel(tmp_path / "plan.xlsx")
+    for areas in (dict(ROWS), pd.Series(dict(ROWS)), tmp_path / "plan.xlsx"):
+        assert totals(release, areas) == list(TOTALS.items())
+
+
+def test_short_codes_that_fit_a_column_of_another_name_need_the_users_word(release):
+    plan = pd.DataFrame({"precinct": [1, 2, 3, 4], "ward": DISTRICTS[::3]})
+    with pytest.raises(das.BadInput, match="may be chance"):
+        release.table(areas=plan)
+    assert (
+        totals(release, plan, id="precinct")
+        == totals(release, plan.rename(columns={"precinct": "ZONE"}))
+        == list(TOTALS.items())
+    )

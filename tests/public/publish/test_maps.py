@@ -78,6 +78,9 @@ def test_shapes_that_cannot_serve_are_refused(opened, shapes, wards, monkeypatch
         opened.table(areas=wards.set_geometry([wards.geometry[0]] * 3), shapes=shapes)
     with pytest.raises(das.BadInput, match="cover none"):
         opened.table(areas=wards.set_geometry(wards.translate(5, 5)), shapes=shapes)
+    with pytest.warns(das.DasWarning, match="bare|in no area") as caught:
+        opened.table(areas=wards, shapes=shapes[::2])
+    assert "bare" in str(caught[0].message)
     tracts = shapes.assign(GEOID20=shapes.GEOID20.str[:11]).dissolve("GEOID20").reset_index()
     with pytest.raises(das.BadInput, match="cannot be drawn"):
         opened.map(geolevel="block", shapes=tracts[["GEOID20", "geometry"]])

@@ -1,7 +1,6 @@
 """What every importer is given, and the ways in which they all run tasks and write tables."""
 
 import itertools
-import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -14,7 +13,7 @@ from das.confidential.ingest.decode import rows_by_key
 from das.engine.tasks import Engine
 from das.files.archives import File
 from das.files.folder import Folder
-from das.files.parquet import NOT_PRIVATE_MARK, parquet_writer, part
+from das.files.parquet import mark_for_pandas, parquet_writer, part
 from das.model.arrays import as_arrow
 
 Item = TypeVar("Item")
@@ -76,8 +75,8 @@ def write_part(output: Output, table: str, number: int, batches: Iterable[pa.Tab
             output.folder.writing(f"{table}.parquet/{part(number)}") as stream,
             parquet_writer(stream, first.schema, private=output.private) as writer,
         ):
-            if not output.private:  # pandas drops all other metadata, and `das.protect` must still see the mark
-                writer.add_key_value_metadata({"PANDAS_ATTRS": json.dumps({"use": NOT_PRIVATE_MARK})})
+            if not output.private:
+                mark_for_pandas(writer)
             for batch in itertools.chain([first], batches):
                 writer.write_table(batch)
 
