@@ -50,7 +50,7 @@ def sheet_of(frame: Frame, *, name: str) -> Sheet:
     """Take a table in memory."""
     table = arrow_table(frame, name=name)
     if has_shapes(frame) and not table.column_names:  # bare polygons, which are known by their index
-        table = arrow_table(frame.rename_axis("area"), name=name)
+        table = arrow_table(frame.rename_axis("polygons"), name=name)
     return replace(_sheet(name, table.column_names, [table.columns]), has_shapes=has_shapes(frame))
 
 

@@ -1,6 +1,7 @@
 """Input, release, work folder and ledger on an S3 server on loopback."""
 
 import io
+import shlex
 import signal
 import subprocess
 import time
@@ -91,3 +92,14 @@ def test_a_role_need_not_see_above_its_own_prefix(bucket, monkeypatch):
     uri = f"{bucket()}/ledger"
     monkeypatch.setattr(S3Folder, "exists", Mock(side_effect=OSError("S3 answered 403")))
     assert das("ledger", ledger_path=uri, dataset_id="census", ledger_cap_rho=1) == 0
+
+
+def test_the_status_of_a_run_on_s3_finds_its_work_folder_and_finishes_it(tiny, bucket, monkeypatch):
+    out, work = f"{bucket()}/out", f"{bucket()}/work"
+    with monkeypatch.context() as patch:
+        patch.setattr("das.confidential.measure.run._seal", Mock(side_effect=KeyboardInterrupt))
+        assert tiny.das("run", output=out, work=work) == 1
+    found = api.status(f"release={out}")
+    assert (found["state"], found["work"], found["charged"], found["key_remains"]) == ("stopped", work, True, True)
+    assert das(*shlex.split(found["command"])[1:]) == 0
+    assert api.status(f"release={out}")["state"] == "finished" and len(tiny.charges()) == 1
