@@ -44,7 +44,7 @@ class Pool:
         atexit.register(self.stop)
 
     def submit(self, function: Callable[[Any], Any], items: Iterable[Any]) -> list[Future[Any]]:
-        """Queue a call for each item. Workers are started as they are needed."""
+        """Queue a call for each item. The first call starts the workers."""
         # A worker that was interrupted as it started would be one that `stop` does not know of.
         with interruption_deferred(), _starting_processes():
             return [self._executor.submit(function, item) for item in items]
@@ -66,7 +66,11 @@ class Pool:
     def _new_executor(self) -> ProcessPoolExecutor:
         start_early()
         with _starting_processes():
-            return ProcessPoolExecutor(self.workers, _CONTEXT, _begin_worker, (self._workers_end, self.scratch))
+            executor = ProcessPoolExecutor(self.workers, _CONTEXT, _begin_worker, (self._workers_end, self.scratch))
+        # This starts every worker before any task. One that is started later is not watched at first, and if another
+        # dies meanwhile, the pool waits for it for ever. There is no public way to ask for this.
+        executor._safe_to_dynamically_spawn_children = False  # type: ignore[attr-defined]
+        return executor
 
 
 def _delete_abandoned_scratch() -> None:

@@ -79,3 +79,19 @@ def note_rows(file, batches):
         with open(file, "ab") as notes:
             notes.write(b"x" * len(batch))
         yield batch
+
+
+def die_beside_a_straggler(folder, item):
+    """At first, item 0 goes on until its worker is ended, and item 1 kills its worker."""
+    mark = folder / str(item)
+    if mark.exists():
+        return item
+    if item == 0:
+        mark.touch()
+        time.sleep(20)
+        (folder / "outlasted").touch()
+        return item
+    while not (folder / "0").exists():
+        time.sleep(0.01)
+    mark.touch()
+    os.kill(os.getpid(), signal.SIGKILL)

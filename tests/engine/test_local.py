@@ -14,7 +14,7 @@ import tasks_to_run as tasks
 from processes import wait_for
 
 from das import progress
-from das.engine import choice
+from das.engine import choice, local
 from das.engine.choice import _default as real_default
 from das.engine.local import Local
 from das.engine.pool import Pool
@@ -53,6 +53,13 @@ def test_a_killed_worker_is_replaced(tmp_path):
     assert ENGINE.map("Dying", partial(tasks.die_at_first, tmp_path, 2), range(8)) == list(range(8))
     with pytest.raises(DasError, match="a worker was killed"):
         ENGINE.map("Dying", partial(tasks.die_at_first, tmp_path, 100), range(8))
+
+
+def test_the_death_of_the_worker_that_started_last_is_noticed(tmp_path):
+    if 2 in local._pools:
+        local._pools.pop(2).stop()
+    assert Local(2).map("Dying", partial(tasks.die_beside_a_straggler, tmp_path), [0, 1]) == [0, 1]
+    assert not (tmp_path / "outlasted").exists()
 
 
 def test_many_workers_may_die_while_the_stage_goes_forward(tmp_path):

@@ -59,6 +59,7 @@ def test_spark_tables_give_the_folders_release_and_are_read_once_on_the_executor
     assert not (tmp_path / "out.work").exists()
 
 
+@pytest.mark.filterwarnings("ignore:This release is NOT PRIVATE")
 def test_a_spark_table_that_fails_shows_no_value_and_one_from_marked_files_is_not_private(spark, tmp_path):
     source, session = write_input(tmp_path / "in", village()), SparkSession(spark.context)
     others = {"units": source / "units.parquet", "geography": source / "geography.parquet"}
