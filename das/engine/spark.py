@@ -59,7 +59,11 @@ class Spark(Engine):
         if SparkContext._active_spark_context is None:
             with progress.stage("Starting Spark"), interruption_deferred():
                 self._start()
-        return SparkContext.getOrCreate()
+        context = SparkContext.getOrCreate()
+        # A notebook's own session runs the first python3 on the PATH, which need not be the one that has das.
+        if context.pythonExec == "python3" and re.fullmatch(r"local(\[.*\])?", str(context.master)):
+            context.pythonExec = sys.executable
+        return context
 
     @property
     def is_running(self) -> bool:

@@ -26,10 +26,20 @@ def keep_on_executors(title: str, table: Any, columns: Sequence[int], keep: Keep
 
     A task that was retried, or run twice to hurry it, may leave other files too.
     """
+    engine = Spark()
+    python = engine.context.pythonExec  # this also settles which one the tasks below will run
     numbered = table.toDF(*(f"column_{number}" for number in range(len(table.columns))))  # whatever their names hold
     rows = numbered.select(*(f"column_{number}" for number in columns))
     names = rows.mapInArrow(partial(_kept, guarded(keep)), "name string")
-    return sorted(row.name for row in Spark().collect(title, names))
+    try:
+        return sorted(row.name for row in engine.collect(title, names))
+    except Exception as error:
+        if "No module named 'das'" not in str(error):
+            raise
+        raise BadInput(
+            f"Spark's executors run {python}, which lacks das. Install it there, or set PYSPARK_PYTHON to a Python "
+            "that has it before the session starts."
+        ) from None
 
 
 def _kept(keep: Keep, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

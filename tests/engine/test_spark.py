@@ -59,6 +59,14 @@ def test_spark_tables_give_the_folders_release_and_are_read_once_on_the_executor
     assert not (tmp_path / "out.work").exists()
 
 
+def test_a_users_own_local_session_runs_the_python_that_has_das(spark, tmp_path, monkeypatch):
+    source, session = write_input(tmp_path / "in", village()), SparkSession(spark.context)
+    tables = village() | {"persons": session.read.parquet(f"{source}/persons.parquet")}
+    monkeypatch.setattr(session.sparkContext, "pythonExec", "python3")  # as with no PYSPARK_PYTHON
+    assert protect(**tables, output=tmp_path / "out").table()["count"].tolist() == [len(village()["persons"])]
+    assert session.sparkContext.pythonExec == sys.executable
+
+
 @pytest.mark.filterwarnings("ignore:This release is NOT PRIVATE")
 def test_a_spark_table_that_fails_shows_no_value_and_one_from_marked_files_is_not_private(spark, tmp_path):
     source, session = write_input(tmp_path / "in", village()), SparkSession(spark.context)
