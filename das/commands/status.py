@@ -95,7 +95,12 @@ class _Found:
     @property
     def can_measure(self) -> bool:
         """Whether the measurements can be finished without the input."""
-        return self.traces is not None and (self.traces.is_bound or self.traces.awaits_seal)
+        return self.awaits_seal or (self.traces is not None and self.traces.is_bound)
+
+    @property
+    def awaits_seal(self) -> bool:
+        """Whether all its measurements are written, and are still in their place."""
+        return self.traces is not None and self.traces.awaits_seal and self.output.exists(PLAN)
 
     @property
     def plan(self) -> Plan | None:
@@ -150,7 +155,7 @@ def _done(found: _Found) -> str:
         return f"measured and sealed; {solved:,} of {packs:,} files of microdata are written"
     if found.is_copy:
         return "some of the measurements are copied"
-    if found.traces and found.traces.awaits_seal:
+    if found.awaits_seal:
         return "counted and measured; not yet sealed"
     if output.exists(PLAN):
         return f"counted; {len(output.list('nmf')):,} files of noisy measurements are written, and not yet sealed"

@@ -75,6 +75,8 @@ def _withhold(diagnostics: Diagnostics) -> Iterator[None]:
         if isinstance(error, OSError) and (error.errno or str(error).startswith("S3 ")):
             if error.filename:
                 error.filename = _without_partitions(error.filename)
+            elif not error.errno:  # S3's messages name the file, perhaps as a URL
+                error.args = (_without_partitions(str(error).replace("%3D", "=")),)
             raise  # from the disk or from S3, which know no values
         with suppress(OSError):
             diagnostics.work.write(f"{DIAGNOSTICS}/error-{os.urandom(4).hex()}.txt", traceback.format_exc().encode())

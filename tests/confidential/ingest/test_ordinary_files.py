@@ -8,7 +8,8 @@ from helpers import read, values, write_input
 from tiny import PRODUCT, tables, write_product
 
 import das
-from das.confidential.ingest.diagnostics import _without_partitions
+from das.confidential.ingest.diagnostics import _without_partitions, withholding
+from das.files.places import folder_at
 from das.model.numbers import AMBIGUOUS, UNKNOWN, bins_of
 
 EDGES = (0, 2, 1000, 2000, 10**7)
@@ -84,6 +85,13 @@ def test_no_partition_is_named(folders):
     part = f"/in/persons.parquet/{folders}/part-0.parquet"
     hidden = "/in/persons.parquet/.../part-0.parquet"
     assert _without_partitions(f"{part} and {part} differ.") == f"{hidden} and {hidden} differ."
+
+
+def test_a_fault_of_s3_names_no_partition(tmp_path):
+    said = "S3 could not be used for s3://in/persons.parquet/AGE=112/p: http://h/in/persons.parquet/AGE%3D112/p"
+    with pytest.raises(OSError, match="S3 could not be used") as failure, withholding(folder_at(str(tmp_path))):
+        raise OSError(said)
+    assert "112" not in str(failure.value)
 
 
 def test_a_zero_that_would_forbid_nothing_is_refused(tmp_path):

@@ -114,6 +114,14 @@ def test_the_status_of_sealed_measurements_that_have_moved_gives_no_command(tria
     assert (found["charged"], found["command"]) == (True, None) and found["done"].startswith("unknown")
 
 
+def test_the_status_of_measurements_that_moved_before_their_seal_gives_no_command(trial):
+    trial.run_with([STAGES["measured, key not yet destroyed"], "kill driver"], engine=None)
+    (trial.work / "key.json").unlink()  # as the next step of sealing does
+    trial.out.rename(trial.folder / "kept")
+    found = api.status(f"release={trial.out}")
+    assert (found["charged"], found["command"]) == (True, None) and found["done"].startswith("unknown")
+
+
 def test_a_run_that_recorded_no_command_gets_one_from_its_plan(begun):
     shutil.rmtree(begun.folder / "out.staging")
     assert das(*shlex.split(api.status(f"release={begun.out}")["command"])[1:]) == 0
