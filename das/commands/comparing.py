@@ -9,7 +9,8 @@ from das.commands.arguments import LedgerChoice, check_some, engine_or_default, 
 from das.commands.plans import DEFAULT_PLAN, PlanChoice, plan_of
 from das.confidential.studies import block_by_block
 from das.confidential.studies.output import study_output
-from das.confidential.studies.running import BASELINES, StudyAreas, evaluate_product, write_baseline
+from das.confidential.studies.report_areas import StudyAreas
+from das.confidential.studies.running import BASELINES, evaluate_product, write_baseline
 from das.confidential.studies.subjects import BASELINE_FILES, Subject, open_subjects
 from das.confidential.studies.views import views_of
 from das.engine.tasks import Engine

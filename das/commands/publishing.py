@@ -86,12 +86,13 @@ def query(
         )
         if found := unfinished_run(release):
             progress.say(str(found))
-    assignment = assign(sealed, areas)
+    blocks = Blocks(sealed)
+    assignment = assign(blocks, areas)
     tables = estimate_rows(sealed, answers, assignment, with_plan=len(assignment.plans) > 1)
     table_map, map_name = None, f"{name.removesuffix('.csv')}.png"
     if areas.shapes is not None:
         new_file_at(f"{folder.uri}/{map_name}")
-        outlines = outlines_of(Blocks(sealed), areas.shapes)
+        outlines = outlines_of(blocks, areas.shapes)
         table_map = TableMap(sealed, answers.question, assignment, outlines, shown=ESTIMATED)
         tables = table_map.passing(tables)
     with folder.writing(name) as stream:

@@ -180,6 +180,7 @@ def check_options(options: RunOptions) -> None:
 
 
 def _request(source: Input, output: str, options: RunOptions, engine: Engine | None, *, estimating: bool) -> Request:
+    """Check a run's options against its plan and its ledger, and gather all that its stages need. No record is read."""
     plan = plan_of(
         options.plan, has_test_seed=options.test_seed is not None, source=source, output=output, work=options.work
     )

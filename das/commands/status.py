@@ -8,6 +8,7 @@ from das.commands.as_keys import written
 from das.commands.plans import BUILT_ON_NOT_PRIVATE, SEEDED
 from das.confidential.measure.key import Account
 from das.confidential.measure.traces import Traces, traces_of
+from das.confidential.measure.work import usual_work_folder
 from das.errors import BadInput, DasError
 from das.files.folder import Folder
 from das.files.lock import is_locked
@@ -113,7 +114,10 @@ def status(release: str, *, work: str | None = None) -> Status:
     """Look at a release's folders, and change nothing. `work` is needed only if no record names the work folder."""
     output = release_folder(release)
     command = recorded_command(output.uri)
-    work = work or (command and command.keys.get("work.path")) or (None if is_s3(output.uri) else f"{output.uri}.work")
+    if not work and command:
+        work = command.keys.get("work.path")
+    if not work and not is_s3(output.uri):
+        work = usual_work_folder(output.uri)
     found = _Found(output, command, traces_of(output.uri, work) if work else None)
     traces, is_running = found.traces, is_locked(staging_of(output.uri))
     has_left_files = traces is not None and (traces.has_key or traces.has_counts or traces.has_diagnostics)
@@ -257,7 +261,7 @@ def _resuming(found: _Found) -> tuple[Command | None, str | None]:
     ):
         return None, "Repeat the call of `das.protect` that began it, since its tables are marked as not private."
     keys = {"input.path": _NO_INPUT, **command.keys}
-    if found.traces.uri != keys.get("work.path", f"{found.output.uri}.work"):  # it has moved
+    if found.traces.uri != keys.get("work.path", usual_work_folder(found.output.uri)):  # it has moved
         keys["work.path"] = found.traces.uri
     return Command(command.name, keys), None
 

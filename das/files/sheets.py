@@ -189,8 +189,7 @@ def _from_text(text: TextFile, clues: Clues) -> Sheet:
     try:
         return _under(heading, text.uri, (batch.columns for batch in batches))
     except UnreadableRow as error:  # the row may hold a column that is not to be published, so say only where it is
-        where = re.match(r"row \d+ after [^:]*", error.detail)
-        raise BadInput(f"{error} ({where[0]})" if where else str(error)) from None
+        raise error.without_the_row() from None
 
 
 def _split_at_spaces(body: TextFile, width: int) -> list[pa.Array]:

@@ -2,6 +2,7 @@
 
 import csv
 import gzip
+import re
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -20,6 +21,11 @@ class UnreadableRow(BadInput):
     def __init__(self, message: str, detail: str = "") -> None:
         super().__init__(message)
         self.detail = detail
+
+    def without_the_row(self) -> BadInput:
+        """Make a refusal that says where the row is, and not what it holds."""
+        where = re.match(r"row \d+ after [^:]*", self.detail)
+        return BadInput(f"{self} ({where[0]})" if where else str(self))
 
 
 def unknown_encoding(uri: str) -> BadInput:

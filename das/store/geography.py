@@ -1,6 +1,5 @@
 """Public tables with a row for each block: the input's geography, and users' block assignment files."""
 
-import re
 from collections.abc import Iterator
 
 import pyarrow as pa
@@ -42,11 +41,9 @@ def geography_batches(hierarchy: Hierarchy, geography: Table, areas: list[str]) 
             codes = {name: _tidied(batch[name], widths.get(name, 0)) for name in areas if name != "GEOID"}
             yield pa.table({"GEOID": geoids, **codes})
     except UnreadableRow as error:
-        if set(area_columns(hierarchy, geography)) <= set(areas):
-            detail = error.detail
-        else:  # the row holds a column that may not be published, so say only where it is
-            detail = "".join(re.findall(r"^row \d+ after [^:]*", error.detail))
-        raise BadInput(f"{error} ({detail})" if detail else str(error)) from None
+        if not set(area_columns(hierarchy, geography)) <= set(areas):  # the row holds a column that is not published
+            raise error.without_the_row() from None
+        raise BadInput(f"{error} ({error.detail})" if error.detail else str(error)) from None
 
 
 def _tidied(values: pa.Array, width: int) -> pa.Array:

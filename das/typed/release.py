@@ -67,6 +67,7 @@ class Release:
 
     def __init__(self, files: stored.Release) -> None:
         self._files = files
+        self._blocks = Blocks(files)  # read when first needed, and then kept for every later call
 
     @property
     def path(self) -> str:
@@ -164,7 +165,7 @@ class Release:
             question = ask(release.product, query, cells=cells, minus=minus, over=over)
             choice = self._choice(geolevel=geolevel, areas=areas, column=column, id=id, within=within, shapes=shapes)
             table_map = TableMap(
-                release, question, self._assign(choice), outlines_of(Blocks(release), choice.shapes), shown
+                release, question, self._assign(choice), outlines_of(self._blocks, choice.shapes), shown
             )
             if "count" in shown:
                 return table_map.draw_from(self._counts(question, table_map.drawn, with_plan=False))
@@ -207,7 +208,7 @@ class Release:
             "Ledger": account_text(release.plan, stored.read_document(release.folder, stored.MANIFEST)["ledger"]),
             "Exact": "; ".join(invariant.split(" (")[0] for invariant in product.invariants()),
             "Geolevels": ", ".join(self.geolevels),
-            "Other areas": ", ".join(Blocks(release).columns) or "none",
+            "Other areas": ", ".join(self._blocks.columns) or "none",
             "Queries": f"{', '.join(['total', *tables])}, or any of {', '.join(self.attributes)} joined by *",
         }
 
@@ -240,16 +241,14 @@ class Release:
 
     def _is_a_column(self, name: str) -> bool:
         """Say whether `areas` names a column of the geography, and not a file."""
-        blocks = Blocks(self._files)
-        if name in self.geolevels or column_key(name) not in map(
-            column_key, [*blocks.hierarchy.columns, *blocks.columns]
-        ):
+        columns = [*map(column_key, self._blocks.hierarchy.columns), *self._blocks.columns]
+        if name in self.geolevels or column_key(name) not in columns:
             return False
         folder, file = file_at(name)
         return not folder.exists(file)
 
     def _assign(self, choice: AreaChoice) -> Assignment:
-        assignment = assign(self._files, choice)
+        assignment = assign(self._blocks, choice)
         if sentences := left_out(self._files, assignment):
             progress.warn(" ".join(sentences))
         return assignment

@@ -31,6 +31,7 @@ from das.model.plan import Plan
 from das.progress import say
 from das.public.publish.areas import AreaChoice, assign_one
 from das.public.publish.assignment import Assignment
+from das.public.publish.blocks import Blocks
 from das.public.publish.left_out import blocks_left_out
 from das.public.publish.questions import cell_labels
 from das.public.publish.sums import parse_cells
@@ -164,7 +165,8 @@ def _count(engine: Engine, job: Special, held: Custody) -> TrueCounts:
     def vet(column: str) -> None:
         check_columns(engine, truth, [column], are_named=True)  # its values would show in the areas or their codes
 
-    assignment = assign_one(truth.public, job.areas, vet=vet)  # from the public geography, so empty areas have rows too
+    # From the public geography, so empty areas have rows too.
+    assignment = assign_one(Blocks(truth.public), job.areas, vet=vet)
     for sentence in blocks_left_out(truth.public, assignment):
         say(sentence)
     areas = _wanted_areas(job, assignment)

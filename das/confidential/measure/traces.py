@@ -6,9 +6,8 @@ from das.confidential.ingest.diagnostics import DIAGNOSTICS
 from das.confidential.ingest.handed import SPOOL
 from das.confidential.measure.key import Account, read_binding
 from das.confidential.measure.truth import COUNTS
-from das.confidential.measure.work import KEY, PENDING_SEAL
+from das.confidential.measure.work import KEY, PENDING_SEAL, may_be_a_copy_of_the_key
 from das.errors import DasError
-from das.files.outputs import is_temporary
 from das.files.places import folder_at
 from das.model.plan import Plan
 
@@ -39,8 +38,7 @@ def traces_of(output: str, work_uri: str) -> Traces:
         return Traces(uri=work_uri, has_key=None, has_counts=None, obstacle=f"{work_uri} cannot be read: {error}")
     traces = Traces(
         uri=work.uri,
-        # A file that a kill left half-written here may be a copy of the key.
-        has_key=any(name == KEY or (is_temporary(name) and "/" not in name) for name in names),
+        has_key=KEY in names or any(map(may_be_a_copy_of_the_key, names)),
         has_counts=any(name.startswith(f"{COUNTS}/") for name in names),
         has_records=any(name.startswith(f"{COUNTS}/") and f"/{SPOOL}/" in name for name in names),
         has_diagnostics=any(name.startswith(f"{DIAGNOSTICS}/") for name in names),

@@ -42,6 +42,11 @@ def custody(work: Folder) -> Iterator[Custody]:
                 destroy(work, keep_diagnostics=True)
 
 
+def usual_work_folder(output: str) -> str:
+    """Name the work folder of a run that is given none."""
+    return f"{normal_uri(output)}.work"
+
+
 def work_folder(uri: str | None, *, output: str, source: Input, ledger: str | None) -> Folder:
     """Open the work folder, which is beside the output unless `uri` names it. Refuses a place that is not safe."""
     output = normal_uri(output)
@@ -50,7 +55,7 @@ def work_folder(uri: str | None, *, output: str, source: Input, ledger: str | No
         raise BadInput(
             "output.path is on S3, so work.path is required. Name a prefix in a confidential, unversioned bucket."
         )
-    work = folder_at(uri or output + ".work", confidential=True)
+    work = folder_at(uri or usual_work_folder(output), confidential=True)
     for other in (output, output + ".staging"):
         if is_within(work.uri, other) or is_within(other, work.uri):
             raise BadInput("work.path and output.path overlap, and the work folder is confidential. Keep them apart.")
@@ -68,7 +73,7 @@ def work_folder(uri: str | None, *, output: str, source: Input, ledger: str | No
 
 def has_begun(output: str, work: str | None) -> bool:
     """Whether a run to this output has made its key."""
-    for uri, name in ((work or normal_uri(output) + ".work", KEY), (output, PLAN)):
+    for uri, name in ((work or usual_work_folder(output), KEY), (output, PLAN)):
         with suppress(BadInput):  # it is not a folder
             if folder_at(uri).exists(name):
                 return True
@@ -90,9 +95,14 @@ def _check_bucket(uri: str, others: list[tuple[str, str]]) -> None:
         )
 
 
+def may_be_a_copy_of_the_key(name: str) -> bool:
+    """Say whether a file of a work folder is one that a kill left half-written, where the key is written."""
+    return is_temporary(name) and "/" not in name
+
+
 def destroy(work: Folder, keep_diagnostics: bool = False) -> None:
     """Delete the key, with any temporary copy that a crash left, and then the counts."""
-    for name in (KEY, *(name for name in work.list() if is_temporary(name) and "/" not in name)):
+    for name in (KEY, *filter(may_be_a_copy_of_the_key, work.list())):
         work.delete(name)
     # A task that is still counting looks for its attempt's plan when it ends, and clears up if that has gone.
     for name in work.list(COUNTS):

@@ -18,7 +18,7 @@ _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#
 _TRUE_COLOUR = "#cfd6dd"
 _BOX_PARTS = ("whislo", "q1", "med", "q3", "whishi")  # Matplotlib's names for the five percentiles
 _BOXES_WIDTH = 0.8  # of all the subjects' boxes in one class, where classes are 1 apart
-_LEAST_AREAS = 10  # the mean error of fewer areas would show only chance
+LEAST_AREAS = 10  # the spread or the mean of fewer areas' errors would show only chance
 _Z_90 = 1.645  # standard errors on each side of a 90% interval
 _STYLE: Any = {
     "text.parse_math": False,  # a name may hold dollar signs
@@ -112,7 +112,7 @@ def bias_plot(subjects: dict[str, Boxes], across: str, up: str) -> str:
 
 def _large_classes(boxes: Boxes) -> Boxes:
     """Leave out the classes of few areas, unless there are no others."""
-    return {label: box for label, box in boxes.items() if box["areas"] >= _LEAST_AREAS} or boxes
+    return {label: box for label, box in boxes.items() if box["areas"] >= LEAST_AREAS} or boxes
 
 
 @rc_context(_STYLE)

@@ -3,11 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from das.confidential.studies.plots import bias_plot, box_plot, data_uri, pyramid_plot
+from das.confidential.studies.plots import LEAST_AREAS, bias_plot, box_plot, data_uri, pyramid_plot
 from das.files.pages import render
 from das.model.words import a, in_words
 
-_LEAST_AREAS = 10  # the spread or the mean of fewer areas' errors would show only chance
 _LEAST_SHOWN = 0.005  # with two decimals
 _MEASURES = {"mae": "MAE", "rmse": "RMSE", "mape": "MAPE, %", "bias": "Bias", "outliers": "Outliers"}
 
@@ -90,7 +89,7 @@ def _bias_sentence(product: dict[str, Any], release: dict[str, Any]) -> str | No
     """Say how the smallest blocks and the largest are pushed, if there are enough small ones to tell."""
     level = product["geolevels"][-1]
     small, large = release["blocks"]["bias_under_10"], release["blocks"]["bias_largest_tenth"]
-    if not small or not large or release["areas"][level]["by_size"]["0 to 9"]["areas"] < _LEAST_AREAS:
+    if not small or not large or release["areas"][level]["by_size"]["0 to 9"]["areas"] < LEAST_AREAS:
         return None
     block = a(level)
     return (
@@ -124,7 +123,7 @@ def plots(product: dict[str, Any]) -> dict[str, str]:
     if product["pyramids"]:
         drawn["pyramids"] = pyramid_plot(product["pyramids"])
     is_exact = not any(metrics["tables"]["total"]["mae"] for metrics in blocks.values())
-    if is_exact or first["areas"] < _LEAST_AREAS:
+    if is_exact or first["areas"] < LEAST_AREAS:
         return drawn
     size = f"true {in_words(product['records'])} in the {in_words(level)} (and how many such areas)"
     error = "published total minus true"

@@ -20,7 +20,6 @@ from das.public.publish.area_keys import clues_for, find_key
 from das.public.publish.assignment import Assignment, Districting, assignment_of, districts
 from das.public.publish.blocks import Blocks
 from das.public.publish.outlines import outlines_of, polygon_of_blocks
-from das.store.release import PublicFiles
 
 
 @dataclass(frozen=True)
@@ -53,9 +52,8 @@ def _is_published(column: str) -> None:
     """Let any column be used, since a release shows them all."""
 
 
-def assign(release: PublicFiles, choice: AreaChoice, *, vet: Vet = _is_published) -> Assignment:
+def assign(blocks: Blocks, choice: AreaChoice, *, vet: Vet = _is_published) -> Assignment:
     """Find the areas of each of a release's blocks. A column of the geography is vetted before anything shows it."""
-    blocks = Blocks(release)
     is_by_column = choice.has_table or bool(choice.columns)
     if bool(choice.geolevel) == is_by_column or (choice.geolevel and choice.within):
         raise BadInput(
@@ -67,7 +65,7 @@ def assign(release: PublicFiles, choice: AreaChoice, *, vet: Vet = _is_published
     if choice.geolevel:
         return _by_geolevel(blocks, choice.geolevel)
 
-    names = None
+    name_column = None
     if choice.has_table:
         plans = _from_table(blocks, choice, vet)
     else:
@@ -76,17 +74,25 @@ def assign(release: PublicFiles, choice: AreaChoice, *, vet: Vet = _is_published
             vet(column)
         plans = [_from_geography(blocks, column) for column in columns]
         if len(columns) == 1:
-            names = blocks.names_beside(columns[0])
+            name_column = blocks.name_column(columns[0])
     if choice.within:
         plans = _within(blocks, plans, choice.within)
     else:
         _warn_of_shared_codes(blocks, plans)
-    return assignment_of(blocks.geoids, plans).with_names(names)
+    return _assignment(blocks, plans, name_column)
 
 
-def assign_one(release: PublicFiles, choice: AreaChoice, *, vet: Vet) -> Assignment:
+def _assignment(blocks: Blocks, plans: list[Districting], name_column: str | None) -> Assignment:
+    """Put plans together, with the areas' names if the geography has a column of them."""
+    assignment = assignment_of(blocks.geoids, plans)
+    if name_column is None:
+        return assignment
+    return assignment.with_names(blocks.column(name_column))
+
+
+def assign_one(blocks: Blocks, choice: AreaChoice, *, vet: Vet) -> Assignment:
     """Find the area of each block under one plan, for a command that cannot take several."""
-    assignment = assign(release, choice, vet=vet)
+    assignment = assign(blocks, choice, vet=vet)
     if len(assignment.plans) > 1:
         raise BadInput(f"This command takes one plan. Name it, as in areas.column={assignment.plans[0]}.")
     return assignment
@@ -97,8 +103,7 @@ def _by_geolevel(blocks: Blocks, name: str) -> Assignment:
     level = hierarchy.level(name)
     geocodes = hierarchy.geocodes(blocks.geoids, level)
     codes = geocodes.unique().sort()
-    assignment = assignment_of(blocks.geoids, [Districting(name, codes, positions(geocodes, codes))])
-    return assignment.with_names(blocks.names_beside(name, *hierarchy.last_column(level)))
+    return _assignment(blocks, [Districting(name, codes, positions(geocodes, codes))], blocks.name_column(name))
 
 
 def _geography_columns(blocks: Blocks, named: tuple[str, ...]) -> list[str]:

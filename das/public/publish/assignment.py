@@ -65,10 +65,8 @@ class Assignment:
         """Give each plan alone, by its name."""
         return {plan: self.between(*self.starts[at : at + 2]) for at, plan in enumerate(self.plans)}
 
-    def with_names(self, names: pa.Array | None) -> "Assignment":
+    def with_names(self, names: pa.Array) -> "Assignment":
         """Name the areas of the one plan, from a name beside each block. An area whose blocks differ shows several."""
-        if names is None:
-            return self
         coded = names.dictionary_encode()
         texts, areas = coded.dictionary.to_pylist(), self.areas[0]
         found: list[list[str]] = [[] for _ in range(len(self))]

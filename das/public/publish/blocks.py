@@ -63,13 +63,11 @@ class Blocks:
         remedy = suggest(name, ["GEOID", *self.columns])
         raise BadInput(f"The release's geography has no column {name}. {remedy} Or give areas.path.")
 
-    def names_beside(self, *columns: str) -> pa.Array | None:
-        """Read the geography's column of names that goes with one of these columns of codes, if it has one."""
-        name = self.name_column(*columns)
-        return self.column(name) if name else None
-
-    def name_column(self, *columns: str) -> str | None:
-        """Find the geography's column of names that goes with one of these columns of codes."""
+    def name_column(self, kind: str) -> str | None:
+        """Find the geography's column of names for the areas of a geolevel, or of a column of codes."""
+        columns = [kind]
+        if kind in self.hierarchy.levels:
+            columns += self.hierarchy.last_column(self.hierarchy.level(kind))
         patterns = [_NAME_COLUMN.format(re.escape(column_key(column))) for column in columns]
         return next((name for pattern in patterns for name in self.columns if re.fullmatch(pattern, name)), None)
 

@@ -102,11 +102,12 @@ def _crossed(release: Release, query: Query) -> Wanted:
 
 def table_areas(release: Release, choice: AreaChoice) -> TableAreas:
     """Assign a release's blocks to the chosen areas, or else to those of every geolevel."""
-    outlines = None if choice.shapes is None else outlines_of(Blocks(release), choice.shapes)
+    blocks = Blocks(release)
+    outlines = None if choice.shapes is None else outlines_of(blocks, choice.shapes)
     if choice == AreaChoice():
         levels = release.product.hierarchy.levels
-        return TableAreas({level: assign(release, AreaChoice(geolevel=level)) for level in levels}, outlines)
-    assignment = assign(release, choice)
+        return TableAreas({level: assign(blocks, AreaChoice(geolevel=level)) for level in levels}, outlines)
+    assignment = assign(blocks, choice)
     name = _SEVERAL_PLANS
     if len(assignment.plans) == 1:
         name = (*choice.columns, *assignment.plans)[0]  # as the user spelled it, if they did

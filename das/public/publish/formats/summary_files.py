@@ -19,6 +19,7 @@ from das.model.schema import Axis
 from das.model.us.census import GEO_AREAS, GEO_FIELDS, GEO_KEYS, HIERARCHY, NOWHERE, POSTAL_CODES, SEGMENTS, is_census
 from das.model.us.tables import published_tables
 from das.public.publish.areas import AreaChoice, assign
+from das.public.publish.blocks import Blocks
 from das.public.publish.counts import area_counts
 from das.public.publish.formats.records import write_bare
 from das.public.publish.tabulate import choose_tables
@@ -89,7 +90,7 @@ def export_summary_files(releases: list[Release], output: Folder) -> None:
     wanted = choose_tables(releases, list(published_tables()))
     first = wanted[0].release
     geography = _geography(first)
-    blocks = assign(first, AreaChoice(geolevel=first.product.hierarchy.levels[-1]))
+    blocks = assign(Blocks(first), AreaChoice(geolevel=first.product.hierarchy.levels[-1]))
     counted: dict[tuple[Axis, ...], Histograms] = {}
     for each in wanted:
         if each.question.axes not in counted:
