@@ -19,7 +19,7 @@ from das.model.accounting import statement
 from das.model.neighbours import Earlier
 from das.model.plan import Plan
 from das.model.product import Product
-from das.public.estimate.basis import basis_for
+from das.public.estimate.basis import basis_of
 from das.public.release import finish
 from das.public.release.manifest import check_charged, check_claims, check_fit_to_publish, check_plan
 from das.public.release.method import ESTIMATORS, Method, choose_method
@@ -71,7 +71,7 @@ class Checked:
     statement: dict[str, Any]  # the privacy figures, on the real spine
     columns: list[str]  # of the geography
     withheld_in_spine: list[str]  # the columns that are not published, but whose areas the spine follows
-    obstacle: str | None  # why only estimator=topdown can serve the product
+    obstacle: str | None  # why GLS goes one query at a time, if it does
 
 
 @dataclass(frozen=True)
@@ -110,7 +110,7 @@ def check(source: str, output: str, options: RunOptions = DEFAULT_OPTIONS, *, en
         statement=statement(request.plan, preview.spine, request.builds_on),
         columns=preview.columns,
         withheld_in_spine=preview.withheld_in_spine,
-        obstacle=basis_for(request.plan.product, []).obstacle,
+        obstacle=basis_of(request.plan.product).obstacle,
     )
 
 

@@ -118,9 +118,6 @@ def _plan_at(choice: PlanChoice, source: str, unit: str, budget: Fraction) -> Pl
 
 def _check_product(product: Product, methods: Sequence[str], *, table: str, geolevel: str | None) -> None:
     """Refuse a product that some method cannot serve, or that lacks the table or the geolevel to judge by."""
-    for method in methods:
-        if method in ESTIMATORS:
-            choose_method(product, method, None)
     if "block_by_block" in methods:
         block_by_block.check_size(product)
     one_of([view.name for view in views_of(product).each if view.kind == "table"], table, key="sweep.table")

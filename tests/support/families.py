@@ -66,7 +66,7 @@ def random_family(seed, max_children=7, with_areas=False):
     )
     H = np.array([sum(w * q[:, cells].T @ q[:, cells] for q, w in zip(Q, row)) for row in measured.weights])
     b = np.array([sum(w * q[:, cells].T @ v for q, w, v in zip(Q, row, ys)) for row, ys in zip(measured.weights, y)])
-    objective = own_objective(measured, answers.astype(np.int32), sizes, cells)
+    objective, _ = own_objective(measured, answers.astype(np.int32), sizes, cells)
     return Family(objective, constraints, (grid[0] * shape[1] + grid[1])[None, cells].copy(), H, b)
 
 

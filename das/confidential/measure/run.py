@@ -24,7 +24,6 @@ from das.files.outputs import check_no_folders_for_files, check_writable, delete
 from das.model.agreement import agreement_of
 from das.model.worst_case import SpineShape
 from das.progress import say, warn
-from das.public.estimate.basis import basis_for
 from das.public.planning.limits import check_families, check_room
 from das.public.release.finish import finish
 from das.public.release.method import check_solver
@@ -133,8 +132,6 @@ def _measure(request: Request, output: Folder, work: Folder) -> None:
         if binding:
             _check_resumed(request, binding, output)
         binding = _begin(request, output, held, binding)
-        if basis_for(request.plan.product, []).obstacle:
-            say(f"Only estimator=topdown can serve {request.plan.product.name}, and `das query` cannot.")
         seal = _measure_until_whole(request.engine, binding, output) | {"builds_on": as_records(request.builds_on)}
         work.put(PENDING_SEAL, json_bytes({"output": output.uri, "seal": seal}))
     _seal(output, work)

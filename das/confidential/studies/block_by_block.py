@@ -136,7 +136,7 @@ def _constraints(product: Product, bounds: Bounds, rows: Ints, open_cells: Ints,
 def _solve_batch(product: Product, measured: Measurements, constraints: Constraints, open_cells: Ints) -> Ints:
     """Give some blocks' counts, by open cell and then block."""
     cells = cells_of(product)
-    objective = own_objective(measured, cells.answers, cells.sizes, open_cells)
+    objective, _ = own_objective(measured, cells.answers, cells.sizes, open_cells)
     nesting = cells.nesting.take(open_cells, axis=1).astype(np.int64)
     counts, _ = solve_family(NATIVE, objective, constraints, nesting, totals=None)
     return counts

@@ -8,7 +8,7 @@ import numpy as np
 from das.model.arrays import Floats, Ints
 from das.public.estimate.descent import coordinate_descent
 from das.public.estimate.general import solve_general
-from das.public.estimate.problem import Constraints, Objective, fits_exact_areas
+from das.public.estimate.problem import Constraints, Objective, Weighted, fits_exact_areas
 from das.public.estimate.rounding import FlowSolver, cheapest_flow, round_family
 
 
@@ -18,14 +18,6 @@ class Solver:
 
     least_squares: Callable[[Objective, Constraints], tuple[Floats, bool]]  # also says if it fell back
     flow: FlowSolver
-
-
-@dataclass(frozen=True)
-class Totals:
-    """An estimate of each child's total, with its weight."""
-
-    values: Floats
-    weights: Floats
 
 
 def _native_least_squares(objective: Objective, constraints: Constraints) -> tuple[Floats, bool]:
@@ -40,7 +32,7 @@ NATIVE = Solver(_native_least_squares, cheapest_flow)
 
 
 def solve_family(
-    solver: Solver, objective: Objective, constraints: Constraints, nesting: Ints, totals: Totals | None
+    solver: Solver, objective: Objective, constraints: Constraints, nesting: Ints, totals: Weighted | None
 ) -> tuple[Ints, bool]:
     """Find the children's histograms. Also says whether the general solver was needed.
 
@@ -55,7 +47,7 @@ def solve_family(
     return round_family(x, constraints, nesting, solver.flow), totals_fell_back or cells_fell_back
 
 
-def _solve_totals(solver: Solver, totals: Totals, by_type: Constraints) -> tuple[Ints, bool]:
+def _solve_totals(solver: Solver, totals: Weighted, by_type: Constraints) -> tuple[Ints, bool]:
     """Find a whole total for each child. Also says whether the general solver was needed."""
     x, fell_back = solver.least_squares(_totals_objective(totals, by_type), by_type)
     no_nesting = np.zeros((0, len(x)), np.int64)
@@ -71,7 +63,7 @@ def _by_type(constraints: Constraints) -> Constraints:
     return replace(constraints, parent=parent, types=types)
 
 
-def _totals_objective(totals: Totals, constraints: Constraints) -> Objective:
+def _totals_objective(totals: Weighted, constraints: Constraints) -> Objective:
     """Build the objective that weighs only each child's total, as one marginal that every cell counts in."""
     m, n = constraints.shape
     shares = np.full(m, 1 / m)  # of a total, in each cell: even at the root, and otherwise as the parent has them

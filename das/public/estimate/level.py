@@ -14,12 +14,12 @@ from das.model.arrays import Entries, Histograms, Ints, from_entries
 from das.model.bounds import Bounds, no_exact_areas
 from das.model.product import Product
 from das.model.tree import Geounits
-from das.public.estimate.family import Solver, Totals, solve_family
-from das.public.estimate.measurements import Measurements, own_objective
-from das.public.estimate.problem import Constraints, Objective
+from das.public.estimate.family import Solver, solve_family
+from das.public.estimate.measurements import Measurements, measured_totals, own_objective
+from das.public.estimate.problem import Constraints, Fit
 
 # What an estimator knows of one family, from its children's rows, the cells that the parent has, and the constraints.
-Evidence = Callable[[slice, Ints, Constraints], tuple[Objective, Totals | None]]
+Evidence = Callable[[slice, Ints, Constraints], Fit]
 MAX_ENTRIES = 1_000_000_000  # cells times children, at about 60 bytes each
 _NONE = np.zeros(0, np.int64)
 
@@ -64,13 +64,12 @@ def own_evidence(product: Product, level: int, measured: Measurements, one_pass:
     if totals_first and product.schema.size > 1:  # once the totals are fixed, their measurements add nothing
         skip = total
 
-    def evidence(rows: slice, present: Ints, constraints: Constraints) -> tuple[Objective, Totals | None]:
+    def evidence(rows: slice, present: Ints, constraints: Constraints) -> Fit:
         family = measured.of(rows)
-        objective = own_objective(family, cells.answers, cells.sizes, present, skip)
+        objective, entries = own_objective(family, cells.answers, cells.sizes, present, skip)
         if not totals_first:
-            return objective, None
-        noisy_totals = family.values[family.offsets[:, total]]
-        return objective, Totals(values=noisy_totals.astype(float), weights=family.weights[:, total])
+            return Fit(objective, entries, totals=None)
+        return Fit(objective, entries, totals=measured_totals(family, cells.sizes, total))
 
     return evidence
 
@@ -104,8 +103,8 @@ def solve_level(
             nesting = _renumbered(nesting)
         else:
             constraints = _constraints(counts, cells.types[present], children, bounds, rows)
-        objective, totals = evidence(rows, present, constraints)
-        whole, fell_back = solve_family(solver, objective, constraints, nesting, totals)
+        fit = evidence(rows, present, constraints)
+        whole, fell_back = solve_family(solver, fit.objective, constraints, nesting, fit.totals)
         cell, child = np.nonzero(whole)
         entries.append(Entries(rows=start + child, cells=present[cell], counts=whole[cell, child]))
         tally.update(families=1, fallbacks=int(fell_back))

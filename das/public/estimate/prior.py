@@ -20,9 +20,8 @@ import numpy as np
 from das.model.arrays import Floats, Ints
 from das.model.kernels import kernel
 from das.public.estimate.descent import coordinate_descent, curvatures, gradient_into, update_field
-from das.public.estimate.family import Totals
 from das.public.estimate.level import Evidence
-from das.public.estimate.problem import Constraints, Objective
+from das.public.estimate.problem import Constraints, Fit, Objective, Weighted
 
 _RESTORED = 1.25  # of the first-order estimate of how far the prior has shrunk a cell
 _CONTRAST = 0.15  # of how far an uncertain cell stands above its parent's make-up
@@ -45,8 +44,9 @@ _POINTS = 48  # beyond this many counts, it is summed over a sample of them
 def with_prior(measurements: Evidence) -> Evidence:
     """Turn the evidence of blocks' measurements into that of their posterior under the prior."""
 
-    def evidence(rows: slice, present: Ints, constraints: Constraints) -> tuple[Objective, Totals | None]:
-        objective, _ = measurements(rows, present, constraints)
+    def evidence(rows: slice, present: Ints, constraints: Constraints) -> Fit:
+        fit = measurements(rows, present, constraints)
+        objective = fit.objective
         parent = constraints.parent
         # Where the noise is slight, sweeps cannot move far, so they start from the least-squares solution.
         mean = coordinate_descent(objective, constraints)
@@ -55,12 +55,12 @@ def with_prior(measurements: Evidence) -> Evidence:
         variance, noisy, curvature = _posterior(objective, parent, constraints.types, _units(constraints), mean)
         sizes, uncertainty = mean.sum(0), variance.sum(0)
         # A small block's total is skewed, and its mean would inflate it. This is between its median and its mode.
-        totals = Totals(values=sizes - uncertainty / (2 * sizes + 4), weights=1 / (uncertainty + 0.1))
+        totals = Weighted(values=sizes - uncertainty / (2 * sizes + 4), weights=1 / (uncertainty + 0.1))
         # Posterior means make blocks look like their parent, and so blur enclaves. Two terms lean the other way.
         response = variance * curvature  # the slope of the posterior mean in the measurement
         standing = np.maximum(mean - np.outer(parent / parent.sum(), sizes), 0)
         target = mean + _RESTORED * response * (noisy - mean) + _CONTRAST * np.minimum(response, 1) * standing
-        return objective._replace(b=objective.b + curvature * (target - noisy), guess=mean), totals
+        return Fit(objective._replace(b=objective.b + curvature * (target - noisy), guess=mean), fit.entries, totals)
 
     return evidence
 

@@ -32,6 +32,23 @@ class Objective(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Weighted:
+    """Some estimates, each with its weight, which is 1 / variance."""
+
+    values: Floats
+    weights: Floats
+
+
+@dataclass(frozen=True)
+class Fit:
+    """What one family is solved to fit."""
+
+    objective: Objective
+    entries: Weighted  # of each entry of x alone, from which a prior is learned
+    totals: Weighted | None  # of each child's total, if the totals are to be fixed before the cells
+
+
+@dataclass(frozen=True)
 class Constraints:
     """What a family's x must meet, besides never being negative."""
 

@@ -5,10 +5,9 @@ import numpy as np
 from das.model.arrays import Floats, Ints
 from das.model.kernels import kernel
 from das.public.estimate.basis import Basis
-from das.public.estimate.family import Totals
 from das.public.estimate.gls import Estimates, diagonal
 from das.public.estimate.level import Evidence
-from das.public.estimate.problem import Constraints, Objective
+from das.public.estimate.problem import Constraints, Fit, Objective, Weighted
 
 
 def subtree_evidence(basis: Basis, level: int, estimates: Estimates) -> Evidence:
@@ -24,13 +23,15 @@ def subtree_evidence(basis: Basis, level: int, estimates: Estimates) -> Evidence
         precision[:, 0] -= outer * (0.9 * basis.shape[1] / variances)[:, None, None]
     b = basis.apply(precision, estimates.mean)
     coefficients = basis.by_subset(precision)
+    cell_variances = np.einsum("ntii->in", basis.by_subset(estimates.covariance))  # by dense cell, then geounit
 
-    def evidence(rows: slice, present: Ints, constraints: Constraints) -> tuple[Objective, Totals | None]:
+    def evidence(rows: slice, present: Ints, constraints: Constraints) -> Fit:
         mean, dense, free = estimates.mean[rows], dense_of[present], free_of[present]
         objective = Objective(*_objective(b[rows], mean, coefficients[rows], dense, free, basis.margin_keys))
+        entries = Weighted(values=objective.guess, weights=1 / np.maximum(cell_variances[dense, rows], 1e-6))
         if not totals_first:
-            return objective, None
-        return objective, Totals(values=mean.sum((1, 2)), weights=1 / variances[rows])
+            return Fit(objective, entries, totals=None)
+        return Fit(objective, entries, totals=Weighted(values=mean.sum((1, 2)), weights=1 / variances[rows]))
 
     return evidence
 

@@ -43,6 +43,7 @@ def manifest_of(release: Release, method: Method, tally: Counter[str]) -> dict[s
         **plan_claims(release.plan),
         **seal.get("guarantee", guarantee_of(release.product)),
         **asdict(method),
+        "gls": method.gls(release.product),
         "families": tally["families"],
         "general_solver_families": tally["fallbacks"],
         "repaired_records": tally["repaired"],

@@ -4,7 +4,6 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
 from das.engine.tasks import Engine
-from das.errors import BadInput
 from das.model.product import Product
 from das.model.tree import widest_family
 from das.public.estimate.basis import basis_of
@@ -17,6 +16,9 @@ from das.public.estimate.subtree import subtree_evidence
 from das.store.release import PublicFiles
 
 ESTIMATORS = ("gls", "topdown", "bayes")
+EXACT, BY_QUERY = "exact", "by_query"  # the two forms of GLS
+# These presets were released with this default, so a command that names no estimator must keep giving it.
+_DEFAULT_TO_TOPDOWN = ("demo2010_persons", "dhc_households", "dhc_persons")
 
 
 @dataclass(frozen=True)
@@ -26,10 +28,11 @@ class Method:
     estimator: str
     solver: str
 
-    @property
-    def uses_subtrees(self) -> bool:
-        """Whether each geounit is first estimated from the measurements of its whole subtree."""
-        return self.estimator != "topdown"
+    def gls(self, product: Product) -> str | None:
+        """Give the form of GLS by which each geounit is first estimated from its whole subtree, if it is."""
+        if self.estimator == "topdown":
+            return None
+        return gls_form(product)
 
     def evidence(self, product: Product, level: int, known: Estimates | Measurements) -> Evidence:
         """Turn what is known of a level's geounits into what their families are solved to fit."""
@@ -48,12 +51,14 @@ class Method:
         return gurobi_solver()
 
 
+def gls_form(product: Product) -> str:
+    """Choose exact GLS if it fits. The product alone settles that, so no noise has a say."""
+    return BY_QUERY if basis_of(product).obstacle else EXACT
+
+
 def choose_method(product: Product, estimator: str | None, solver: str | None) -> Method:
-    """Fill in the defaults, and fail if the estimator cannot serve the product."""
-    obstacle = basis_of(product).obstacle
-    if obstacle and estimator not in (None, "topdown"):
-        raise BadInput(f"estimator={estimator} cannot serve {product.name}: {obstacle}. Use estimator=topdown.")
-    default = "topdown" if obstacle else "gls"
+    """Fill in the defaults."""
+    default = "topdown" if product.name in _DEFAULT_TO_TOPDOWN else "gls"
     return Method(estimator=estimator or default, solver=solver or "native")
 
 

@@ -11,13 +11,15 @@ from das.errors import DasError
 from das.files.parquet import parquet_lists, parquet_table
 from das.model.agreement import agreement_of
 from das.model.arrays import Bools, Ints, Texts, positions
-from das.model.bounds import Bounds, block_bounds, parent_bounds
+from das.model.bounds import Bounds, parent_bounds
 from das.model.budget import Noise
 from das.model.product import Product
 from das.model.tree import Geounits, Shard
 from das.public.estimate.basis import Basis
+from das.public.estimate.by_query import Subtrees, add_children
 from das.public.estimate.gls import Estimates, Pools, from_blocks, from_children
-from das.public.estimate.measurements import LEAST_VARIANCE, Measurements
+from das.public.estimate.measurements import LEAST_VARIANCE, NO_SUMS, Measurements
+from das.public.estimate.supports import open_types_of
 from das.store.release import Pack, Release, level_file
 
 
@@ -140,9 +142,7 @@ def pack_estimates(basis: Basis, pack: Pack, measured: list[Measurements], top: 
 
 def pack_pools(basis: Basis, pack: Pack, measured: Measurements) -> Pools:
     """Estimate the pools of a pack's blocks, from those blocks' own answers."""
-    # Only the units say which types are surely absent. An earlier release's bounds need not hold for the truth.
-    open_types = block_bounds(basis.product, pack.units).upper > 0
-    return from_blocks(basis, pack.tree[-1], open_types, measured)
+    return from_blocks(basis, pack.tree[-1], open_types_of(basis.product, pack.tree[-1], pack.units), measured)
 
 
 def climb_pack(basis: Basis, pack: Pack, measured: list[Measurements], pools: Pools, top: int = 0) -> list[Estimates]:
@@ -152,3 +152,12 @@ def climb_pack(basis: Basis, pack: Pack, measured: list[Measurements], pools: Po
         return from_children(basis, below, children, measured[parents.level - pack.tree[0].level])
 
     return climb((*pack.tree[top:-1], pools.geounits), pools.estimates, step)[:-1]
+
+
+def pack_subtrees(product: Product, pack: Pack, measured: list[Measurements], top: int = 0) -> list[Subtrees]:
+    """Add up a pack's estimates one query at a time, by level, from `top` down to the blocks."""
+
+    def step(parents: Geounits, children: Geounits, below: Subtrees) -> Subtrees:
+        return add_children(product, below, children, measured[children.level - pack.tree[0].level], len(parents))
+
+    return climb(pack.tree[top:], Subtrees(NO_SUMS, open_types_of(product, pack.tree[-1], pack.units)), step)

@@ -4,7 +4,7 @@ import itertools
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 
 from das import __version__
@@ -17,17 +17,20 @@ from das.model.arrays import Histograms
 from das.model.bounds import block_bounds
 from das.model.tree import Geounits, Shard, add_up
 from das.public.estimate.basis import basis_of
+from das.public.estimate.by_query import Subtrees, add_children
 from das.public.estimate.family import Solver
 from das.public.estimate.gls import Estimates, from_children
 from das.public.estimate.level import solve_level
 from das.public.estimate.measurements import Measurements
 from das.public.estimate.repair import repair
 from das.public.release.job import Job, write_mdf
+from das.public.release.method import BY_QUERY, EXACT
 from das.public.release.reading import (
     bounds_above,
     pack_bounds,
     pack_estimates,
     pack_measurements,
+    pack_subtrees,
     read_measurements,
     read_root,
 )
@@ -95,20 +98,35 @@ def _report_subtrees(job: Job, shard: Shard, _below: list[None]) -> None:
     """On the way up: leave the bounds and the estimates of a shard's geounits in the staging folder."""
     if has_subtree_report(job.staging, shard):
         return
-    release, product = job.release, job.release.product
-    estimates = None
-    if shard.children is None:
-        pack = release.pack(shard)
-        bounds = pack_bounds(product, pack)[0]
-        if job.method.uses_subtrees:
-            estimates = pack_estimates(basis_of(product), pack, pack_measurements(release, shard, pack))[0]
-    else:
-        below = read_subtree_report(job.staging, shard.children)
-        bounds = bounds_above(product, shard.geounits, shard.children, below.bounds)
-        if below.estimates:
-            measured = read_measurements(release, shard.geounits, [shard.number])
-            estimates = from_children(basis_of(product), below.estimates, shard.children, measured)
-    write_subtree_report(job.staging, shard, SubtreeReport(bounds, estimates))
+    report = _report_pack(job, shard) if shard.is_pack else _report_upper(job, shard)
+    write_subtree_report(job.staging, shard, report)
+
+
+def _report_pack(job: Job, shard: Shard) -> SubtreeReport:
+    """Report on a pack's highest geounits, from its own files."""
+    product, pack = job.release.product, job.release.pack(shard)
+    bounds, gls = pack_bounds(product, pack)[0], job.method.gls(product)
+    if gls is None:
+        return SubtreeReport(bounds, known=None)
+    measured = pack_measurements(job.release, shard, pack)
+    if gls == EXACT:
+        return SubtreeReport(bounds, pack_estimates(basis_of(product), pack, measured)[0])
+    return SubtreeReport(bounds, pack_subtrees(product, pack, measured)[0])
+
+
+def _report_upper(job: Job, shard: Shard) -> SubtreeReport:
+    """Report on some geounits above the packs, from the reports on their children."""
+    release, product, children = job.release, job.release.product, shard.children
+    assert children is not None
+    below = read_subtree_report(job.staging, children)
+    bounds = bounds_above(product, shard.geounits, children, below.bounds)
+    if isinstance(below.known, Estimates):
+        measured = read_measurements(release, shard.geounits, [shard.number])
+        return SubtreeReport(bounds, from_children(basis_of(product), below.known, children, measured))
+    if isinstance(below.known, Subtrees):
+        measured = read_measurements(release, children, children.shards)
+        return SubtreeReport(bounds, add_children(product, below.known, children, measured, len(shard.geounits)))
+    return SubtreeReport(bounds, known=None)
 
 
 def _solve_root(job: Job, shard: Shard) -> Solved:
@@ -147,8 +165,10 @@ def _solve_upper(job: Job, solver: Solver, shard_number: int, parents: Histogram
     product = job.release.product
     report = read_subtree_report(job.staging, children)
     known: Estimates | Measurements
-    if report.estimates:
-        known = report.estimates
+    if isinstance(report.known, Estimates):
+        known = report.known
+    elif isinstance(report.known, Subtrees):
+        known = replace(read_measurements(job.release, children, children.shards), below=report.known.sums)
     elif parents is None:
         known = read_root(job.release, children)
     else:
@@ -162,16 +182,12 @@ def _solve_upper(job: Job, solver: Solver, shard_number: int, parents: Histogram
 def _solve_pack(job: Job, solver: Solver, shard: Shard, tops: Histograms) -> Solved:
     """Solve a pack from the histograms of its top geounits down to its blocks, and write them."""
     product, pack = job.release.product, job.release.pack(shard)
-    measured = pack_measurements(job.release, shard, pack)
-    bounds = pack_bounds(product, pack)
-    known: list[Estimates | Measurements] = list(measured)  # by level of the pack
-    if job.method.uses_subtrees:  # summing up again costs less than storing every block group's estimate would
-        known[1:-1] = pack_estimates(basis_of(product), pack, measured, top=1)
+    bounds, known = pack_bounds(product, pack), _known_in_pack(job, shard, pack)
     tally: Counter[str] = Counter()
 
     def step(_: Geounits, children: Geounits, parents: Histograms) -> Histograms:
         depth = children.level - shard.level
-        evidence = job.method.evidence(product, children.level, known[depth])
+        evidence = job.method.evidence(product, children.level, known[depth - 1])
         counts, solved = solve_level(product, parents, children, bounds[depth], evidence, solver)
         tally.update(solved)
         return counts
@@ -181,6 +197,18 @@ def _solve_pack(job: Job, solver: Solver, shard: Shard, tops: Histograms) -> Sol
         blocks, repairs = repair(product, blocks, block_bounds(product, pack.units))
         tally.update(repairs)
     return Solved(_write_pack(job, shard, pack, blocks), tally)
+
+
+def _known_in_pack(job: Job, shard: Shard, pack: Pack) -> list[Estimates | Measurements]:
+    """Give what is known of each level below a pack's top. Summing up again costs less than storing it would."""
+    product, measured = job.release.product, pack_measurements(job.release, shard, pack)
+    gls = job.method.gls(product)
+    if gls == EXACT:
+        return [*pack_estimates(basis_of(product), pack, measured, top=1), measured[-1]]
+    if gls == BY_QUERY:
+        subtrees = pack_subtrees(product, pack, measured, top=1)
+        return [replace(own, below=below.sums) for own, below in zip(measured[1:], subtrees)]
+    return list(measured[1:])
 
 
 def _write_pack(job: Job, shard: Shard, pack: Pack, blocks: Histograms) -> Digests:

@@ -2,6 +2,7 @@
 
 import io
 import zipfile
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,10 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from das.files.folder import Folder
-from das.model.arrays import Bools, Floats, positions
+from das.model.arrays import Bools, Floats, Ints, positions
 from das.model.bounds import Bounds, ExactAreas
 from das.model.tree import Geounits, Shard
+from das.public.estimate.by_query import Subtrees, joined_sums
 from das.public.estimate.gls import Estimates
+from das.public.estimate.measurements import ChildSums
 
 _Arrays = dict[str, NDArray[Any]]  # by name, all with the same rows
 
@@ -22,7 +25,7 @@ class SubtreeReport:
     """The bounds and the estimates that follow, for some geounits, from their own subtrees."""
 
     bounds: Bounds
-    estimates: Estimates | None  # None for TopDown
+    known: Estimates | Subtrees | None  # by exact GLS, one query at a time, or nothing for TopDown
 
 
 def _report_file(level: int, shard: int) -> str:
@@ -31,7 +34,7 @@ def _report_file(level: int, shard: int) -> str:
 
 def write_subtree_report(staging: Folder, shard: Shard, report: SubtreeReport) -> None:
     """Leave the report on a shard's geounits in the staging folder."""
-    bounds, estimates = report.bounds, report.estimates
+    bounds, known = report.bounds, report.known
     arrays = {
         "geocodes": shard.geounits.geocodes.astype(str),
         "lower": bounds.lower,
@@ -41,13 +44,15 @@ def write_subtree_report(staging: Folder, shard: Shard, report: SubtreeReport) -
         "area_upper": bounds.exact_areas.upper,
         "area_totals": bounds.exact_areas.totals,
     }
-    if estimates:  # most cells are closed, and are left out
+    if isinstance(known, Estimates):  # most cells are closed, and are left out
         arrays |= {
-            "open_cells": estimates.open_cells,
-            "informed": estimates.informed,
-            "mean": estimates.mean[estimates.open_cells],
-            "covariance": np.moveaxis(estimates.covariance, 1, 3)[_pairs(estimates.open_cells)],
+            "open_cells": known.open_cells,
+            "informed": known.informed,
+            "mean": known.mean[known.open_cells],
+            "covariance": np.moveaxis(known.covariance, 1, 3)[_pairs(known.open_cells)],
         }
+    if isinstance(known, Subtrees):
+        arrays |= {"open_types": known.open_types, **known.sums._asdict()}
     data = io.BytesIO()
     np.savez(data, allow_pickle=False, **arrays)
     staging.put(_report_file(shard.level, shard.number), data.getvalue())
@@ -64,16 +69,22 @@ def has_subtree_report(staging: Folder, shard: Shard) -> bool:
 
 def read_subtree_report(staging: Folder, geounits: Geounits) -> SubtreeReport:
     """Gather the report on these geounits from the files of their shards."""
-    geounit_pieces, area_pieces = [], []
+    geounit_pieces, area_pieces, sum_pieces = [], [], []
     for shard in np.unique(geounits.shards).tolist():
-        of_geounits, of_areas = _read_arrays(staging, geounits, shard)
-        geounit_pieces.append(of_geounits)
-        area_pieces.append(of_areas)
+        stored = np.load(io.BytesIO(staging.read_twice(_report_file(geounits.level, shard))))
+        rows = positions(stored["geocodes"], geounits.geocodes)
+        geounit_pieces.append(_only(_of_geounits(stored, rows), rows >= 0))
+        area_pieces.append(_of_areas(stored, rows))
+        if "open_types" in stored:
+            sum_pieces.append(ChildSums(*(stored[name] for name in ChildSums._fields)).of(np.flatnonzero(rows >= 0)))
     arrays = _in_order(geounit_pieces, by="rows")
     areas = _in_order(area_pieces, by="owners")
     bounds = Bounds(lower=arrays["lower"], upper=arrays["upper"], exact_areas=ExactAreas(**areas))
+    if sum_pieces:
+        order = np.argsort(np.concatenate([piece["rows"] for piece in geounit_pieces]))
+        return SubtreeReport(bounds, Subtrees(joined_sums(sum_pieces).of(order), arrays["open_types"]))
     if "mean" not in arrays:
-        return SubtreeReport(bounds, estimates=None)
+        return SubtreeReport(bounds, known=None)
     estimates = Estimates(
         mean=arrays["mean"],
         covariance=arrays["covariance"],
@@ -83,15 +94,12 @@ def read_subtree_report(staging: Folder, geounits: Geounits) -> SubtreeReport:
     return SubtreeReport(bounds, estimates)
 
 
-def _read_arrays(staging: Folder, geounits: Geounits, shard: int) -> tuple[_Arrays, _Arrays]:
-    """Read what one shard's file has on these geounits, and on their exact areas.
-
-    `rows` in the first, and `owners` in the second, are positions in `geounits`.
-    """
-    stored = np.load(io.BytesIO(staging.read_twice(_report_file(geounits.level, shard))))
-    rows = positions(stored["geocodes"], geounits.geocodes)
+def _of_geounits(stored: Mapping[str, NDArray[Any]], rows: Ints) -> _Arrays:
+    """Give the arrays of one file that have a row for each geounit. `rows` says where each is wanted, or is -1."""
     arrays = {"rows": rows, "lower": stored["lower"], "upper": stored["upper"]}
-    if "mean" in stored.files:
+    if "open_types" in stored:
+        arrays["open_types"] = stored["open_types"]
+    if "mean" in stored:
         open_cells = stored["open_cells"]
         arrays |= {
             "open_cells": open_cells,
@@ -99,6 +107,11 @@ def _read_arrays(staging: Folder, geounits: Geounits, shard: int) -> tuple[_Arra
             "mean": _unpacked(stored["mean"], open_cells),
             "covariance": np.moveaxis(_unpacked(stored["covariance"], _pairs(open_cells)), 3, 1),
         }
+    return arrays
+
+
+def _of_areas(stored: Mapping[str, NDArray[Any]], rows: Ints) -> _Arrays:
+    """Give the arrays of one file that have a row for each exact area, for the owners that are wanted."""
     owners = rows[stored["area_owners"]]
     areas = {
         "owners": owners,
@@ -106,7 +119,7 @@ def _read_arrays(staging: Folder, geounits: Geounits, shard: int) -> tuple[_Arra
         "upper": stored["area_upper"],
         "totals": stored["area_totals"],
     }
-    return _only(arrays, rows >= 0), _only(areas, owners >= 0)
+    return _only(areas, owners >= 0)
 
 
 def _only(arrays: _Arrays, is_kept: Bools) -> _Arrays:

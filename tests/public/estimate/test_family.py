@@ -5,9 +5,10 @@ import pytest
 from families import l1_distance, l1_optimum, l2_optimum, random_family, violation
 
 from das.public.estimate import descent
-from das.public.estimate.family import NATIVE, Totals, solve_family
+from das.public.estimate.family import NATIVE, solve_family
 from das.public.estimate.general import programme, solve_general
 from das.public.estimate.gurobi import gurobi_solver
+from das.public.estimate.problem import Weighted
 from das.public.estimate.rounding import round_family
 
 CLOSE = 5e-3  # records
@@ -56,6 +57,6 @@ def test_a_family_that_does_not_converge_goes_to_the_general_solver(monkeypatch)
 def test_constraints_hold_however_wrong_the_totals_or_the_fit(seed):
     family, rng = random_family(seed, with_areas=seed % 4 == 0), np.random.default_rng(seed)
     c = family.constraints
-    totals = Totals(rng.normal(0, 300, c.shape[1]), rng.uniform(0.1, 2, c.shape[1]))
+    totals = Weighted(rng.normal(0, 300, c.shape[1]), rng.uniform(0.1, 2, c.shape[1]))
     assert violation(c, solve_family(NATIVE, family.objective, c, family.nesting, totals)[0]) <= 0
     assert violation(c, round_family(rng.uniform(0, 9, c.shape) * c.open_entries(), c, family.nesting)) <= 0

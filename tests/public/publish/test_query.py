@@ -151,7 +151,7 @@ def test_a_familys_objective_is_each_childs_subtree_gls(census):
     mean, covariance = census.solve(rows, [a for a in census.exact_areas if a in blocks.index], blocks.index)
     sums = np.kron(np.isin(BLOCKS, blocks.index), np.eye(len(CELLS)))
     present = np.flatnonzero(sums @ census.open)
-    o, _ = subtree_evidence(basis, 2, estimates)(slice(0, 1), present, None)
+    o = subtree_evidence(basis, 2, estimates)(slice(0, 1), present, None).objective
     A, M = np.zeros((len(o.row_starts) - 1, len(present))), np.zeros((len(o.row_starts) - 1,) * 2)
     A[o.marginals, np.repeat(np.arange(len(present)), np.diff(o.cell_starts))] = 1
     M[np.repeat(np.arange(len(M)), np.diff(o.row_starts)), o.columns] = o.coefficients[o.entries, 0]
