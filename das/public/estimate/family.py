@@ -7,6 +7,7 @@ import numpy as np
 
 from das.model.arrays import Floats, Ints
 from das.public.estimate.descent import coordinate_descent
+from das.public.estimate.exchanges import exchange
 from das.public.estimate.general import solve_general
 from das.public.estimate.problem import Constraints, Objective, Weighted, fits_exact_areas
 from das.public.estimate.rounding import FlowSolver, cheapest_flow, round_family
@@ -32,11 +33,17 @@ NATIVE = Solver(_native_least_squares, cheapest_flow)
 
 
 def solve_family(
-    solver: Solver, objective: Objective, constraints: Constraints, nesting: Ints, totals: Weighted | None
+    solver: Solver,
+    objective: Objective,
+    constraints: Constraints,
+    nesting: Ints,
+    totals: Weighted | None,
+    tables: Ints | None = None,
 ) -> tuple[Ints, bool]:
     """Find the children's histograms. Also says whether the general solver was needed.
 
-    Fixing `totals` first keeps them free of the upward pull that non-negativity has on sparse cells.
+    Fixing `totals` first keeps them free of the upward pull that non-negativity has on sparse cells. With `tables`,
+    which give each cell's answer by table, rounding keeps those near too.
     """
     children = constraints.shape[1]
     totals_fell_back = False
@@ -44,7 +51,10 @@ def solve_family(
         whole_totals, totals_fell_back = _solve_totals(solver, totals, _by_type(constraints))
         constraints = replace(constraints, groups=np.arange(children), totals=whole_totals)
     x, cells_fell_back = solver.least_squares(objective, constraints)
-    return round_family(x, constraints, nesting, solver.flow), totals_fell_back or cells_fell_back
+    whole = round_family(x, constraints, nesting, solver.flow)
+    if tables is not None:
+        exchange(whole, x, constraints.types, tables)
+    return whole, totals_fell_back or cells_fell_back
 
 
 def _solve_totals(solver: Solver, totals: Weighted, by_type: Constraints) -> tuple[Ints, bool]:

@@ -13,6 +13,7 @@ from das.model.agreement import agreement_of
 from das.model.arrays import Entries, Histograms, Ints, from_entries
 from das.model.bounds import Bounds, no_exact_areas
 from das.model.product import Product
+from das.model.schema import Query
 from das.model.tree import Geounits
 from das.public.estimate.family import Solver, solve_family
 from das.public.estimate.measurements import Measurements, measured_totals, own_objective
@@ -49,6 +50,15 @@ def cells_of(product: Product) -> Cells:
     )
 
 
+@lru_cache(maxsize=4)
+def _kept_tables(product: Product) -> Ints:
+    """Give each cell's answer in the product's tables, in each of their axes alone, and in its nested partitions."""
+    wanted = [table.axes for table in (*product.tables, *product.nesting)]
+    wanted += [(axis,) for table in product.tables for axis in table.axes]
+    tables = [product.answers(Query("kept", axes)) for axes in dict.fromkeys(wanted) if axes]
+    return np.array(tables, np.int32).reshape(len(tables), product.schema.size)
+
+
 def own_evidence(product: Product, level: int, measured: Measurements, one_pass: bool = False) -> Evidence:
     """Give TopDown's evidence, which is each child's own measurements.
 
@@ -75,9 +85,18 @@ def own_evidence(product: Product, level: int, measured: Measurements, one_pass:
 
 
 def solve_level(
-    product: Product, parents: Histograms | None, children: Geounits, bounds: Bounds, evidence: Evidence, solver: Solver
+    product: Product,
+    parents: Histograms | None,
+    children: Geounits,
+    bounds: Bounds,
+    evidence: Evidence,
+    solver: Solver,
+    keeps_tables: bool = False,
 ) -> tuple[Histograms, Counter[str]]:
-    """Find the children's histograms, and count the families solved. Without `parents`, the one child is the root."""
+    """Find the children's histograms, and count the families solved. Without `parents`, the one child is the root.
+
+    With `keeps_tables`, rounding also keeps the product's tables near their fractional values.
+    """
     cells = cells_of(product)
     are_parts_given = agreement_of(product).repeats_counts
     starts = children.family_starts(1 if parents is None else parents.shape[0])
@@ -104,7 +123,8 @@ def solve_level(
         else:
             constraints = _constraints(counts, cells.types[present], children, bounds, rows)
         fit = evidence(rows, present, constraints)
-        whole, fell_back = solve_family(solver, fit.objective, constraints, nesting, fit.totals)
+        tables = _kept_tables(product).take(present, axis=1).astype(np.int64) if keeps_tables else None
+        whole, fell_back = solve_family(solver, fit.objective, constraints, nesting, fit.totals, tables)
         cell, child = np.nonzero(whole)
         entries.append(Entries(rows=start + child, cells=present[cell], counts=whole[cell, child]))
         tally.update(families=1, fallbacks=int(fell_back))

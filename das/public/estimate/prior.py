@@ -1,224 +1,158 @@
-"""A prior for blocks, learned for each family from its noisy measurements and public invariants.
+"""The evidence of `bayes`: a family's measurements, with a prior on each of its entries.
 
-Clipping noise at zero inflates small blocks and shrinks large ones. A prior that knows that most cells are empty,
-and that people live where the units are, does not. For each type of record, a cell of a block is negative binomial:
-
-    mean      the parent's count, shared out by units, times the block's size as its other cells show it
-    variance  mean * (1 + clumping) + mean^2 * spread
-
-Clumping stands for households, which put several like people in one block, and keeps a rare group's few blocks from
-being smoothed away. It, the spread, and the trust in the units are chosen by marginal likelihood. Posterior means
-come from mean-field sweeps, with each cell's prior tilted until the children add up to the parent.
-
-In the kernels, j is one of the m cells, i one of the n children, and k a type.
+`posterior` gives each entry's mean and variance from its own noisy estimate. What that adds to the estimate becomes one
+more squared term in the family's objective, so every other measurement, and every constraint, still has its say.
 """
 
-import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from das.model.agreement import agreement_of
 from das.model.arrays import Floats, Ints
-from das.model.kernels import kernel
-from das.public.estimate.descent import coordinate_descent, curvatures, gradient_into, update_field
-from das.public.estimate.level import Evidence
+from das.model.product import Product
+from das.model.tree import Geounits
+from das.public.estimate.descent import coordinate_descent
+from das.public.estimate.level import Evidence, cells_of
+from das.public.estimate.posterior import Family, Posterior
 from das.public.estimate.problem import Constraints, Fit, Objective, Weighted
+from das.public.estimate.unshrinking import enclave_lifts, unshrunk_totals
 
-_RESTORED = 1.25  # of the first-order estimate of how far the prior has shrunk a cell
-_CONTRAST = 0.15  # of how far an uncertain cell stands above its parent's make-up
-_SWEEPS = 8
-_LEARNING_SWEEPS = (2, 4)
-# The ladders that marginal likelihood climbs, and the rungs that it starts from.
-_LADDERS = np.array(
-    [
-        [0.05, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 64.0],  # clumping
-        [0.0, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0],  # spread
-        [0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 64.0, 256.0],  # trust in the units, as a number of clumps
-    ]
-)
-_CLUMPING, _SPREAD, _TRUST = range(3)
-_START = np.array([3, 3, 4])
-_DEVIATIONS = 5.0  # of noise, either side of a measurement, that a posterior is summed over
-_POINTS = 48  # beyond this many counts, it is summed over a sample of them
+_LEAST_VARIANCE = 0.1  # added to a posterior's, since weights that span many orders of magnitude stall the solver
+_LEAST_PRECISION = 1e-6  # of an entry that was not measured
+_NONE = np.zeros(0, np.int64)
 
 
-def with_prior(measurements: Evidence) -> Evidence:
-    """Turn the evidence of blocks' measurements into that of their posterior under the prior."""
+@dataclass(frozen=True)
+class _Posteriors:
+    """The posteriors of all of a family's types, with the measurements that they came from."""
+
+    fit: Fit
+    cells: list[Ints]  # of each type
+    each: list[Posterior]
+
+    def gathered(self, pieces: list[Floats]) -> Floats:
+        """Put an array for each type together, by cell and then child."""
+        whole = np.empty(self.fit.objective.b.shape)
+        whole[np.concatenate(self.cells)] = np.concatenate(pieces)
+        return whole
+
+    @property
+    def mean(self) -> Floats:
+        return self.gathered([posterior.mean for posterior in self.each])
+
+    @property
+    def variance(self) -> Floats:
+        return self.gathered([posterior.variance for posterior in self.each])
+
+    def objective(self, centre: Floats) -> Objective:
+        """Give the objective in which each entry's own estimate is `centre`, and has the posterior's variance."""
+        objective, own = self.fit.objective, self.fit.entries
+        added = np.maximum(1 / (self.variance + _LEAST_VARIANCE) - own.weights, 0)
+        b = objective.b + (own.weights + added) * centre - own.weights * own.values
+        return objective._replace(b=b, diagonal=objective.diagonal + added, guess=centre)
+
+
+def with_prior(product: Product, geounits: Geounits, measured: Evidence, draw: int | None = None) -> Evidence:
+    """Turn the evidence of some geounits' measurements into that of their posterior under the prior.
+
+    With the seed `draw`, families are fitted to a draw from the posterior, which is as rough as the truth.
+    """
+    is_lowest = geounits.level == product.hierarchy.lowest
+    is_given = agreement_of(product).repeats_counts
 
     def evidence(rows: slice, present: Ints, constraints: Constraints) -> Fit:
-        fit = measurements(rows, present, constraints)
-        objective = fit.objective
-        parent = constraints.parent
-        # Where the noise is slight, sweeps cannot move far, so they start from the least-squares solution.
-        mean = coordinate_descent(objective, constraints)
-        if mean is None:
-            mean = np.maximum(objective.guess, 0)
-        variance, noisy, curvature = _posterior(objective, parent, constraints.types, _units(constraints), mean)
-        sizes, uncertainty = mean.sum(0), variance.sum(0)
-        # A small block's total is skewed, and its mean would inflate it. This is between its median and its mode.
-        totals = Weighted(values=sizes - uncertainty / (2 * sizes + 4), weights=1 / (uncertainty + 0.1))
-        # Posterior means make blocks look like their parent, and so blur enclaves. Two terms lean the other way.
-        response = variance * curvature  # the slope of the posterior mean in the measurement
-        standing = np.maximum(mean - np.outer(parent / parent.sum(), sizes), 0)
-        target = mean + _RESTORED * response * (noisy - mean) + _CONTRAST * np.minimum(response, 1) * standing
-        return Fit(objective._replace(b=objective.b + curvature * (target - noisy), guess=mean), fit.entries, totals)
+        fit = measured(rows, present, constraints)
+        if not len(constraints.parent):  # the root has no parent to resemble
+            return fit
+        posteriors = _posteriors(product, fit, present, constraints, _sizes(product, is_lowest, fit, constraints))
+        if draw is not None:
+            rng = np.random.default_rng([draw, geounits.level, geounits.ordinals[rows.start]])
+            drawn = posteriors.gathered([posterior.draw(rng) for posterior in posteriors.each])
+            return replace(fit, objective=posteriors.objective(drawn))
+        if is_lowest and not is_given:
+            return _unshrunk(posteriors, constraints, _enclave_groups(product, present))
+        return replace(fit, objective=posteriors.objective(posteriors.mean))
 
     return evidence
 
 
-def _units(constraints: Constraints) -> Floats:
-    """Give numbers in proportion to each child's units, by type and child."""
+def _sizes(product: Product, is_lowest: bool, fit: Fit, constraints: Constraints) -> Floats:
+    """Give numbers in proportion to the records that each child is expected to have, by type and then child."""
+    has_units = bool(product.units and product.units.holds)
+    if agreement_of(product).repeats_counts or (is_lowest and has_units and not len(constraints.totals)):
+        # An upper bound is the given release's count, or is in proportion to the units that can hold the type.
+        return constraints.upper.astype(float)
+    x = _least_squares(fit.objective, constraints)
+    sizes = constraints.type_sums(x) if has_units else x.sum(axis=0)
+    return np.where(constraints.upper > 0, sizes + 0.5, 0)
+
+
+def _least_squares(objective: Objective, constraints: Constraints) -> Floats:
+    """Solve a family roughly. Only a prior is made from the result, so a guess will do if the solver fails."""
+    x = coordinate_descent(objective, constraints)
+    if x is None:
+        return np.maximum(objective.guess, 0)
+    return x
+
+
+def _posteriors(product: Product, fit: Fit, present: Ints, constraints: Constraints, sizes: Floats) -> _Posteriors:
+    """Find the posterior of each type that the parent has."""
+    types = np.unique(constraints.types)
+    of_types = [np.flatnonzero(constraints.types == type_) for type_ in types]
+    each = []
+    for type_, cells in zip(types, of_types):
+        parent = constraints.parent[cells].astype(np.int64)
+        family = Family(
+            noisy=fit.entries.values[cells],
+            precision=np.maximum(fit.entries.weights[cells], _LEAST_PRECISION),
+            parent=parent,
+            expected=np.outer(parent, sizes[type_] / sizes[type_].sum()),
+            groups=_related_groups(product, present[cells]),
+        )
+        each.append(Posterior(family))
+    return _Posteriors(fit, of_types, each)
+
+
+def _related_groups(product: Product, cells: Ints) -> Ints:
+    """Group some cells of one type: all together, and then by each of the product's nested partitions."""
+    if agreement_of(product).repeats_counts:  # the children's sizes are then known, and need not be learned
+        return np.zeros((0, len(cells)), np.int64)
+    groups = np.vstack([np.zeros(len(cells), np.int64), cells_of(product).nesting[::-1, cells]])
+    apart = groups + np.arange(len(groups))[:, None] * product.schema.size
+    return np.unique(apart, return_inverse=True)[1].reshape(groups.shape)
+
+
+def _enclave_groups(product: Product, cells: Ints) -> Ints:
+    """Number the groups of which a child may be an enclave: the product's finest nested partition, across the types."""
+    if not product.nesting:
+        return np.zeros(len(cells), np.int64)
+    finest = product.nesting[-1]
+    across_types = replace(finest, axes=tuple(axis for axis in finest.axes if axis not in product.types.axes))
+    return np.unique(product.answers(across_types)[cells], return_inverse=True)[1]
+
+
+def _unshrunk(posteriors: _Posteriors, constraints: Constraints, groups: Ints) -> Fit:
+    """Fit the lowest areas to their posterior means, with the pull toward their siblings undone."""
+    fit, mean = posteriors.fit, posteriors.mean
+    lifts = enclave_lifts(mean, posteriors.variance, fit.entries.values, constraints.parent, groups)
+    objective = posteriors.objective(mean + lifts)
     if len(constraints.totals):
-        exact_totals = constraints.totals[constraints.groups]
-        return np.where(constraints.upper > 0, exact_totals, 0).astype(float)
-    return constraints.upper.astype(float)  # a type's upper bound is in proportion to the units that can hold it
+        return replace(fit, objective=objective, totals=None)
+
+    # The parent lacks some cells that its children truly have, and has too many in others. Held to its cells, small
+    # children would take as much of that error as large ones. So totals are found without it, and then scaled to it.
+    sizes = _least_squares(posteriors.objective(mean), replace(constraints, parent=_NONE)).sum(axis=0)
+    variances = np.sum([posterior.total_variances() for posterior in posteriors.each], axis=0)
+    totals = unshrunk_totals(sizes, variances / (1 + variances * _weights_on_totals(fit.objective)))
+    return replace(fit, objective=objective, totals=Weighted(totals, weights=1 / (np.maximum(totals, 0) + 1)))
 
 
-@kernel(error_model="numpy")
-def _posterior(objective: Objective, parent: Ints, types: Ints, units: Floats, mean: Floats) -> tuple[Floats, ...]:
-    """Move `mean` to each entry's posterior mean. Returns its variance, and its likelihood's mean and precision."""
-    m, n = objective.b.shape
-    curvature = curvatures(objective)
-    expected = np.zeros((m, n))
-    for j in range(m):
-        expected[j] = parent[j] * units[types[j]] / units[types[j]].sum()
-    variance, noisy = np.zeros((m, n)), np.zeros((m, n))
-    field = np.zeros((len(objective.row_starts) - 1, n))
-    row = np.empty(n)  # one cell's gradient, and then its change
-    tilts = np.zeros(m)
-    for j in range(m):
-        mean[j] *= expected[j] > 0
-        update_field(mean[j], objective, field, j)
+def _weights_on_totals(objective: Objective) -> Floats:
+    """Give the precision with which the marginals of some measurements, all together, tell each child's total.
 
-    for k in range(len(units)):
-        cells: Ints = np.flatnonzero(types == k)
-        if np.count_nonzero(units[k]) < 2:
-            continue
-        rungs = _START.copy()
-        due = expected[cells].sum(0)  # each child's records of this type, going by its units
-        held = mean[cells].sum(0)  # and going by the posterior so far
-        for sweep in range(_SWEEPS):
-            if sweep in _LEARNING_SWEEPS:
-                _learn(rungs, cells, parent, expected, mean, noisy, curvature, due, held)
-            for j in cells:
-                gradient_into(row, objective, field, mean, j)
-                for i in range(n):
-                    noisy[j, i] = mean[j, i] - row[i] / curvature[j, i]
-                    row[i] = 0.0
-                    if expected[j, i] > 0:
-                        size, odds = _prior(rungs, expected[j, i], due[i], held[i] - mean[j, i])
-                        new_mean, new_variance, _ = _moments(
-                            noisy[j, i], curvature[j, i], size, odds, tilts[j], most=parent[j], with_likelihood=False
-                        )
-                        row[i] = new_mean - mean[j, i]
-                        mean[j, i] = new_mean
-                        variance[j, i] = new_variance
-                        held[i] += row[i]
-                update_field(row, objective, field, j)
-                newton_step = (parent[j] - mean[j].sum()) / (variance[j].sum() + 1e-3)
-                tilts[j] += min(max(newton_step, -1.0), 1.0)
-    return variance, noisy, curvature
-
-
-@kernel(error_model="numpy")
-def _prior(rungs: Ints, expected: float, due: float, held_elsewhere: float) -> tuple[float, float]:
-    """Give the size and odds of one entry's negative binomial: P(k + 1) / P(k) = odds * (k + size) / (k + 1)."""
-    clumping = _LADDERS[_CLUMPING, rungs[_CLUMPING]]
-    spread = _LADDERS[_SPREAD, rungs[_SPREAD]]
-    trust = _LADDERS[_TRUST, rungs[_TRUST]] * (1 + clumping)
-    held = max(held_elsewhere, 0.0)
-    mean = expected * (trust + held) / (trust + max(due - expected, 0.0))
-    excess = clumping + mean * (spread + (1 + clumping) / (trust + held))
-    return mean / excess, excess / (1 + excess)
-
-
-@kernel(error_model="numpy")
-def _learn(
-    rungs: Ints, cells: Ints, parent: Ints, expected: Floats, mean: Floats, noisy: Floats, curvature: Floats,
-    due: Floats, held: Floats,
-) -> None:  # fmt: skip
-    """Move along each ladder in turn while the likelihood of the noisy counts rises."""
-
-    def likelihood() -> float:
-        total = 0.0
-        for j in cells:
-            for i in range(len(due)):
-                if expected[j, i] > 0:
-                    size, odds = _prior(rungs, expected[j, i], due[i], held[i] - mean[j, i])
-                    _, _, log_likelihood = _moments(
-                        noisy[j, i], curvature[j, i], size, odds, tilt=0.0, most=2**31, with_likelihood=True
-                    )
-                    total += log_likelihood
-        return total
-
-    best = likelihood()
-    for ladder in range(len(rungs)):
-        start = rungs[ladder]
-        for step in (1, -1):
-            while 0 <= rungs[ladder] + step < _LADDERS.shape[1]:
-                rungs[ladder] += step
-                found = likelihood()
-                if not found > best:
-                    rungs[ladder] -= step
-                    break
-                best = found
-            if rungs[ladder] != start:
-                break
-
-
-@kernel(error_model="numpy")
-def _moments(
-    noisy: float, precision: float, size: float, odds: float, tilt: float, most: int, with_likelihood: bool
-) -> tuple[float, float, float]:
-    """Give the posterior mean and variance of a count up to `most`, and if asked, its measurement's log likelihood."""
-    noisy += tilt / precision
-    width = _DEVIATIONS / math.sqrt(precision)
-    centre = min(max(noisy, 0.0), most)
-    low = int(max(centre - width, 0.0))
-    high = min(int(max(noisy + width, centre + 0.4 * width)) + 1, most)
-    if high - low > _POINTS:  # the prior may be the narrower of the two
-        prior_high = int((size + 8 * math.sqrt(size) + 12) / (1 - odds))
-        high = min(high, max(prior_high, low + _POINTS))
-
-    # The sums of the weights, and of their first and second moments about `low`, all divided by exp(scale).
-    mass = first = second = 0.0
-    if high - low <= _POINTS and precision < 4:  # take every count, and get each weight from the last
-        weight = 1.0
-        scale = _log_weight(low, noisy, precision, size, odds) if with_likelihood else 0.0
-        rise = odds * math.exp(precision * (noisy - low - 0.5))
-        bend = math.exp(-precision)
-        for step in range(high - low + 1):
-            mass = mass + weight
-            first = first + weight * step
-            second = second + weight * step * step
-            weight *= rise * (low + step + size) / (low + step + 1)
-            rise *= bend
-            if weight < 1e-5 * mass and low + step > noisy:
-                break
-    else:  # take a sample of the counts, and work in logarithms so that no weight overflows
-        count = low
-        scale = -np.inf
-        while count <= high:
-            stride = max(1, min((high - low) // _POINTS, count // 8))
-            logged = _log_weight(count, noisy, precision, size, odds)
-            shrink = math.exp(min(scale - logged, 0.0))
-            scale = max(scale, logged)
-            weight = stride * math.exp(logged - scale)
-            step = count - low
-            mass = mass * shrink + weight
-            first = first * shrink + weight * step
-            second = second * shrink + weight * step * step
-            count += stride
-
-    likelihood = 0.0
-    if with_likelihood:
-        likelihood = scale + math.log(mass) + size * math.log1p(-odds)
-    return low + first / mass, max(second / mass - (first / mass) ** 2, 0.0), likelihood
-
-
-@kernel(error_model="numpy")
-def _log_weight(count: int, noisy: float, precision: float, size: float, odds: float) -> float:
-    """Give the log of a count's prior times its likelihood, less the terms that all counts share."""
-    fit = -precision * (count - noisy) ** 2 / 2
-    if count == 0:
-        return fit
-    return fit + math.lgamma(count + size) - math.lgamma(size) - math.lgamma(count + 1) + count * math.log(odds)
+    A query whose marginals have the weight w, and that has r of them, adds w / r. Each cell counts in one of them.
+    """
+    members = np.bincount(objective.marginals, minlength=len(objective.coefficients))
+    shares = members / len(objective.b)  # of the cells, and so about 1 / r
+    return shares**2 @ objective.coefficients

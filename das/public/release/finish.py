@@ -14,7 +14,7 @@ from das.public.release.job import Job
 from das.public.release.manifest import manifest_of
 from das.public.release.method import Method, check_solver
 from das.public.release.spine_shape import spine_shape
-from das.public.release.stages import clear_staging, discard_estimates, solve_tree
+from das.public.release.stages import begin, clear_staging, discard_estimates, solve_tree
 from das.public.release.verify import VerificationFailure, verify
 from das.store.command import Command, forget_command
 from das.store.release import (
@@ -35,6 +35,7 @@ def finish(engine: Engine, uri: str, method: Method) -> None:
     job = Job(open_sealed(uri), staging_of(uri), method)
     folder = job.release.folder
     if not folder.exists(MANIFEST):
+        begin(job)
         solved = solve_tree(engine, job)
         release = job.release.with_files(solved.files | {SEAL: digest(folder.read_twice(SEAL))})
         page = certificate(release, method, solved.tally, spine_shape(engine, release))

@@ -24,6 +24,8 @@ class Job:
     release: Release
     staging: Folder
     method: Method
+    draw: int | None = None  # a seed, for a draw from the posterior of `bayes` in place of its estimate
+    writes_microdata: bool = True
 
     @property
     def drafts(self) -> Release:

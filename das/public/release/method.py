@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from das.engine.tasks import Engine
 from das.model.product import Product
-from das.model.tree import widest_family
+from das.model.tree import Geounits, widest_family
 from das.public.estimate.basis import basis_of
 from das.public.estimate.family import NATIVE, Solver
 from das.public.estimate.gls import Estimates
@@ -34,13 +34,26 @@ class Method:
             return None
         return gls_form(product)
 
-    def evidence(self, product: Product, level: int, known: Estimates | Measurements) -> Evidence:
-        """Turn what is known of a level's geounits into what their families are solved to fit."""
+    def keeps_tables(self, product: Product) -> bool:
+        """Say whether rounding also keeps the product's tables near. TopDown and exact GLS round as they always have."""
+        return self.estimator == "bayes" or self.gls(product) == BY_QUERY
+
+    def evidence(
+        self, product: Product, geounits: Geounits, known: Estimates | Measurements, draw: int | None = None
+    ) -> Evidence:
+        """Turn what is known of some geounits into what their families are solved to fit.
+
+        With the seed `draw`, `bayes` gives a draw from its posterior.
+        """
         if isinstance(known, Estimates):
-            return subtree_evidence(basis_of(product), level, known)
+            measured = subtree_evidence(basis_of(product), geounits.level, known)
+        else:
+            # In the lowest areas, the prior fixes the totals.
+            one_pass = self.estimator == "bayes" and geounits.level == product.hierarchy.lowest
+            measured = own_evidence(product, geounits.level, known, one_pass=one_pass)
         if self.estimator == "bayes":
-            return with_prior(own_evidence(product, level, known, one_pass=True))
-        return own_evidence(product, level, known)
+            return with_prior(product, geounits, measured, draw)
+        return measured
 
     def open_solver(self) -> AbstractContextManager[Solver]:
         """Give the solver, for the length of a `with` block."""

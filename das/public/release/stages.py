@@ -14,7 +14,7 @@ from das.files.digests import Digests, digest, json_bytes
 from das.files.folder import Folder
 from das.files.outputs import delete_temporaries
 from das.model.arrays import Histograms
-from das.model.bounds import block_bounds
+from das.model.bounds import Bounds, block_bounds
 from das.model.tree import Geounits, Shard, add_up
 from das.public.estimate.basis import basis_of
 from das.public.estimate.by_query import Subtrees, add_children
@@ -52,7 +52,6 @@ class Solved:
 
 def solve_tree(engine: Engine, job: Job) -> Solved:
     """Write the MDF and the microdata, and keep whatever an earlier attempt finished."""
-    _begin(job)
     product, levels = job.release.product, job.release.shards()
     walk_up(engine, product, levels, partial(_report_subtrees, job), doing="Summing up")
     # The root is one small task, so it has no size to speak of.
@@ -72,7 +71,7 @@ def _files_of(shards: list[Solved]) -> Digests:
     return files
 
 
-def _begin(job: Job) -> None:
+def begin(job: Job) -> None:
     """Keep an earlier attempt's work only if it had the same measurements and method. It costs no privacy to redo."""
     attempt = {**asdict(job.method), "das_version": __version__, "seal": digest(job.release.folder.read_twice(SEAL))}
     if not job.staging.holds(_ATTEMPT, digest(json_bytes(attempt))):
@@ -162,7 +161,6 @@ def _once(job: Job, solve: Callable[[Solver], Solved], *, receipt: str, home: Re
 
 def _solve_upper(job: Job, solver: Solver, shard_number: int, parents: Histograms | None, children: Geounits) -> Solved:
     """Solve some geounits at or above the packs' level from their parents' histograms, and write them."""
-    product = job.release.product
     report = read_subtree_report(job.staging, children)
     known: Estimates | Measurements
     if isinstance(report.known, Estimates):
@@ -173,8 +171,7 @@ def _solve_upper(job: Job, solver: Solver, shard_number: int, parents: Histogram
         known = read_root(job.release, children)
     else:
         known = read_measurements(job.release, children, children.shards)
-    evidence = job.method.evidence(product, children.level, known)
-    counts, tally = solve_level(product, parents, children, report.bounds, evidence, solver)
+    counts, tally = _solve_families(job, solver, parents, children, report.bounds, known)
     files, _ = write_mdf(job.drafts, shard_number, children, counts)
     return Solved(files, tally)
 
@@ -187,8 +184,7 @@ def _solve_pack(job: Job, solver: Solver, shard: Shard, tops: Histograms) -> Sol
 
     def step(_: Geounits, children: Geounits, parents: Histograms) -> Histograms:
         depth = children.level - shard.level
-        evidence = job.method.evidence(product, children.level, known[depth - 1])
-        counts, solved = solve_level(product, parents, children, bounds[depth], evidence, solver)
+        counts, solved = _solve_families(job, solver, parents, children, bounds[depth], known[depth - 1])
         tally.update(solved)
         return counts
 
@@ -197,6 +193,20 @@ def _solve_pack(job: Job, solver: Solver, shard: Shard, tops: Histograms) -> Sol
         blocks, repairs = repair(product, blocks, block_bounds(product, pack.units))
         tally.update(repairs)
     return Solved(_write_pack(job, shard, pack, blocks), tally)
+
+
+def _solve_families(
+    job: Job,
+    solver: Solver,
+    parents: Histograms | None,
+    children: Geounits,
+    bounds: Bounds,
+    known: Estimates | Measurements,
+) -> tuple[Histograms, Counter[str]]:
+    """Solve one step down the tree by the job's method."""
+    product, method = job.release.product, job.method
+    evidence = method.evidence(product, children, known, job.draw)
+    return solve_level(product, parents, children, bounds, evidence, solver, method.keeps_tables(product))
 
 
 def _known_in_pack(job: Job, shard: Shard, pack: Pack) -> list[Estimates | Measurements]:
@@ -221,5 +231,7 @@ def _write_pack(job: Job, shard: Shard, pack: Pack, blocks: Histograms) -> Diges
         files |= written
     if job.repairs:
         write_sums(job, shard, sums[0])
+    if not job.writes_microdata:
+        return files
     records = records_of(release.product, pack.tree[-1].geocodes, blocks, pack.units)
     return files | release.folder.ensure(microdata_file(shard.number), records.as_parquet(private=release.plan.private))
