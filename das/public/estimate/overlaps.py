@@ -6,8 +6,9 @@ regression. At the root, whose estimate uses everything, each overlap is an area
 down. The geounits' own estimates do not depend on the areas, so one pass up the tree serves any number of plans.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from typing import Self, TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -18,31 +19,38 @@ from das.public.estimate.basis import Basis
 from das.public.estimate.gls import Estimates, Moments, Pools, exact_areas, total_gains, weighted_sums, with_totals
 from das.public.estimate.measurements import Measurements
 
-_MOMENTS = ("blocks", "mean", "covariance", "with_owner")
-
 
 @dataclass(frozen=True)
-class Overlaps:
-    """Estimates of some sums of dense cells, in the overlaps of geounits with areas. Each field has a row for each."""
+class Owned:
+    """Overlaps of geounits with areas. Each field has a row for each, and all but the first two add up."""
 
     owners: Ints
     areas: Ints
     blocks: Ints  # how many it has
-    mean: Floats  # by sum and free cell
-    covariance: Floats  # by pattern, sum and sum
-    with_owner: Floats  # its covariance with the owner's estimate: by pattern, sum and dense cell
 
-    def added(self, rows: Ints, *, owners: Ints, areas: Ints) -> "Overlaps":
+    def added(self, rows: Ints, *, owners: Ints, areas: Ints) -> Self:
         """Add up some rows, each under an owner and an area, in the order of those. A row may be taken many times."""
         area_count = int(areas.max(initial=0)) + 1
         keys, sum_of_row = np.unique(owners * area_count + areas, return_inverse=True)
         adding = sparse.csr_array((np.ones(len(rows)), (sum_of_row, rows)), shape=(len(keys), len(self.owners)))
-        sums = {name: _times(adding, getattr(self, name)) for name in _MOMENTS}
-        return Overlaps(*np.divmod(keys, area_count), **sums)
+        sums = {field.name: _times(adding, getattr(self, field.name)) for field in fields(self)[2:]}
+        return type(self)(*np.divmod(keys, area_count), **sums)
 
-    def moved_to(self, owners: Ints) -> "Overlaps":
+    def moved_to(self, owners: Ints) -> Self:
         """Give each owner's overlaps to another. Errors are independent among siblings, so all the moments add up."""
         return self.added(np.arange(len(self.owners)), owners=owners[self.owners], areas=self.areas)
+
+
+AnyOverlaps = TypeVar("AnyOverlaps", bound=Owned)
+
+
+@dataclass(frozen=True)
+class Overlaps(Owned):
+    """Estimates of some sums of dense cells, in each overlap."""
+
+    mean: Floats  # by sum and free cell
+    covariance: Floats  # by pattern, sum and sum
+    with_owner: Floats  # its covariance with the owner's estimate: by pattern, sum and dense cell
 
 
 def _times(matrix: sparse.csr_array, values: Floats) -> Floats:
@@ -50,10 +58,10 @@ def _times(matrix: sparse.csr_array, values: Floats) -> Floats:
     return (matrix @ flat).reshape(-1, *values.shape[1:])
 
 
-def joined_overlaps(pieces: list[Overlaps]) -> Overlaps:
+def joined_overlaps(pieces: list[AnyOverlaps]) -> AnyOverlaps:
     """Put overlaps that follow the same sums end to end."""
-    names = ("owners", "areas", *_MOMENTS)
-    return Overlaps(**{name: np.concatenate([getattr(piece, name) for piece in pieces]) for name in names})
+    names = [field.name for field in fields(pieces[0])]
+    return type(pieces[0])(**{name: np.concatenate([getattr(piece, name) for piece in pieces]) for name in names})
 
 
 def bytes_of_overlap(basis: Basis, sums: Floats) -> int:
@@ -150,7 +158,7 @@ def steps_to_parents(basis: Basis, children: Geounits, below: Estimates, blocks:
     return [*steps, Step(parents, below, above, sum_by(blocks, parents, len(above.mean)))]
 
 
-def overlaps_of_pieces(pieces: Overlaps, areas: Ints, owners: Ints) -> Overlaps:
+def overlaps_of_pieces(pieces: AnyOverlaps, areas: Ints, owners: Ints) -> AnyOverlaps:
     """Put each piece in its area of each plan. `areas` is by plan, then piece, and `owners` has each pool's group."""
     plan, piece = np.nonzero(areas >= 0)
     return pieces.added(piece, owners=owners[pieces.owners[piece]], areas=areas[plan, piece])
@@ -163,6 +171,6 @@ def carried_up(basis: Basis, sums: Floats, overlaps: Overlaps, steps: list[Step]
     return overlaps
 
 
-def renumbered(overlaps: Overlaps, owners: Ints) -> Overlaps:
+def renumbered(overlaps: AnyOverlaps, owners: Ints) -> AnyOverlaps:
     """Give the owners other numbers, and add up nothing."""
     return replace(overlaps, owners=owners[overlaps.owners])

@@ -84,7 +84,7 @@ def _sum_up_pack(linear: Linear, sums: Floats, areas: Areas, shard: Shard) -> _T
     tree = (*pack.tree[:-1], pools.geounits)
     first, *later = steps = _steps(basis, tree, [*levels, of_pools], np.bincount(pools.of_block))
 
-    eldest = _eldest_siblings(pack.tree[0])
+    eldest = eldest_siblings(pack.tree[0])
     plans_at_a_time = max(1, _BYTES_AT_A_TIME // (len(a_block) * bytes_of_overlap(basis, sums)))
     found = []
     for start in range(0, len(of_block), plans_at_a_time):
@@ -94,7 +94,7 @@ def _sum_up_pack(linear: Linear, sums: Floats, areas: Areas, shard: Shard) -> _T
     return _Tops(levels[0], steps[-1].blocks, joined_overlaps(found))
 
 
-def _eldest_siblings(tops: Geounits) -> Ints:
+def eldest_siblings(tops: Geounits) -> Ints:
     """Give, for each geounit, the first of those that the next step adds it to. That one can hold their overlaps."""
     likeness = [tops.parents]
     if (tops.totals >= 0).any():  # each exact area is first added up alone
