@@ -18,7 +18,6 @@ from das.public.publish.formats.nmf_layout import RUNS, STATE_TOTALS
 from das.public.publish.formats.records import export_records, records_file
 from das.public.publish.formats.summary_files import export_summary_files
 from das.public.publish.left_out import left_out
-from das.public.publish.linear_answers import linear_answers
 from das.public.publish.outlines import outlines_of
 from das.public.publish.provenance import PROVENANCE, warnings, write_provenance
 from das.public.publish.query import estimate_rows, marked_for_research
@@ -79,7 +78,7 @@ def query(
     sealed = open_sealed(release)
     check_not_in_a_release(output)
     folder, name = new_file_at(output)
-    answers = linear_answers(sealed.product, ask(sealed.product, table, cells=cells, minus=minus, over=over))
+    question = ask(sealed.product, table, cells=cells, minus=minus, over=over)
     if not sealed.folder.exists(MANIFEST):
         progress.say(
             f"{sealed.folder.uri} has no {MANIFEST}, so it is not a release. These are its sealed measurements."
@@ -88,12 +87,12 @@ def query(
             progress.say(str(found))
     blocks = Blocks(sealed)
     assignment = assign(blocks, areas)
-    tables = estimate_rows(sealed, answers, assignment, with_plan=len(assignment.plans) > 1)
+    tables = estimate_rows(sealed, question, assignment, with_plan=len(assignment.plans) > 1)
     table_map, map_name = None, f"{name.removesuffix('.csv')}.png"
     if areas.shapes is not None:
         new_file_at(f"{folder.uri}/{map_name}")
         outlines = outlines_of(blocks, areas.shapes)
-        table_map = TableMap(sealed, answers.question, assignment, outlines, shown=ESTIMATED)
+        table_map = TableMap(sealed, question, assignment, outlines, shown=ESTIMATED)
         tables = table_map.passing(tables)
     with folder.writing(name) as stream:
         rows = write_csv(stream, (marked_for_research(sealed, each) for each in tables))

@@ -21,7 +21,6 @@ from das.public.publish.assignment import Assignment
 from das.public.publish.blocks import Blocks
 from das.public.publish.counts import area_counts, count_rows
 from das.public.publish.left_out import left_out
-from das.public.publish.linear_answers import linear_answers
 from das.public.publish.outlines import outlines_of
 from das.public.publish.provenance import warnings
 from das.public.publish.query import MAX_ROWS, check_rows, estimate_rows
@@ -132,11 +131,10 @@ class Release:
         In place of `count`, they have `estimate`, `std_error`, and the `lower` and `upper` ends of a 90% interval.
         """
         with quietly() as notes:
-            product = self._files.product
-            answers = linear_answers(product, ask(product, query, cells=cells, minus=minus, over=over))
+            question = ask(self._files.product, query, cells=cells, minus=minus, over=over)
             choice = self._choice(geolevel=geolevel, areas=areas, column=column, id=id, within=within, shapes=shapes)
             assignment = self._assign(choice)
-            rows = estimate_rows(self._files, answers, assignment, with_plan=_has_plans(choice, assignment))
+            rows = estimate_rows(self._files, question, assignment, with_plan=_has_plans(choice, assignment))
             return self._frame(rows, notes)
 
     def map(
@@ -169,8 +167,7 @@ class Release:
             )
             if "count" in shown:
                 return table_map.draw_from(self._counts(question, table_map.drawn, with_plan=False))
-            answers = linear_answers(release.product, question)
-            return table_map.draw_from(estimate_rows(release, answers, table_map.drawn, with_plan=False))
+            return table_map.draw_from(estimate_rows(release, question, table_map.drawn, with_plan=False))
 
     def geography(self) -> "DataFrame":
         """Give a row for each block, with its GEOID and the geography's published columns. Plans can start from it."""

@@ -163,7 +163,9 @@ def test_both_products_are_tabulated_and_evaluated(state, four, tmp_path):
         np.sum(found["dhc_persons"]["pyramids"][0]["true"])
         == read(state, "persons.parquet").TABBLKCOU.value_counts().max()
     )
-    assert das("query", release=four / "dhc_persons", geolevel="state", output=tmp_path / "q.csv") == 2
+    assert das("query", release=four / "dhc_persons", geolevel="state", output=tmp_path / "q.csv") == 0
+    (total,) = pd.read_csv(tmp_path / "q.csv").itertuples()
+    assert abs(total.estimate - len(read(state, "persons.parquet"))) < 6 * total.std_error < 20
 
 
 def test_the_2010_demonstration_preset_runs(state, tmp_path):

@@ -10,6 +10,7 @@ from tiny import Tiny
 from das import api
 from das.engine import choice
 from das.engine.tasks import IN_PROCESS
+from das.public.estimate import basis
 
 if __name__ == "__main__":
     choice._default = lambda *_: IN_PROCESS
@@ -18,3 +19,5 @@ if __name__ == "__main__":
         api.measure(f"product={tiny.product}", f"input.path={tiny.source}", f"output.path={tiny.out}")
         for estimator in ("topdown", "gls", "bayes"):
             api.estimate(f"release={tiny.out}", f"estimator={estimator}", f"output.path={folder}/{estimator}")
+        basis.MAX_ENTRIES = 0  # so that even this product is asked one query at a time
+        api.query(f"release={tiny.out}", "geolevel=town", f"output.path={folder}/towns.csv")

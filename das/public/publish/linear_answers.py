@@ -5,10 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from das.errors import BadInput
 from das.model.arrays import Floats, Ints, sum_by
-from das.model.product import Product
-from das.public.estimate.basis import Basis, basis_for
+from das.public.estimate.basis import Basis
 from das.public.publish.questions import Question
 
 # Nearer zero than this many standard errors, a denominator makes a ratio's error far from normal.
@@ -37,12 +35,7 @@ class LinearAnswers:
         if not self.question.is_share:
             return values, variances
         between = np.tensordot(by_subset, self._products(self._weights[:1], self._weights[1:])[0], axes=3)
-        (top, bottom), (top_variance, bottom_variance) = values.T, variances.T
-        is_clear_of_zero = bottom > LEAST_DENOMINATOR * np.sqrt(np.abs(bottom_variance)) + 1e-6
-        bottom = np.where(is_clear_of_zero, bottom, np.nan)
-        share = top / bottom
-        variance = (top_variance - 2 * share * between + share**2 * bottom_variance) / bottom**2  # the delta method
-        return share[:, None], variance[:, None]
+        return share_of(values, variances, between=between)
 
     @cached_property
     def _weights(self) -> Floats:
@@ -59,19 +52,23 @@ class LinearAnswers:
         return np.stack(products, axis=1)
 
 
+def share_of(values: Floats, variances: Floats, *, between: Floats) -> tuple[Floats, Floats]:
+    """Divide each area's first sum by its second, whose covariance is `between`. Near a zero denominator, give NaN."""
+    (top, bottom), (top_variance, bottom_variance) = values.T, variances.T
+    is_clear_of_zero = bottom > LEAST_DENOMINATOR * np.sqrt(np.abs(bottom_variance)) + 1e-6
+    bottom = np.where(is_clear_of_zero, bottom, np.nan)
+    share = top / bottom
+    variance = (top_variance - 2 * share * between + share**2 * bottom_variance) / bottom**2  # the delta method
+    return share[:, None], variance[:, None]
+
+
 def _summed(weights: Floats, margin: Ints) -> Floats:
     """Add up the weights of the free cells that share a place in a margin."""
     return np.moveaxis(sum_by(np.moveaxis(weights, -1, 0), margin, margin.max() + 1), 0, -1)
 
 
-def linear_answers(product: Product, question: Question) -> LinearAnswers:
-    """Find the smallest basis that can answer a question, or refuse."""
-    basis = basis_for(product, question.axes)
-    if basis.obstacle:
-        raise BadInput(
-            f"There are no estimates of this for {product.name}: {basis.obstacle}. Ask for the official counts, with "
-            "`das tabulate` or `release.table`, or ask less."
-        )
+def linear_answers(basis: Basis, question: Question) -> LinearAnswers:
+    """Find the sums that answer a question, in a basis for its axes that has no obstacle."""
     # Dense cells that count in the same answers need only be followed as one sum.
     answers, group = np.unique(question.answer_of_cell[basis.cells], axis=0, return_inverse=True)
     return LinearAnswers(question, basis, sums=np.eye(len(answers))[:, group.ravel()], answers=answers)

@@ -1,5 +1,6 @@
 """Unbiased estimates with margins of error, for any areas, from the noisy measurements alone."""
 
+import math
 from collections.abc import Iterator
 from functools import partial
 from statistics import NormalDist
@@ -10,24 +11,37 @@ import pyarrow as pa
 from das.errors import BadInput
 from das.files.parquet import NOT_PRIVATE_MARK
 from das.files.report_csv import beside
-from das.model.arrays import Floats
+from das.model.agreement import agreement_of
+from das.model.arrays import Floats, Ints
+from das.model.product import Product
+from das.model.words import in_words
+from das.progress import warn
+from das.public.estimate.basis import basis_for
 from das.public.estimate.measurements import LEAST_LINEAR_VARIANCE
 from das.public.estimate.overlaps import bytes_of_overlap
 from das.public.publish.assignment import Assignment
+from das.public.publish.class_answers import ClassAnswers, class_answers
 from das.public.publish.counts import batches_of_areas, labelled
-from das.public.publish.linear_answers import LinearAnswers
+from das.public.publish.linear_answers import LinearAnswers, linear_answers
 from das.public.publish.questions import Question
 from das.public.release.area_estimates import estimate_areas
+from das.public.release.class_estimates import estimate_classes
 from das.public.release.reading import read_measurements
 from das.public.release.unbiased import Linear
 from das.store.release import Release
 
 MAX_ROWS = 25_000_000
+MAX_WORK = 2_000_000_000  # one query at a time: cells x blocks x rounds of plans
+_PLANS_IN_A_ROUND = 10  # take about as long to follow as the geounits do
 _Z = NormalDist().inv_cdf(0.95)  # for 90% intervals
 _LEAST_ERROR = 2e-5  # a smaller one is rounding error in the variance of an invariant
 _DECIMALS = 6
 _ROWS_AT_A_TIME = 500_000
 _BYTES_IN_A_PASS = 1 << 27
+_MOST_BYTES_IN_A_PASS = 1 << 31  # one query at a time, for which a release can be far larger than memory
+_BYTES_OF_MOMENTS = 16  # of one class in one area
+
+_Batch = tuple[Ints, Floats, Floats]  # some areas, and their estimates and variances, by area and then figure
 
 
 def check_rows(question: Question, assignment: Assignment) -> None:
@@ -40,20 +54,80 @@ def check_rows(question: Question, assignment: Assignment) -> None:
 
 
 def estimate_rows(
-    release: Release, answers: LinearAnswers, assignment: Assignment, *, with_plan: bool
+    release: Release, question: Question, assignment: Assignment, *, with_plan: bool
 ) -> Iterator[pa.Table]:
-    """Answer a question in batches, with a row for each area and figure: its estimate, standard error and interval."""
-    question = answers.question
+    """Answer a question in batches, with a row for each area and figure: its estimate, standard error and interval.
+
+    That is by exact GLS wherever it fits, and otherwise one query at a time.
+    """
     check_rows(question, assignment)
+    basis = basis_for(release.product, question.axes)
+    if basis.obstacle:
+        batches = _one_query_at_a_time(release, class_answers(release.product, question), assignment)
+    else:
+        batches = _by_gls(release, linear_answers(basis, question), assignment)
+    for areas, values, variances in batches:
+        yield labelled(question, assignment, areas, _figures(values.ravel(), variances.ravel()), with_plan=with_plan)
+
+
+def _by_gls(release: Release, answers: LinearAnswers, assignment: Assignment) -> Iterator[_Batch]:
+    """Give the best linear unbiased estimates."""
     linear = Linear(release, answers.basis, partial(read_measurements, release, least_variance=LEAST_LINEAR_VARIANCE))
-    # Each pass reads every measurement, so a large release is worth more memory.
-    most_bytes = max(_BYTES_IN_A_PASS, release.size("nmf/"))
-    for first, last in batches_of_areas(len(assignment), bytes_of_overlap(answers.basis, answers.sums), most_bytes):
+    bytes_of_area = bytes_of_overlap(answers.basis, answers.sums)
+    for first, last in batches_of_areas(len(assignment), bytes_of_area, _bytes_in_a_pass(release)):
         mean, covariance = estimate_areas(linear, answers.sums, assignment.between(first, last))
-        for start, stop in batches_of_areas(last - first, question.figures, _ROWS_AT_A_TIME):
-            values, variances = answers.figures(mean[start:stop], covariance[start:stop])
-            figures = _figures(values.ravel(), variances.ravel())
-            yield labelled(question, assignment, np.arange(first + start, first + stop), figures, with_plan=with_plan)
+        for start, stop in batches_of_areas(last - first, answers.question.figures, _ROWS_AT_A_TIME):
+            yield np.arange(first + start, first + stop), *answers.figures(mean[start:stop], covariance[start:stop])
+
+
+def _one_query_at_a_time(release: Release, answers: ClassAnswers, assignment: Assignment) -> Iterator[_Batch]:
+    """Estimate each of a question's answers alone. At the end, warn of any figures that have no estimate."""
+    _check_work(release, classes=len(answers.wanted), plans=len(assignment.plans))
+    most_bytes, blanks = min(_bytes_in_a_pass(release), _MOST_BYTES_IN_A_PASS), 0
+    bytes_of_area = _BYTES_OF_MOMENTS * max(len(answers.wanted), 1)
+    for first, last in batches_of_areas(len(assignment), bytes_of_area, most_bytes):
+        areas = assignment.between(first, last)
+        mean, variance = estimate_classes(
+            release, answers.class_of_cell, areas, plans=len(areas.plans), most_bytes=most_bytes
+        )
+        for start, stop in batches_of_areas(last - first, answers.question.figures, _ROWS_AT_A_TIME):
+            values, variances, is_blank = answers.figures(mean[start:stop], variance[start:stop])
+            blanks += int(is_blank.sum())
+            yield np.arange(first + start, first + stop), values, variances
+    if blanks:
+        warn(_about_blanks(release.product, blanks=blanks, figures=len(assignment) * answers.question.figures))
+
+
+def _bytes_in_a_pass(release: Release) -> int:
+    """Choose how much to hold at once. Each pass reads every measurement, so a large release is worth more memory."""
+    return max(_BYTES_IN_A_PASS, release.size("nmf/"))
+
+
+def _check_work(release: Release, *, classes: int, plans: int) -> None:
+    """Refuse a table that would take too long one query at a time, as every cell is followed in every block."""
+    blocks, block = release.layout().blocks, in_words(release.product.hierarchy.levels[-1])
+    rounds = math.ceil(plans / _PLANS_IN_A_ROUND)
+    if classes * blocks * rounds > MAX_WORK:
+        again, remedy = "", "a smaller table or a sum of cells"
+        if rounds > 1:
+            again, remedy = f", for every {_PLANS_IN_A_ROUND} of {plans:,} plans,", f"fewer plans, {remedy}"
+        raise BadInput(
+            f"Estimating {classes:,} cells in each of {blocks:,} {block}s{again} is over the limit of {MAX_WORK:,} in "
+            f"all. Ask for {remedy}, or for the official counts, with `das tabulate` or `release.table`."
+        )
+
+
+def _about_blanks(product: Product, *, blanks: int, figures: int) -> str:
+    """Say how many figures have no unbiased estimate, why, and what to do."""
+    cause = "some of their cells were not measured there"
+    remedies = "Ask for broader cells, larger areas or areas on the spine"
+    if not agreement_of(product).measures_all:
+        cause = "the given release had nobody in some of their cells there, so those were not measured"
+        remedies += f", ask the given release ({agreement_of(product).earlier_product})"
+    return (
+        f"{blanks:,} of {figures:,} figures are blank. They have no unbiased estimate: {cause}. {remedies}, or take "
+        "the official counts, with margins of error from `das replicate`."
+    )
 
 
 def marked_for_research(release: Release, rows: pa.Table) -> pa.Table:
