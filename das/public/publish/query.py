@@ -32,7 +32,7 @@ from das.store.release import Release
 
 MAX_ROWS = 25_000_000
 MAX_WORK = 2_000_000_000  # one query at a time: cells x blocks x rounds of plans
-_PLANS_IN_A_ROUND = 10  # take about as long to follow as the geounits do
+_PLANS_IN_A_ROUND = 10  # a few plans add little to the work on the geounits themselves
 _Z = NormalDist().inv_cdf(0.95)  # for 90% intervals
 _LEAST_ERROR = 2e-5  # a smaller one is rounding error in the variance of an invariant
 _DECIMALS = 6

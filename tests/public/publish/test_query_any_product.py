@@ -14,7 +14,7 @@ from das import api, open_release
 from das.errors import BadInput, DasWarning
 from das.public.estimate import basis
 from das.public.publish import query
-from das.public.release import class_estimates
+from das.public.release import class_estimates, reading
 
 PRODUCT = yaml.safe_load("""
 name: small
@@ -187,6 +187,14 @@ def test_sums_differences_and_shares_add_up_independent_classes(census):
     variance = (plus_variance + (1 - share) ** 2 * both_variance + share**2 * minus_variance) / bottom**2
     assert np.isfinite(share).any()
     assert_equal(census.ask(cells="age=1..2", over="home=0"), share, variance)
+
+
+def test_a_root_that_is_not_measured_is_the_sum_of_its_children(census, monkeypatch):
+    """Imported measurements of some states have such a root."""
+    files = reading._nmf_files
+    monkeypatch.setattr(reading, "_nmf_files", lambda *where: [name for name in files(*where) if "=all/" not in name])
+    monkeypatch.setattr(census, "rows", census.rows[census.rows.geolevel != "all"])
+    assert_equal(census.ask("race"), *census.table("race"))
 
 
 def test_a_sum_of_structural_zeros_is_exactly_zero(partial):
