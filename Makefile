@@ -92,6 +92,7 @@ pins:
 accuracy: setup
 	$(BIN)/python -m benchmarks.accuracy
 	$(BIN)/python -m benchmarks.coverage
+	$(BIN)/python -m benchmarks.any_product
 	$(BIN)/python -m benchmarks.findings
 
 bench: setup
