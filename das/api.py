@@ -23,6 +23,7 @@ __all__ = [
     "ledger",
     "measure",
     "query",
+    "replicate",
     "run",
     "scheduled",
     "special_tab",
@@ -73,6 +74,11 @@ def scheduled(*overrides: str) -> list[dict[str, Any]]:
 def query(*overrides: str) -> int:
     """Write unbiased estimates with their standard errors and 90% intervals. Returns the number of rows."""
     return execute("query", overrides)
+
+
+def replicate(*overrides: str) -> int:
+    """Rerun a release on simulated counts, for the margins of `tabulate`. Returns the number of replicates."""
+    return execute("replicate", overrides)
 
 
 def tabulate(*overrides: str) -> list[str]:

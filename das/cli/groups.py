@@ -148,6 +148,14 @@ class Given:
 
 
 @dataclass
+class GivenReplicates:
+    """`given.release` and `given.replicates`, for a release that agrees with an earlier one."""
+
+    release: str | None = key("the earlier release that this one agrees with, so that margins take in its noise too")
+    replicates: str | None = key("the replicates of that earlier release")
+
+
+@dataclass
 class Geography:
     """`geography.publish`."""
 

@@ -186,6 +186,27 @@ class TabulateKeys(WithIdleEngine, WithAreas):
     geolevel: str | None = key(_GEOLEVEL, otherwise="every level")
     cells: groups.CellArithmetic = group(groups.CellArithmetic)
     shapes: groups.Shapes = group(groups.Shapes)
+    replicates: tuple[str, ...] = key(
+        "for 90% intervals: the output of `das replicate`, one for each release",
+        (),
+        read=values.paths,
+        may_be_list=True,
+    )
+
+
+@dataclass
+class ReplicateKeys(WithEngine):
+    """Rerun a release on simulated counts, for margins of error. It reads nothing confidential, and spends nothing."""
+
+    release: str = required(_A_RELEASE, may_be_list=True)
+    output: groups.Output = group(groups.Output)
+    count: int = key(
+        "how many replicates: more give steadier and narrower margins",
+        defaults.REPLICATES,
+        read=values.whole(defaults.LEAST_REPLICATES, defaults.MOST_REPLICATES),
+    )
+    given: groups.GivenReplicates = group(groups.GivenReplicates)
+    lock: groups.Lock = group(groups.Lock)
 
 
 @dataclass
@@ -365,6 +386,13 @@ _COMMANDS = (
         TabulateKeys,
         "das.cli.publishing:tabulate",
         example="release='[PERSONS,UNITS]' geolevel=tract output.path=DIR",
+    ),
+    Command(
+        "replicate",
+        ReplicateKeys,
+        "das.cli.publishing:replicate",
+        example="release=OUT output.path=REPLICATES",
+        needs_workers=True,
     ),
     Command(
         "export",

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
-from das.cli.keys import ExportKeys, QueryKeys, TabulateKeys, WithAreas
+from das.cli.engines import engine_of
+from das.cli.keys import ExportKeys, QueryKeys, ReplicateKeys, TabulateKeys, WithAreas
 from das.cli.parsing import parse
-from das.commands import publishing
+from das.commands import publishing, replicating
 from das.public.publish.areas import AreaChoice
 from das.public.publish.linear_answers import LEAST_DENOMINATOR
 
@@ -43,12 +44,32 @@ def tabulate(overrides: Sequence[str]) -> list[str]:
         cells=keys.cells.sum,
         minus=keys.cells.minus,
         over=keys.cells.over,
+        replicates=keys.replicates,
     )
     tables = ", ".join(written.tables)
     levels = ", ".join(dict.fromkeys(path.partition("/")[0] for path in written.paths))
     forms = "CSV, Parquet and maps" if keys.shapes.path else "CSV and Parquet"
-    print(f"Wrote {tables} for {levels} to {written.uri}, as {forms}.", *written.left_out, *written.warnings, sep="\n")
+    print(f"Wrote {tables} for {levels} to {written.uri}, as {forms}.", *written.notes, *written.warnings, sep="\n")
     return written.paths
+
+
+def replicate(overrides: Sequence[str]) -> int:
+    """Carry out `das replicate`, and give the number of replicates."""
+    keys = parse(ReplicateKeys, overrides)
+    done = replicating.replicate(
+        keys.release,
+        keys.output.path,
+        count=keys.count,
+        given_release=keys.given.release,
+        given_replicates=keys.given.replicates,
+        lock_seconds=keys.lock.seconds,
+        engine=engine_of(keys),
+    )
+    print(f"{done.uri} holds {done.count} replicates, of which this run made {done.made}. They cost no privacy.")
+    print("They are simulations, and not a release. For margins of error, give them to `das tabulate` as replicates=.")
+    for warning in done.warnings:
+        print(warning)
+    return done.count
 
 
 def export(overrides: Sequence[str]) -> list[str]:

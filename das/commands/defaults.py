@@ -6,6 +6,7 @@ PRODUCT = "pl94_persons"
 SPINES = ("bureau2020", "optimized", "standard")
 SPINE = "standard"
 LOCK_SECONDS = 120
+REPLICATES, LEAST_REPLICATES, MOST_REPLICATES = 10, 2, 999
 SEED = 1
 SWAP_RATE = 0.05
 SYNTH_SCALE = Fraction("0.01")

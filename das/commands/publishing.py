@@ -18,6 +18,7 @@ from das.public.publish.formats.nmf_layout import RUNS, STATE_TOTALS
 from das.public.publish.formats.records import export_records, records_file
 from das.public.publish.formats.summary_files import export_summary_files
 from das.public.publish.left_out import left_out
+from das.public.publish.margins import margin_notes
 from das.public.publish.outlines import outlines_of
 from das.public.publish.provenance import PROVENANCE, warnings, write_provenance
 from das.public.publish.query import estimate_rows, marked_for_research
@@ -25,6 +26,7 @@ from das.public.publish.questions import ask
 from das.public.publish.table_maps import ESTIMATED, TableMap
 from das.public.publish.tabulate import choose_sum, choose_tables, table_areas, table_files, write_tables
 from das.store.release import MANIFEST, Release, check_not_in_a_release, open_release, open_sealed
+from das.store.replicates import Replicates, open_replicates
 
 LAYOUTS = ("mdf_text", "ppmf", "pl94", "bureau_nmf")
 EVERY_LEVEL = AreaChoice()
@@ -47,7 +49,7 @@ class Tabulated:
     uri: str
     tables: list[str]
     paths: list[str]  # in the folder, without .csv or .parquet
-    left_out: list[str]  # a sentence for each plan that leaves some records in no area
+    notes: list[str]  # a sentence for each plan that leaves some records in no area, and some on any margins
     warnings: list[str]  # one for each reason why a release has no guarantee
 
 
@@ -111,10 +113,12 @@ def tabulate(
     cells: str | None = None,
     minus: str | None = None,
     over: str | None = None,
+    replicates: Sequence[str] = (),
 ) -> Tabulated:
     """Write tables as CSV and Parquet, and as maps if the areas have shapes. By default they are the products' own.
 
-    `cells`, `minus` and `over` ask for one more, as they do of `query`.
+    `cells`, `minus` and `over` ask for one more, as they do of `query`. With a folder of `replicates` for each
+    release, every figure gets a 90% interval.
     """
     opened, folder = _open(releases, output)
     has_sum = bool(cells or minus or over)
@@ -122,6 +126,7 @@ def tabulate(
     if has_sum:
         wanted.append(choose_sum(opened, cells=cells, minus=minus, over=over))
     used = {table.release.folder.uri: table.release for table in wanted}
+    reruns = _replicates_by_release(replicates, opened, used=list(used))
     assigned = {uri: table_areas(release, areas) for uri, release in used.items()}
     notes = [
         sentence
@@ -129,11 +134,23 @@ def tabulate(
         for assignment in assigned[uri].assignments.values()
         for sentence in left_out(release, assignment)
     ]
+    notes += [note for each in reruns.values() for note in margin_notes(each)]
     with new_output(folder, writes=[*table_files(assigned.values()), *PROVENANCE]):
-        paths = write_tables(folder, wanted, assigned)
+        paths = write_tables(folder, wanted, assigned, reruns)
         write_provenance(folder, opened, notes)
     names = [table.name for table in wanted]
-    return Tabulated(folder.uri, tables=names, paths=paths, left_out=notes, warnings=warnings(opened))
+    return Tabulated(folder.uri, tables=names, paths=paths, notes=notes, warnings=warnings(opened))
+
+
+def _replicates_by_release(uris: Sequence[str], releases: list[Release], used: list[str]) -> dict[str, Replicates]:
+    """Open folders of replicates, by their releases' URIs. If there are any, each release that is `used` needs one."""
+    opened = [open_replicates(uri, releases) for uri in uris]
+    found = {each.release.folder.uri: each for each in opened}
+    if len(found) < len(opened):
+        raise BadInput("replicates lists two folders of one release. Give one for each release.")
+    if found and (lacking := [uri for uri in used if uri not in found]):
+        raise BadInput(f"replicates has no folder for {lacking[0]}. List one for each release, or tabulate it apart.")
+    return found
 
 
 def export(releases: Sequence[str], output: str, *, layout: str) -> Exported:

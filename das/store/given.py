@@ -20,8 +20,9 @@ def open_given(uri: str, product: Product) -> Release:
 
 
 def given_counts(earlier: Release, product: Product, geoids: Texts) -> Histograms:
-    """Read what `product` needs to know of these blocks, which are in GEOID order, from the earlier release."""
-    packs = [span.number for span in earlier.layout().packs if span.first <= geoids[-1] and geoids[0] <= span.last]
+    """Read what `product` needs to know of these blocks from the earlier release."""
+    first, last = geoids.min(), geoids.max()
+    packs = [span.number for span in earlier.layout().packs if span.first <= last and first <= span.last]
     no_geoids = geoids[:0]  # in case no pack overlaps
     listed = np.concatenate([no_geoids, *map(earlier.pack_geoids, packs)])
     missing = geoids[positions(geoids, listed) < 0]

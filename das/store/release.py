@@ -28,6 +28,7 @@ from das.store.mdf import read_mdf
 
 MANIFEST = "manifest.json"
 CERTIFICATE = "certificate.html"
+REPLICATES = "replicates.json"  # marks a folder of replicates, which is no release
 SEAL = "nmf/_seal.json"
 PLAN = "public/plan.json"
 LAYOUT = "public/layout.json"
@@ -138,12 +139,12 @@ class PublicFiles(CheckedFiles):
         blocks = parquet_table(self.read(invariants_file(shard.number)))
         # Only the upper tree knows which of the pack's top geounits are only children.
         tree = (shard.geounits, *pack_tree(self.product, blocks)[1:])
-        return Pack(tree, units_in(blocks), self._given(shard.number, blocks, tree[-1].geocodes))
+        return Pack(tree, units_in(blocks), self.given(shard.number, blocks))
 
-    def _given(self, pack: int, blocks: pa.Table, geoids: Texts) -> Histograms:
-        """Read a pack's given counts, from wherever its kind of agreement keeps them."""
+    def given(self, pack: int, blocks: pa.Table) -> Histograms:
+        """Read the given counts of a pack's table of invariants, from wherever its kind of agreement keeps them."""
         if schema := agreement_of(self.product).given_schema:
-            return read_mdf(schema, [self.read(given_file(pack))], geoids)
+            return read_mdf(schema, [self.read(given_file(pack))], as_texts(blocks["GEOID"]))
         if RESIDENTS in blocks.column_names:
             return sparse.csr_array(blocks[RESIDENTS].to_numpy()[:, None])
         return nothing_given(len(blocks))
@@ -203,10 +204,19 @@ def _vouched_for(folder: Folder, name: str) -> Release:
     return Release(folder, files, plan_from(json.loads(plan), f"{folder.uri}/{PLAN}"))
 
 
+def _check_not_replicates(folder: Folder) -> None:
+    if folder.exists(REPLICATES):
+        raise BadInput(
+            f"{folder.uri} holds replicates, which are simulations and not a release. Name the release itself, and "
+            "for margins of error add replicates= to `das tabulate`."
+        )
+
+
 def open_sealed(uri: str) -> Release:
     """Open complete measurements by their seal. Estimation need not have begun."""
     folder = release_folder(uri)
     if not folder.exists(SEAL):
+        _check_not_replicates(folder)
         raise BadInput(
             f"{folder.uri} has no {SEAL}, so it holds no complete measurements. Run `das measure` to the end."
         ).about_run(folder.uri)
@@ -217,6 +227,7 @@ def open_release(uri: str) -> Release:
     """Open a finished release by its manifest."""
     folder = release_folder(uri)
     if not folder.exists(MANIFEST):
+        _check_not_replicates(folder)
         raise BadInput(
             f"{folder.uri} has no {MANIFEST}, so it is not a release. Check the path, or finish the run that began "
             "it by repeating its command."

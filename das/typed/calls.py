@@ -9,7 +9,10 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from das import progress
+from das.commands.arguments import one_of
 from das.commands.status import add_status
+from das.engine.choice import ENGINES, EngineChoice, choose_engine
+from das.engine.tasks import Engine
 from das.errors import DasError, DasWarning
 
 Path: TypeAlias = str | os.PathLike[str]
@@ -70,3 +73,8 @@ def names_of(columns: str | Sequence[Any]) -> tuple[str, ...]:
     if isinstance(columns, str | int):
         return (str(columns),)
     return tuple(map(str, columns))
+
+
+def engine_named(name: str | None) -> Engine:
+    """Give the engine "spark" or "local", or with no name the usual one."""
+    return choose_engine(EngineChoice(name=name and one_of(ENGINES, name, key="engine")))

@@ -8,14 +8,13 @@ from typing import TypeAlias
 from das import progress
 from das.commands import defaults, releasing
 from das.commands import status as statuses
-from das.commands.arguments import LedgerChoice, one_of
+from das.commands.arguments import LedgerChoice
 from das.commands.plans import BudgetChoice, PlanChoice
 from das.confidential.ingest.handed import Handed
 from das.confidential.ingest.source import Input
-from das.engine.choice import ENGINES, EngineChoice, choose_engine
 from das.errors import BadInput
 from das.model.document import Node
-from das.typed.calls import Path, Table, names_of, path_or_table, quietly
+from das.typed.calls import Path, Table, engine_named, names_of, path_or_table, quietly
 from das.typed.release import Release, open_release
 
 Exact: TypeAlias = str | int | float | Fraction  # a float counts as its shortest decimal, so 0.1 is 1/10
@@ -103,7 +102,7 @@ def protect(
             _input_of(input, {"persons": persons, "units": units, "geography": geography, **tables}),
             os.fspath(output),
             options,
-            engine=choose_engine(EngineChoice(name=engine and one_of(ENGINES, engine, key="engine"))),
+            engine=engine_named(engine),
         )
         if finished.was_there:
             progress.warn(

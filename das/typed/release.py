@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal
 import pyarrow as pa
 
 from das import progress
+from das.commands import defaults, replicating
 from das.commands.arguments import one_of
 from das.engine.spark_tables import is_spark_table
 from das.errors import BadInput
@@ -15,12 +16,14 @@ from das.files.pages import render
 from das.files.parquet import NOT_PRIVATE_MARK, parquet_table
 from das.files.places import file_at
 from das.model.accounting import product_headline
+from das.model.document import Node
 from das.model.us.tables import published_tables
 from das.public.publish.areas import AreaChoice, assign
 from das.public.publish.assignment import Assignment
 from das.public.publish.blocks import Blocks
-from das.public.publish.counts import area_counts, count_rows
+from das.public.publish.counts import area_counts, area_margins, count_rows
 from das.public.publish.left_out import left_out
+from das.public.publish.margins import left_out_of_margins
 from das.public.publish.outlines import outlines_of
 from das.public.publish.provenance import warnings
 from das.public.publish.query import MAX_ROWS, check_rows, estimate_rows
@@ -28,7 +31,8 @@ from das.public.publish.questions import Question, ask
 from das.public.publish.table_maps import TableMap
 from das.public.release.certificate import account_text
 from das.store import release as stored
-from das.typed.calls import Notes, Path, Table, names_of, path_or_table, quietly
+from das.store.replicates import Replicates, open_replicates
+from das.typed.calls import Notes, Path, Table, engine_named, names_of, path_or_table, quietly
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -101,16 +105,45 @@ class Release:
         id: str | None = None,
         within: str | None = None,
         shapes: Table | None = None,
+        replicates: Path | None = None,
     ) -> "DataFrame":
         """Give the official counts, with a row for each area and cell.
 
         The columns are `plan` if `areas` holds plans, `area`, the cell's labels, and `count`, or `share` with `over`.
+        With the folder that `replicate` made, `lower` and `upper` follow, as the ends of a 90% interval.
         """
         with quietly() as notes:
             question = ask(self._files.product, query, cells=cells, minus=minus, over=over)
+            reruns = None if replicates is None else open_replicates(os.fspath(replicates), [self._files])
             choice = self._choice(geolevel=geolevel, areas=areas, column=column, id=id, within=within, shapes=shapes)
             assignment = self._assign(choice)
-            return self._frame(self._counts(question, assignment, with_plan=_has_plans(choice, assignment)), notes)
+            rows = self._counts(question, assignment, with_plan=_has_plans(choice, assignment), replicates=reruns)
+            return self._frame(rows, notes)
+
+    def replicate(
+        self,
+        output: Path,
+        *,
+        count: int = defaults.REPLICATES,
+        given: "Path | Release | None" = None,
+        given_replicates: Path | None = None,
+        engine: str | None = None,
+    ) -> str:
+        """Rerun the release on simulated counts, as `das replicate` does, and give the folder for `table` to take.
+
+        It reads nothing confidential, and spends nothing. If the release agrees with an earlier one, name that as
+        `given`, with its replicates, so that the margins take in its noise too.
+        """
+        with quietly():
+            done = replicating.replicate(
+                self.path,
+                os.fspath(output),
+                count=Node(str(count), "count").whole(defaults.LEAST_REPLICATES, defaults.MOST_REPLICATES),
+                given_release=given.path if isinstance(given, Release) else path_or_table(given),
+                given_replicates=path_or_table(given_replicates),
+                engine=engine_named(engine),
+            )
+        return done.uri
 
     def estimate(
         self,
@@ -250,10 +283,17 @@ class Release:
             progress.warn(" ".join(sentences))
         return assignment
 
-    def _counts(self, question: Question, assignment: Assignment, *, with_plan: bool) -> Iterable[pa.Table]:
+    def _counts(
+        self, question: Question, assignment: Assignment, *, with_plan: bool, replicates: Replicates | None = None
+    ) -> Iterable[pa.Table]:
         check_rows(question, assignment)
         (counts,) = area_counts(self._files, [assignment], question)
-        return count_rows(question, assignment, counts, with_plan=with_plan)
+        margins = None
+        if replicates is not None:
+            margins = area_margins(replicates, [assignment], [question])[0][0]
+            for sentence in left_out_of_margins(replicates):
+                progress.warn(sentence)
+        return count_rows(question, assignment, counts, with_plan=with_plan, margins=margins)
 
     def _frame(self, tables: Iterable[pa.Table], notes: Notes) -> "DataFrame":
         """Join batches into a DataFrame whose labels are plain text, and whose `attrs` keep the notes and the mark."""

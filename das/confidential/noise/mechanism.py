@@ -53,6 +53,16 @@ def measure(
             yield NoisyAnswers(geounits.geocodes[rows], query.name, noise, values, measured)
 
 
+def measure_simulation(
+    seed: int, product: Product, geounits: Geounits, counts: Histograms, given: Histograms
+) -> Iterator[NoisyAnswers]:
+    """Add the plan's noise to simulated counts, under a key that anyone can work out from the seed.
+
+    Precondition: the counts were made from published files alone. This protects nothing.
+    """
+    return measure(RunKey.for_testing(seed), product, geounits, counts, given)
+
+
 @lru_cache(maxsize=4)
 def address_fingerprint(product: Product) -> str:
     """A digest of how this code numbers the product's answers, and of the noise that it gives some addresses.

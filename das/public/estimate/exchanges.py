@@ -1,10 +1,10 @@
 """After rounding: exchanges of records between siblings, which bring their tables nearer the fractional solution's.
 
-The rounding flow holds one nested chain of sums. A table that crosses the chain drifts, and the more so when a prior has
-spread small fractions over many cells. In an exchange, one child gives another a record and takes back one of the same
-type in another cell. That keeps the parent's cells, each child's sums by type and its total, and so every constraint.
+The rounding flow holds one nested chain of sums. A table that crosses the chain drifts, and the more so when a prior
+has spread small fractions over many cells. In an exchange, one child gives another a record and takes back one of the
+same type in another cell. That keeps the parent's cells, and each child's sums by type, and so every constraint.
 Entries stay at their floors or ceilings. An exchange is made only if it lowers the sum of the squared misses, over all
-the cells of the tables and the entries themselves, so the search ends.
+the cells of the tables and the entries themselves.
 
 In the kernels, j is one of the m cells, i one of the n children, and t a table.
 """
@@ -86,7 +86,7 @@ def _exchange(whole: Ints, x: Floats, types: Ints, answers: Ints) -> None:
 
 @kernel(inline="always")
 def _gain(over: Floats, misses: Floats, answers: Ints, j: int, back: int, giver: int, taker: int) -> float:
-    """Give half the fall in the squared misses if the giver's record of cell j is exchanged for the taker's of `back`."""
+    """Give half the fall in the squared misses when the giver's record of cell j goes for the taker's of `back`."""
     gain = over[j, giver] - over[j, taker] + over[back, taker] - over[back, giver] - 2
     for t in range(answers.shape[1]):
         out, into = answers[j, t], answers[back, t]

@@ -77,7 +77,7 @@ def _chances_of_being_largest(means: Floats, variances: Floats) -> Floats:
 
 
 def _balanced(changes: Floats, room: Floats) -> Floats:
-    """Take back, in proportion to `room`, what some changes add to each child's total and to each of the parent's groups."""
+    """Take back, in proportion to `room`, what some changes add to each child's total and to each group's."""
     for _ in range(_BALANCING_ROUNDS):
         for axis in (0, 1):
             changes = changes - room * changes.sum(axis, keepdims=True) / room.sum(axis, keepdims=True)

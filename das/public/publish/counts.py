@@ -10,8 +10,10 @@ from das import progress
 from das.files.report_csv import beside
 from das.model.arrays import Entries, Histograms, Ints, Texts, entry_rows, from_entries, merge_cells
 from das.public.publish.assignment import Assignment
+from das.public.publish.margins import Margins, no_errors
 from das.public.publish.questions import Question
 from das.store.release import Release
+from das.store.replicates import RERUN, START, Replicates
 
 _TITLE_WIDTH = 43  # of a stage in the progress display
 _ROWS_AT_A_TIME = 2_000_000
@@ -26,12 +28,16 @@ def block_counts(release: Release) -> Iterator[tuple[Texts, Histograms]]:
 
 def area_counts(release: Release, assignments: Sequence[Assignment], question: Question) -> list[Histograms]:
     """Add up a question's answers by area, for each assignment, in one reading of the release."""
-    pieces: list[list[Entries]] = [[] for _ in assignments]  # by assignment, then pack
     with progress.stage(f"Adding up {question.name}"[:_TITLE_WIDTH]):
-        for geoids, counts in block_counts(release):
-            answers = merge_cells(counts, question.answer_of_cell, question.answers)
-            for assignment, found in zip(assignments, pieces):
-                found.append(summed_by_area(answers, assignment.areas_of(geoids)))
+        return _added_up(release, assignments, question)
+
+
+def _added_up(release: Release, assignments: Sequence[Assignment], question: Question) -> list[Histograms]:
+    pieces: list[list[Entries]] = [[] for _ in assignments]  # by assignment, then pack
+    for geoids, counts in block_counts(release):
+        answers = merge_cells(counts, question.answer_of_cell, question.answers)
+        for assignment, found in zip(assignments, pieces):
+            found.append(summed_by_area(answers, assignment.areas_of(geoids)))
     return [from_entries(found, (len(each), question.answers)) for each, found in zip(assignments, pieces)]
 
 
@@ -50,18 +56,31 @@ def summed_by_area(answers: Histograms, areas: Ints) -> Entries:
 
 
 def count_rows(
-    question: Question, assignment: Assignment, counts: Histograms, *, with_plan: bool
+    question: Question, assignment: Assignment, counts: Histograms, *, with_plan: bool, margins: Margins | None = None
 ) -> Iterator[pa.Table]:
     """Lay out the counts of a question's answers in batches, with a row for each area and figure."""
+    name = "share" if question.is_share else "count"
     for start, stop in batches_of_areas(len(assignment), question.figures, _ROWS_AT_A_TIME):
-        if question.weights is None:
-            figures = {"count": counts[start:stop].toarray().ravel()}
-        elif question.is_share:
-            top, bottom = (counts[start:stop] @ question.weights).T
-            figures = {"share": pa.array(top / np.maximum(bottom, 1), mask=bottom == 0)}
-        else:
-            figures = {"count": (counts[start:stop] @ question.weights).ravel()}
-        yield labelled(question, assignment, np.arange(start, stop), figures, with_plan=with_plan)
+        figures = question.figures_of(counts[start:stop])
+        columns = {name: pa.array(figures.ravel(), from_pandas=True)}
+        if margins:
+            ends = margins.ends(start, stop, figures)
+            columns |= {name: pa.array(end.ravel(), from_pandas=True) for name, end in ends.items()}
+        yield labelled(question, assignment, np.arange(start, stop), columns, with_plan=with_plan)
+
+
+def area_margins(
+    replicates: Replicates, assignments: Sequence[Assignment], questions: Sequence[Question]
+) -> list[list[Margins]]:
+    """Find the margins by question, and then assignment. The questions must all add cells up into the same answers."""
+    found = [[no_errors(question, len(assignment)) for assignment in assignments] for question in questions]
+    with progress.stage("Adding up the replicates"):
+        for number in range(1, len(replicates) + 1):
+            starts = _added_up(replicates.counts(number, START), assignments, questions[0])
+            reruns = _added_up(replicates.counts(number, RERUN), assignments, questions[0])
+            for of_question in found:
+                of_question[:] = map(Margins.with_replicate, of_question, starts, reruns)
+    return found
 
 
 def batches_of_areas(areas: int, size_of_each: int, size_at_a_time: int) -> list[tuple[int, int]]:

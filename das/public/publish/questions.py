@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from das.errors import BadInput
-from das.model.arrays import Ints
+from das.model.arrays import Floats, Histograms, Ints
 from das.model.product import Product
 from das.model.schema import Axis, Query, Schema
 from das.model.us.tables import PublishedTable, published_tables
@@ -38,6 +38,16 @@ class Question:
     def figures(self) -> int:
         """The number of figures for each area."""
         return max(map(len, self.labels.values()), default=1)
+
+    def figures_of(self, answers: Histograms) -> Floats:
+        """Give the figures that some areas' counts make, by area. A share of nobody is NaN."""
+        if self.weights is None:
+            return answers.toarray()
+        sums = answers @ self.weights
+        if not self.is_share:
+            return sums
+        top, bottom = sums[:, :1], sums[:, 1:]
+        return np.where(bottom > 0, top / np.maximum(bottom, 1), np.nan)
 
 
 def ask(

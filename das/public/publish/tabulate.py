@@ -1,7 +1,7 @@
 """The published tables and any cross-tabulation, as CSV and Parquet."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,11 +17,13 @@ from das.model.us.tables import PublishedTable, published_tables
 from das.public.publish.areas import AreaChoice, assign
 from das.public.publish.assignment import Assignment
 from das.public.publish.blocks import Blocks
-from das.public.publish.counts import area_counts, batches_of_areas, count_rows
+from das.public.publish.counts import area_counts, area_margins, batches_of_areas, count_rows
+from das.public.publish.margins import Margins
 from das.public.publish.outlines import Outlines, outlines_of
 from das.public.publish.questions import Question, ask, lacks_axes_of, published_question, table_question
 from das.public.publish.table_maps import OFFICIAL, TableMap
 from das.store.release import Release
+from das.store.replicates import Replicates
 
 MAX_ROWS = 250_000_000  # in one cross-tabulation
 _CELLS_AT_A_TIME = 2_000_000
@@ -120,19 +122,28 @@ def table_files(areas: Iterable[TableAreas]) -> list[str]:
     return [f"{name}.{ending}" for name in names for ending in ("csv", "parquet", "png")]
 
 
-def write_tables(output: Folder, wanted: list[Wanted], areas: dict[str, TableAreas]) -> list[str]:
-    """Write the tables, and any maps. `areas` has each release's, by its URI. Returns the paths, without endings."""
+def write_tables(
+    output: Folder, wanted: list[Wanted], areas: dict[str, TableAreas], replicates: dict[str, Replicates]
+) -> list[str]:
+    """Write the tables, and any maps. Returns the paths, without endings.
+
+    `areas` has each release's, by its URI. So does `replicates`, if the tables are to have margins.
+    """
     _check_tables(wanted, areas)
     written = []
     for _, group in itertools.groupby(wanted, _reading):
         tables = list(group)
         release = tables[0].release
         own = areas[release.folder.uri]
-        counted = area_counts(release, list(own.assignments.values()), tables[0].question)
-        for table in tables:
-            for (folder, assignment), counts in zip(own.assignments.items(), counted):
+        assignments = list(own.assignments.values())
+        counted = area_counts(release, assignments, tables[0].question)
+        margins: Sequence[Sequence[Margins | None]] = [[None] * len(assignments)] * len(tables)
+        if release.folder.uri in replicates:
+            margins = area_margins(replicates[release.folder.uri], assignments, [table.question for table in tables])
+        for table, of_table in zip(tables, margins):
+            for (folder, assignment), counts, own_margins in zip(own.assignments.items(), counted, of_table):
                 path = f"{folder}/{table.name}"
-                _write(output, path, _rows(table, assignment, counts), private=release.plan.private)
+                _write(output, path, _rows(table, assignment, counts, own_margins), private=release.plan.private)
                 written.append(path)
                 # Of every geolevel, only those at or above the shapes' own can be drawn.
                 if own.outlines and (len(own.assignments) == 1 or own.outlines.can_draw(assignment)):
@@ -177,14 +188,19 @@ def _write_labels(output: Folder, wanted: list[Wanted]) -> None:
         _write(output, "labels", iter([pa.Table.from_pylist(labels)]), private=private)
 
 
-def _rows(wanted: Wanted, assignment: Assignment, counts: Histograms) -> Iterator[pa.Table]:
+def _rows(wanted: Wanted, assignment: Assignment, counts: Histograms, margins: Margins | None) -> Iterator[pa.Table]:
     """Lay out a table in batches: a published one with a row for each area, any other for each area and cell."""
     with_plan = len(assignment.plans) > 1
     if wanted.published is None:
-        yield from count_rows(wanted.question, assignment, counts, with_plan=with_plan)
+        yield from count_rows(wanted.question, assignment, counts, with_plan=with_plan, margins=margins)
         return
+    names = wanted.published.cells
     for start, stop in batches_of_areas(len(assignment), wanted.question.answers, _CELLS_AT_A_TIME):
-        cells = dict(zip(wanted.published.cells, (counts[start:stop] @ wanted.published.sums).T))
+        figures = wanted.question.figures_of(counts[start:stop])
+        cells = dict(zip(names, figures.T))
+        if margins:
+            for end, values in margins.ends(start, stop, figures).items():
+                cells |= {f"{name}_{end}": column for name, column in zip(names, values.T)}
         yield pa.table(assignment.labels(np.arange(start, stop), with_plan=with_plan) | cells)
 
 

@@ -35,7 +35,7 @@ class Method:
         return gls_form(product)
 
     def keeps_tables(self, product: Product) -> bool:
-        """Say whether rounding also keeps the product's tables near. TopDown and exact GLS round as they always have."""
+        """Say whether rounding also keeps the product's tables near. TopDown and exact GLS keep only the nesting."""
         return self.estimator == "bayes" or self.gls(product) == BY_QUERY
 
     def evidence(
