@@ -45,7 +45,9 @@ def _descend(
     """Sweep over the cells until x settles. Returns x and the number of sweeps, which is `limit` if it did not."""
     m, n = objective.b.shape
     curvature = curvatures(objective)
-    type_penalty, total_penalty, step = _penalties(curvature, parent, types, lower, upper, groups, len(totals))
+    may_rest = len(parent) == 0 and m > _MANY_CELLS
+    typical = _typical(curvature, upper, types, _ROOT_PENALTY if may_rest else _PENALTY, objective.has_prior)
+    type_penalty, total_penalty, step = _penalties(curvature, typical, parent, types, lower, upper, groups, len(totals))
     binding = (type_penalty > 0).sum(1) > 0
     x = np.zeros((m, n))
     field = np.zeros((len(objective.row_starts) - 1, n))  # M A x
@@ -59,7 +61,6 @@ def _descend(
     state = np.uint64(1)
     history = np.full(_WINDOW, np.inf)
     resolution = 1e-9 + 1e-14 * np.abs(objective.guess).max()
-    may_rest = len(parent) == 0 and m > _MANY_CELLS
     is_moving = np.ones(m, np.bool_)
     next_full = 0
 
@@ -168,25 +169,42 @@ def _stride(pace: Floats, miss: float) -> float:
 
 
 @kernel(error_model="numpy")
+def _typical(curvature: Floats, upper: Ints, types: Ints, share: float, has_prior: bool) -> Floats:
+    """Give a share of each child's mean curvature over its open entries.
+
+    Under a prior it is the harmonic mean, which goes by the entries that are free to move.
+    """
+    m, n = curvature.shape
+    sums, opened = np.zeros(n), np.zeros(n)
+    for j in range(m):
+        for i in range(n):
+            if upper[types[j], i] > 0:
+                sums[i] += 1 / curvature[j, i] if has_prior else curvature[j, i]
+                opened[i] += 1
+    if has_prior:
+        return opened * share / np.maximum(sums, 1e-300)
+    return sums * (share / np.maximum(opened, 1))
+
+
+@kernel(error_model="numpy")
 def _penalties(
-    curvature: Floats, parent: Ints, types: Ints, lower: Ints, upper: Ints, groups: Ints, group_count: int
+    curvature: Floats,
+    typical: Floats,
+    parent: Ints,
+    types: Ints,
+    lower: Ints,
+    upper: Ints,
+    groups: Ints,
+    group_count: int,
 ) -> tuple[Floats, Floats, Floats]:
     """Choose the penalties on type bounds and on totals, and each entry's step.
 
     A bound that cannot bind has a penalty of 0, and an entry that must stay empty has a step of 0.
     """
     m, n = curvature.shape
-    typical, opened = np.zeros(n), np.zeros(n)
     available = np.zeros(len(lower))
     for j in range(m):
         available[types[j]] += parent[j] if len(parent) else np.inf
-        for i in range(n):
-            if upper[types[j], i] > 0:
-                typical[i] += curvature[j, i]
-                opened[i] += 1
-    is_large_root = m > _MANY_CELLS and not len(parent)
-    penalty = _ROOT_PENALTY if is_large_root else _PENALTY
-    typical *= penalty / np.maximum(opened, 1)
     type_penalty = np.zeros(lower.shape)
     for k in range(len(lower)):
         for i in range(n):

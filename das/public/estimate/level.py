@@ -99,6 +99,7 @@ def solve_level(
     """
     cells = cells_of(product)
     are_parts_given = agreement_of(product).repeats_counts
+    kept_tables = _kept_tables(product) if keeps_tables else np.zeros((0, product.schema.size), np.int32)
     starts = children.family_starts(1 if parents is None else parents.shape[0])
     entries = [Entries(rows=_NONE, cells=_NONE, counts=_NONE)]
     tally: Counter[str] = Counter()
@@ -123,7 +124,7 @@ def solve_level(
         else:
             constraints = _constraints(counts, cells.types[present], children, bounds, rows)
         fit = evidence(rows, present, constraints)
-        tables = _kept_tables(product).take(present, axis=1).astype(np.int64) if keeps_tables else None
+        tables = kept_tables.take(present, axis=1).astype(np.int64)
         whole, fell_back = solve_family(solver, fit.objective, constraints, nesting, fit.totals, tables)
         cell, child = np.nonzero(whole)
         entries.append(Entries(rows=start + child, cells=present[cell], counts=whole[cell, child]))

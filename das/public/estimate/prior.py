@@ -11,6 +11,7 @@ import numpy as np
 from das.model.agreement import agreement_of
 from das.model.arrays import Floats, Ints
 from das.model.product import Product
+from das.model.schema import Query
 from das.model.tree import Geounits
 from das.public.estimate.descent import coordinate_descent
 from das.public.estimate.level import Evidence, cells_of
@@ -50,7 +51,7 @@ class _Posteriors:
         objective, own = self.fit.objective, self.fit.entries
         added = np.maximum(1 / (self.variance + _LEAST_VARIANCE) - own.weights, 0)
         b = objective.b + (own.weights + added) * centre - own.weights * own.values
-        return objective._replace(b=b, diagonal=objective.diagonal + added, guess=centre)
+        return objective._replace(b=b, diagonal=objective.diagonal + added, guess=centre, has_prior=True)
 
 
 def with_prior(product: Product, geounits: Geounits, measured: Evidence, draw: int | None = None) -> Evidence:
@@ -60,18 +61,19 @@ def with_prior(product: Product, geounits: Geounits, measured: Evidence, draw: i
     """
     is_lowest = geounits.level == product.hierarchy.lowest
     is_given = agreement_of(product).repeats_counts
+    related, enclaves = _related_groups(product), _enclave_groups(product)
 
     def evidence(rows: slice, present: Ints, constraints: Constraints) -> Fit:
         fit = measured(rows, present, constraints)
         if not len(constraints.parent):  # the root has no parent to resemble
             return fit
-        posteriors = _posteriors(product, fit, present, constraints, _sizes(product, is_lowest, fit, constraints))
+        posteriors = _posteriors(fit, constraints, _sizes(product, is_lowest, fit, constraints), related[:, present])
         if draw is not None:
             rng = np.random.default_rng([draw, geounits.level, geounits.ordinals[rows.start]])
             drawn = posteriors.gathered([posterior.draw(rng) for posterior in posteriors.each])
             return replace(fit, objective=posteriors.objective(drawn))
         if is_lowest and not is_given:
-            return _unshrunk(posteriors, constraints, _enclave_groups(product, present))
+            return _unshrunk(posteriors, constraints, np.unique(enclaves[present], return_inverse=True)[1])
         return replace(fit, objective=posteriors.objective(posteriors.mean))
 
     return evidence
@@ -96,7 +98,7 @@ def _least_squares(objective: Objective, constraints: Constraints) -> Floats:
     return x
 
 
-def _posteriors(product: Product, fit: Fit, present: Ints, constraints: Constraints, sizes: Floats) -> _Posteriors:
+def _posteriors(fit: Fit, constraints: Constraints, sizes: Floats, related: Ints) -> _Posteriors:
     """Find the posterior of each type that the parent has."""
     types = np.unique(constraints.types)
     of_types = [np.flatnonzero(constraints.types == type_) for type_ in types]
@@ -108,28 +110,25 @@ def _posteriors(product: Product, fit: Fit, present: Ints, constraints: Constrai
             precision=np.maximum(fit.entries.weights[cells], _LEAST_PRECISION),
             parent=parent,
             expected=np.outer(parent, sizes[type_] / sizes[type_].sum()),
-            groups=_related_groups(product, present[cells]),
+            groups=np.unique(related[:, cells], return_inverse=True)[1].reshape(len(related), len(cells)),
         )
         each.append(Posterior(family))
     return _Posteriors(fit, of_types, each)
 
 
-def _related_groups(product: Product, cells: Ints) -> Ints:
-    """Group some cells of one type: all together, and then by each of the product's nested partitions."""
+def _related_groups(product: Product) -> Ints:
+    """Group the cells of any one type, by depth and then cell: all together, and then by each nested partition."""
+    size = product.schema.size
     if agreement_of(product).repeats_counts:  # the children's sizes are then known, and need not be learned
-        return np.zeros((0, len(cells)), np.int64)
-    groups = np.vstack([np.zeros(len(cells), np.int64), cells_of(product).nesting[::-1, cells]])
-    apart = groups + np.arange(len(groups))[:, None] * product.schema.size
-    return np.unique(apart, return_inverse=True)[1].reshape(groups.shape)
+        return np.zeros((0, size), np.int64)
+    groups = np.vstack([np.zeros(size, np.int64), cells_of(product).nesting[::-1]])
+    return groups + np.arange(len(groups))[:, None] * size  # so that no two depths share a number
 
 
-def _enclave_groups(product: Product, cells: Ints) -> Ints:
-    """Number the groups of which a child may be an enclave: the product's finest nested partition, across the types."""
-    if not product.nesting:
-        return np.zeros(len(cells), np.int64)
-    finest = product.nesting[-1]
-    across_types = replace(finest, axes=tuple(axis for axis in finest.axes if axis not in product.types.axes))
-    return np.unique(product.answers(across_types)[cells], return_inverse=True)[1]
+def _enclave_groups(product: Product) -> Ints:
+    """Give each cell's group, of which an area may be an enclave: the finest nested partition, across the types."""
+    axes = product.nesting[-1].axes if product.nesting else ()
+    return product.answers(Query("enclaves", tuple(axis for axis in axes if axis not in product.types.axes)))
 
 
 def _unshrunk(posteriors: _Posteriors, constraints: Constraints, groups: Ints) -> Fit:

@@ -29,6 +29,7 @@ class Objective(NamedTuple):
     columns: Ints
     entries: Ints  # each entry's row of `coefficients`
     coefficients: Floats  # by entry, then child
+    has_prior: bool = False  # which pins most entries, so that a few loose ones do nearly all the moving
 
 
 @dataclass(frozen=True)
