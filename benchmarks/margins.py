@@ -51,8 +51,11 @@ def intervals(release: das.Release, replicates: str, plans: pd.DataFrame, truth:
     """Each figure's error, the half-width of its interval, and whether that holds the truth."""
     found = []
     for name, question in ASKED.items():
-        rows = release.table(**question, areas=plans.reset_index(), id="GEOID", replicates=replicates)
-        rows = rows.rename(columns={"share": "count"}).join(truth[name].rename("true"), on=["plan", "area"]).dropna()
+        blocks = release.table(**question, geolevel="block", replicates=replicates).assign(plan="blocks")
+        others = release.table(**question, areas=plans.drop(columns="blocks").reset_index(), replicates=replicates)
+        rows = pd.concat([blocks, others])
+        rows = rows.rename(columns={"share": "count"}).join(truth[name].rename("true"), on=["plan", "area"])
+        rows = rows.dropna(subset=["count", "true", "lower"])
         half_widths = (rows.upper - rows.lower) / 2
         covered = rows.true.between(rows.lower, rows.upper)
         errors = (rows["count"] - rows.true).abs()

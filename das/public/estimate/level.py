@@ -1,7 +1,7 @@
 """One step down the tree: every family between some parents and their children."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
@@ -10,7 +10,7 @@ import numpy as np
 
 from das.errors import DasError
 from das.model.agreement import agreement_of
-from das.model.arrays import Entries, Histograms, Ints, from_entries
+from das.model.arrays import Entries, Histograms, Ints, entry_rows, from_entries
 from das.model.bounds import Bounds, no_exact_areas
 from das.model.product import Product
 from das.model.schema import Query
@@ -100,36 +100,47 @@ def solve_level(
     cells = cells_of(product)
     are_parts_given = agreement_of(product).repeats_counts
     kept_tables = _kept_tables(product) if keeps_tables else np.zeros((0, product.schema.size), np.int32)
-    starts = children.family_starts(1 if parents is None else parents.shape[0])
     entries = [Entries(rows=_NONE, cells=_NONE, counts=_NONE)]
+    if parents is not None:  # an only child is its parent again
+        only_children = np.flatnonzero((np.bincount(children.parents) == 1)[children.parents])
+        copied = parents[children.parents[only_children]]
+        entries.append(Entries(rows=only_children[entry_rows(copied)], cells=copied.indices, counts=copied.data))
     tally: Counter[str] = Counter()
-    for family, (start, stop) in enumerate(pairwise(starts.tolist())):
-        if parents is None:
-            present = np.flatnonzero(product.possible_cells() & (bounds.upper[0, cells.types] > 0))
-            counts = _NONE
-        else:
-            span = slice(parents.indptr[family], parents.indptr[family + 1])
-            present, counts = parents.indices[span].astype(np.int64), parents.data[span]
-        if not len(present):
-            continue
-        if parents is not None and stop - start == 1:  # an only child is its parent again
-            entries.append(Entries(rows=np.full(len(present), start), cells=present, counts=counts))
-            continue
-        _check_size(children=stop - start, cells=len(present))
-        rows = slice(start, stop)
+    for rows, present, constraints in families(product, parents, children, bounds):
         nesting = cells.nesting.take(present, axis=1).astype(np.int64)
         if are_parts_given:
-            constraints = _within_parts(counts, cells.types[present], bounds, rows)
             nesting = _renumbered(nesting)
-        else:
-            constraints = _constraints(counts, cells.types[present], children, bounds, rows)
         fit = evidence(rows, present, constraints)
         tables = kept_tables.take(present, axis=1).astype(np.int64)
         whole, fell_back = solve_family(solver, fit.objective, constraints, nesting, fit.totals, tables)
         cell, child = np.nonzero(whole)
-        entries.append(Entries(rows=start + child, cells=present[cell], counts=whole[cell, child]))
+        entries.append(Entries(rows=rows.start + child, cells=present[cell], counts=whole[cell, child]))
         tally.update(families=1, fallbacks=int(fell_back))
     return from_entries(entries, shape=(len(children), product.schema.size)), tally
+
+
+def families(
+    product: Product, parents: Histograms | None, children: Geounits, bounds: Bounds
+) -> Iterator[tuple[slice, Ints, Constraints]]:
+    """Yield the children's rows, the parent's cells and the constraints of each family that has something to solve."""
+    types = cells_of(product).types
+    are_parts_given = agreement_of(product).repeats_counts
+    starts = children.family_starts(1 if parents is None else parents.shape[0])
+    for family, (start, stop) in enumerate(pairwise(starts.tolist())):
+        if parents is None:
+            present = np.flatnonzero(product.possible_cells() & (bounds.upper[0, types] > 0))
+            counts = _NONE
+        else:
+            span = slice(parents.indptr[family], parents.indptr[family + 1])
+            present, counts = parents.indices[span].astype(np.int64), parents.data[span]
+        if not len(present) or (parents is not None and stop - start == 1):
+            continue
+        _check_size(children=stop - start, cells=len(present))
+        rows = slice(start, stop)
+        if are_parts_given:
+            yield rows, present, _within_parts(counts, types[present], bounds, rows)
+        else:
+            yield rows, present, _constraints(counts, types[present], children, bounds, rows)
 
 
 def _check_size(children: int, cells: int) -> None:

@@ -17,9 +17,9 @@ _MOST_POINTS = 512  # a sample's steps grow by an eighth until they cut the rang
 
 
 @kernel()
-def new_scratch() -> Floats:
-    """Make room for any posterior."""
-    return np.empty((2, _MOST_POINTS))
+def new_scratch(posteriors: int) -> Floats:
+    """Make room for this many posteriors."""
+    return np.empty((posteriors, 2, _MOST_POINTS))
 
 
 @kernel(error_model="numpy")

@@ -39,6 +39,7 @@ _SWEEPS = 8
 _LEARNING_SWEEPS = (2, 4)
 _FURTHER_SWEEPS = 3  # in which a draw, or a nudge, spreads among the related cells
 _NUDGE = 0.05
+_TRIES = 30  # at a draw of one cell that adds up to the parent's. Failing that, the nearest is kept.
 
 
 class Family(NamedTuple):
@@ -55,11 +56,11 @@ class Posterior:
     """The posterior of a family's entries. With no related groups, those are independent, and one sweep is enough."""
 
     def __init__(self, family: Family) -> None:
-        self._family = family
+        self.family = family
         self._state = _start(family)
         if not len(family.groups):
             _learn(family, self._state)
-            _sweep(family, self._state, 0.0, None)
+            _sweep(family, self._state, 0.0)
         else:
             _settle(family, self._state)
         self.mean, self.variance = self._state.counts.copy(), self._state.variance.copy()
@@ -69,19 +70,28 @@ class Posterior:
 
         A variance is the slope of the mean under an exponential tilt, so this tilts every entry a little.
         """
-        nudged = self._swept(nudge=_NUDGE, rng=None)
-        return np.maximum((nudged - self.mean).sum(axis=0) / _NUDGE, self.variance.sum(axis=0))
+        state = self._copy_of_state()
+        for _ in range(self._further_sweeps):
+            _sweep(self.family, state, _NUDGE)
+        return np.maximum((state.counts - self.mean).sum(axis=0) / _NUDGE, self.variance.sum(axis=0))
 
-    def draw(self, rng: np.random.Generator) -> Floats:
-        """Draw whole counts from the posterior, by Gibbs sampling. They only come near the parent's sums."""
-        return self._swept(nudge=0.0, rng=rng)
+    def draw(self, rng: np.random.Generator, leans: Floats) -> Floats:
+        """Draw whole counts from the posterior, by Gibbs sampling. `leans` moves each mean by a share of itself.
 
-    def _swept(self, nudge: float, rng: np.random.Generator | None) -> Floats:
-        """Give the counts after further sweeps of a copy of the state."""
-        state = _State(*(array.copy() for array in self._state))
-        for _ in range(_FURTHER_SWEEPS if len(self._family.groups) else 1):
-            _sweep(self._family, state, nudge, None if rng is None else rng.random(state.counts.shape))
+        Most cells add up to the parent's, and the rest nearly do.
+        """
+        state = self._copy_of_state()
+        nudges = np.clip(leans * self.mean / (self.variance + 1e-9), -1.0, 1.0)
+        for _ in range(self._further_sweeps):
+            _draw_sweep(self.family, state, nudges, rng)
         return state.counts
+
+    @property
+    def _further_sweeps(self) -> int:
+        return _FURTHER_SWEEPS if len(self.family.groups) else 1
+
+    def _copy_of_state(self) -> "_State":
+        return _State(*(array.copy() for array in self._state))
 
 
 class _State(NamedTuple):
@@ -125,28 +135,63 @@ def _settle(family: Family, state: _State) -> None:
             state.tilts[:] += np.clip(newton_steps, -1.0, 1.0)
         if sweep in _LEARNING_SWEEPS:
             _learn(family, state)
-        _sweep(family, state, 0.0, None)
+        _sweep(family, state, 0.0)
 
 
 @kernel(error_model="numpy", nogil=True)
-def _sweep(family: Family, state: _State, nudge: float, uniforms: Floats | None) -> None:
-    """Move each entry in turn to its posterior mean, given the others; or with `uniforms`, to a draw."""
+def _sweep(family: Family, state: _State, nudge: float) -> None:
+    """Move each entry in turn to its posterior mean, given the others. `nudge` tilts them all."""
     m, n = family.noisy.shape
-    scratch = new_scratch()
+    scratch = new_scratch(1)[0]
     for j in range(m):
         for i in range(n):
-            if family.expected[j, i] == 0:
-                continue
-            size, odds = _prior(family, state, j, i)
-            precision = family.precision[j, i]
-            noisy = family.noisy[j, i] + (state.tilts[j] + nudge) / precision
-            used = lay_out(scratch, noisy, precision, size, odds, family.parent[j])
-            count, state.variance[j, i] = moments(scratch, used)
-            if uniforms is not None:
-                count = quantile(scratch, used, uniforms[j, i])
-            for d in range(len(family.groups)):
-                state.held[family.groups[d, j], i] += count - state.counts[j, i]
-            state.counts[j, i] = count
+            if family.expected[j, i] > 0:
+                mean, state.variance[j, i] = moments(scratch, _lay_out_entry(scratch, family, state, j, i, nudge))
+                _set(family, state, j, i, mean)
+
+
+@kernel(error_model="numpy", nogil=True)
+def _draw_sweep(family: Family, state: _State, nudges: Floats, rng: np.random.Generator) -> None:
+    """Draw each cell in turn, given the others, and again until the children add up to the parent.
+
+    To mend the sum afterwards would spread the missing records evenly, and leave a rare group less clumped than it is.
+    """
+    m, n = family.noisy.shape
+    scratch, used = new_scratch(n), np.zeros(n, np.int64)
+    drawn, best = np.zeros(n), np.zeros(n)
+    for j in range(m):
+        children = np.flatnonzero(family.expected[j] > 0)
+        for i in children:
+            used[i] = _lay_out_entry(scratch[i], family, state, j, i, nudges[j, i])
+        least_gap = np.inf
+        for _ in range(_TRIES):
+            gap = float(family.parent[j])
+            for i in children:
+                drawn[i] = quantile(scratch[i], used[i], rng.random())
+                gap -= drawn[i]
+            if abs(gap) < least_gap:
+                best[:], least_gap = drawn, abs(gap)
+            if gap == 0:
+                break
+        for i in children:
+            _set(family, state, j, i, best[i])
+
+
+@kernel(error_model="numpy", inline="always")
+def _lay_out_entry(scratch: Floats, family: Family, state: _State, j: int, i: int, nudge: float) -> int:
+    """Write one entry's posterior, given the others. Returns how many counts it has."""
+    size, odds = _prior(family, state, j, i)
+    precision = family.precision[j, i]
+    noisy = family.noisy[j, i] + (state.tilts[j] + nudge) / precision
+    return lay_out(scratch, noisy, precision, size, odds, family.parent[j])
+
+
+@kernel(inline="always")
+def _set(family: Family, state: _State, j: int, i: int, count: float) -> None:
+    """Change one entry, and the sums of its related groups."""
+    for d in range(len(family.groups)):
+        state.held[family.groups[d, j], i] += count - state.counts[j, i]
+    state.counts[j, i] = count
 
 
 @kernel(error_model="numpy", inline="always")
@@ -194,7 +239,7 @@ def _learn(family: Family, state: _State) -> None:
 def _likelihood(family: Family, state: _State) -> float:
     """Give the log likelihood of the noisy estimates, each given the other entries, less the cost of the rungs."""
     m, n = family.noisy.shape
-    scratch = new_scratch()
+    scratch = new_scratch(1)[0]
     total = -_COST_OF_RUNG * np.abs(state.rungs - _START).sum()
     for j in range(0, m, 1 + m * n // _ENTRIES_TO_LEARN_FROM):
         for i in range(n):

@@ -15,6 +15,7 @@ from das.model.schema import Query
 from das.model.tree import Geounits
 from das.public.estimate.descent import coordinate_descent
 from das.public.estimate.level import Evidence, cells_of
+from das.public.estimate.neighbourhoods import Neighbourhoods
 from das.public.estimate.posterior import Family, Posterior
 from das.public.estimate.problem import Constraints, Fit, Objective, Weighted
 from das.public.estimate.unshrinking import enclave_lifts, unshrunk_totals
@@ -25,26 +26,67 @@ _NONE = np.zeros(0, np.int64)
 
 
 @dataclass(frozen=True)
+class Draw:
+    """Asks for a draw from the posterior, which is as rough as the truth, in place of its mean."""
+
+    seed: int
+    neighbourhoods: Neighbourhoods | None = None  # of the geounits, if they are blocks
+
+
+class Priors:
+    """What the priors of one level's families take from the product."""
+
+    def __init__(self, product: Product, level: int) -> None:
+        self.is_lowest = level == product.hierarchy.lowest
+        self.is_given = agreement_of(product).repeats_counts
+        self._has_units = bool(product.units and product.units.holds)
+        size = product.schema.size
+        # Related cells are those of one type, and then those of one group in each nested partition.
+        related = np.vstack([np.zeros(size, np.int64), cells_of(product).nesting[::-1]])
+        if self.is_given:  # the children's sizes are then known, and need not be learned from related cells
+            related = related[:0]
+        self._related = related + np.arange(len(related))[:, None] * size  # so that no two depths share a number
+
+    def of_types(self, fit: Fit, present: Ints, constraints: Constraints) -> dict[int, Family]:
+        """Gather what is known of each type that a family's parent has."""
+        sizes, found = self._sizes(fit, constraints), {}
+        for type_ in np.unique(constraints.types).tolist():
+            cells = np.flatnonzero(constraints.types == type_)
+            parent, related = constraints.parent[cells].astype(np.int64), self._related[:, present[cells]]
+            found[type_] = Family(
+                noisy=fit.entries.values[cells],
+                precision=np.maximum(fit.entries.weights[cells], _LEAST_PRECISION),
+                parent=parent,
+                expected=np.outer(parent, sizes[type_] / sizes[type_].sum()),
+                groups=np.unique(related, return_inverse=True)[1].reshape(related.shape),
+            )
+        return found
+
+    def _sizes(self, fit: Fit, constraints: Constraints) -> Floats:
+        """Give numbers in proportion to the records that each child is expected to have, by type and then child."""
+        if self.is_given or (self.is_lowest and self._has_units and not len(constraints.totals)):
+            # An upper bound is the given release's count, or is in proportion to the units that can hold the type.
+            return constraints.upper.astype(float)
+        x = _least_squares(fit.objective, constraints)
+        sizes = constraints.type_sums(x) if self._has_units else x.sum(axis=0)
+        return np.where(constraints.upper > 0, sizes + 0.5, 0)
+
+
 class _Posteriors:
     """The posteriors of all of a family's types, with the measurements that they came from."""
 
-    fit: Fit
-    cells: list[Ints]  # of each type
-    each: list[Posterior]
+    def __init__(self, fit: Fit, types: Ints, families: dict[int, Family]) -> None:
+        self.fit, self._types = fit, types
+        self.each = {type_: Posterior(family) for type_, family in families.items()}
+        self.mean = self.gathered({type_: posterior.mean for type_, posterior in self.each.items()})
+        self.variance = self.gathered({type_: posterior.variance for type_, posterior in self.each.items()})
 
-    def gathered(self, pieces: list[Floats]) -> Floats:
+    def gathered(self, of_types: dict[int, Floats]) -> Floats:
         """Put an array for each type together, by cell and then child."""
         whole = np.empty(self.fit.objective.b.shape)
-        whole[np.concatenate(self.cells)] = np.concatenate(pieces)
+        for type_, values in of_types.items():
+            whole[self._types == type_] = values
         return whole
-
-    @property
-    def mean(self) -> Floats:
-        return self.gathered([posterior.mean for posterior in self.each])
-
-    @property
-    def variance(self) -> Floats:
-        return self.gathered([posterior.variance for posterior in self.each])
 
     def objective(self, centre: Floats) -> Objective:
         """Give the objective in which each entry's own estimate is `centre`, and has the posterior's variance."""
@@ -54,40 +96,23 @@ class _Posteriors:
         return objective._replace(b=b, diagonal=objective.diagonal + added, guess=centre, has_prior=True)
 
 
-def with_prior(product: Product, geounits: Geounits, measured: Evidence, draw: int | None = None) -> Evidence:
-    """Turn the evidence of some geounits' measurements into that of their posterior under the prior.
-
-    With the seed `draw`, families are fitted to a draw from the posterior, which is as rough as the truth.
-    """
-    is_lowest = geounits.level == product.hierarchy.lowest
-    is_given = agreement_of(product).repeats_counts
-    related, enclaves = _related_groups(product), _enclave_groups(product)
+def with_prior(product: Product, geounits: Geounits, measured: Evidence, draw: Draw | None = None) -> Evidence:
+    """Turn the evidence of some geounits' measurements into that of their posterior, or of a draw from it."""
+    priors, enclaves = Priors(product, geounits.level), _enclave_groups(product)
 
     def evidence(rows: slice, present: Ints, constraints: Constraints) -> Fit:
         fit = measured(rows, present, constraints)
         if not len(constraints.parent):  # the root has no parent to resemble
             return fit
-        posteriors = _posteriors(fit, constraints, _sizes(product, is_lowest, fit, constraints), related[:, present])
+        posteriors = _Posteriors(fit, constraints.types, priors.of_types(fit, present, constraints))
         if draw is not None:
-            rng = np.random.default_rng([draw, geounits.level, geounits.ordinals[rows.start]])
-            drawn = posteriors.gathered([posterior.draw(rng) for posterior in posteriors.each])
-            return replace(fit, objective=posteriors.objective(drawn))
-        if is_lowest and not is_given:
+            rng = np.random.default_rng([draw.seed, geounits.level, geounits.ordinals[rows.start]])
+            return _drawn(posteriors, draw.neighbourhoods, rows, rng)
+        if priors.is_lowest and not priors.is_given:
             return _unshrunk(posteriors, constraints, np.unique(enclaves[present], return_inverse=True)[1])
         return replace(fit, objective=posteriors.objective(posteriors.mean))
 
     return evidence
-
-
-def _sizes(product: Product, is_lowest: bool, fit: Fit, constraints: Constraints) -> Floats:
-    """Give numbers in proportion to the records that each child is expected to have, by type and then child."""
-    has_units = bool(product.units and product.units.holds)
-    if agreement_of(product).repeats_counts or (is_lowest and has_units and not len(constraints.totals)):
-        # An upper bound is the given release's count, or is in proportion to the units that can hold the type.
-        return constraints.upper.astype(float)
-    x = _least_squares(fit.objective, constraints)
-    sizes = constraints.type_sums(x) if has_units else x.sum(axis=0)
-    return np.where(constraints.upper > 0, sizes + 0.5, 0)
 
 
 def _least_squares(objective: Objective, constraints: Constraints) -> Floats:
@@ -98,31 +123,17 @@ def _least_squares(objective: Objective, constraints: Constraints) -> Floats:
     return x
 
 
-def _posteriors(fit: Fit, constraints: Constraints, sizes: Floats, related: Ints) -> _Posteriors:
-    """Find the posterior of each type that the parent has."""
-    types = np.unique(constraints.types)
-    of_types = [np.flatnonzero(constraints.types == type_) for type_ in types]
-    each = []
-    for type_, cells in zip(types, of_types):
-        parent = constraints.parent[cells].astype(np.int64)
-        family = Family(
-            noisy=fit.entries.values[cells],
-            precision=np.maximum(fit.entries.weights[cells], _LEAST_PRECISION),
-            parent=parent,
-            expected=np.outer(parent, sizes[type_] / sizes[type_].sum()),
-            groups=np.unique(related[:, cells], return_inverse=True)[1].reshape(len(related), len(cells)),
-        )
-        each.append(Posterior(family))
-    return _Posteriors(fit, of_types, each)
-
-
-def _related_groups(product: Product) -> Ints:
-    """Group the cells of any one type, by depth and then cell: all together, and then by each nested partition."""
-    size = product.schema.size
-    if agreement_of(product).repeats_counts:  # the children's sizes are then known, and need not be learned
-        return np.zeros((0, size), np.int64)
-    groups = np.vstack([np.zeros(size, np.int64), cells_of(product).nesting[::-1]])
-    return groups + np.arange(len(groups))[:, None] * size  # so that no two depths share a number
+def _drawn(
+    posteriors: _Posteriors, neighbourhoods: Neighbourhoods | None, rows: slice, rng: np.random.Generator
+) -> Fit:
+    """Fit a family to a draw from its posterior."""
+    drawn = {}
+    for type_, posterior in posteriors.each.items():
+        leans = np.zeros(posterior.mean.shape)
+        if neighbourhoods is not None:
+            leans = neighbourhoods.draw_leans(posterior.family, rows, rng)
+        drawn[type_] = posterior.draw(rng, leans)
+    return replace(posteriors.fit, objective=posteriors.objective(posteriors.gathered(drawn)))
 
 
 def _enclave_groups(product: Product) -> Ints:
@@ -142,16 +153,15 @@ def _unshrunk(posteriors: _Posteriors, constraints: Constraints, groups: Ints) -
     # The parent lacks some cells that its children truly have, and has too many in others. Held to its cells, small
     # children would take as much of that error as large ones. So totals are found without it, and then scaled to it.
     sizes = _least_squares(posteriors.objective(mean), replace(constraints, parent=_NONE)).sum(axis=0)
-    variances = np.sum([posterior.total_variances() for posterior in posteriors.each], axis=0)
+    variances = np.sum([posterior.total_variances() for posterior in posteriors.each.values()], axis=0)
     totals = unshrunk_totals(sizes, variances / (1 + variances * _weights_on_totals(fit.objective)))
     return replace(fit, objective=objective, totals=Weighted(totals, weights=1 / (np.maximum(totals, 0) + 1)))
 
 
 def _weights_on_totals(objective: Objective) -> Floats:
-    """Give the precision with which the marginals of some measurements, all together, tell each child's total.
+    """Give about how precisely the marginals of some geounits' own measurements tell each one's total.
 
-    A query whose marginals have the weight w, and that has r of them, adds w / r. Each cell counts in one of them.
+    That is the objective's curvature when all the cells rise together.
     """
-    members = np.bincount(objective.marginals, minlength=len(objective.coefficients))
-    shares = members / len(objective.b)  # of the cells, and so about 1 / r
+    shares = np.bincount(objective.marginals, minlength=len(objective.coefficients)) / len(objective.b)
     return shares**2 @ objective.coefficients

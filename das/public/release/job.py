@@ -10,11 +10,19 @@ from das.files.digests import Digests, digest
 from das.files.folder import Folder
 from das.files.places import folder_at
 from das.model.agreement import agreement_of
-from das.model.arrays import Histograms
+from das.model.arrays import Floats, Histograms
 from das.model.tree import Geounits
 from das.public.release.method import Method
 from das.store.mdf import mdf_bytes, read_mdf
 from das.store.release import Release, level_file
+
+
+@dataclass(frozen=True)
+class StandIn:
+    """How to draw a stand-in for the truth."""
+
+    seed: int
+    leans: Floats  # their deviations: see `das.public.estimate.neighbourhoods`
 
 
 @dataclass(frozen=True)
@@ -24,7 +32,7 @@ class Job:
     release: Release
     staging: Folder
     method: Method
-    draw: int | None = None  # a seed, for a draw from the posterior of `bayes` in place of its estimate
+    stand_in: StandIn | None = None  # to draw one from the posterior of `bayes`, in place of its estimate
     writes_microdata: bool = True
 
     @property

@@ -11,7 +11,7 @@ from das.public.estimate.family import NATIVE, Solver
 from das.public.estimate.gls import Estimates
 from das.public.estimate.level import Evidence, own_evidence
 from das.public.estimate.measurements import Measurements
-from das.public.estimate.prior import with_prior
+from das.public.estimate.prior import Draw, with_prior
 from das.public.estimate.subtree import subtree_evidence
 from das.store.release import PublicFiles
 
@@ -39,11 +39,11 @@ class Method:
         return self.estimator == "bayes" or self.gls(product) == BY_QUERY
 
     def evidence(
-        self, product: Product, geounits: Geounits, known: Estimates | Measurements, draw: int | None = None
+        self, product: Product, geounits: Geounits, known: Estimates | Measurements, draw: Draw | None = None
     ) -> Evidence:
         """Turn what is known of some geounits into what their families are solved to fit.
 
-        With the seed `draw`, `bayes` gives a draw from its posterior.
+        With `draw`, `bayes` gives a draw from its posterior.
         """
         if isinstance(known, Estimates):
             measured = subtree_evidence(basis_of(product), geounits.level, known)

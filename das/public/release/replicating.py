@@ -11,6 +11,9 @@ from das.files.digests import Digests, digest, json_bytes
 from das.files.folder import Folder
 from das.files.lock import locked
 from das.files.outputs import delete_temporaries, is_temporary
+from das.model.arrays import Floats
+from das.public.release.job import StandIn
+from das.public.release.leans import learn_leans
 from das.public.release.rerun import Mechanism, draw_start, rerun
 from das.store.release import MANIFEST, REPLICATES, Release, level_file, read_document, release_folder, staging_of
 from das.store.replicates import (
@@ -44,11 +47,13 @@ def replicate(engine: Engine, wanted: Replication, uri: str, lock_seconds: int) 
     with locked(staging, folder.uri, lock_seconds):
         index = _begin(folder, wanted)
         numbers = [number for number in range(1, index.count + 1) if not _is_whole(folder, index, number)]
+        if numbers:
+            leans = learn_leans(engine, wanted.release)
         for number in numbers:
             index = replace(index, finished=number - 1)
             index.write(folder, private=private)
             with progress.stage(f"Making replicate {number} of {index.count}"), progress.silenced():
-                index = replace(index, files=index.files | _make(engine, wanted, number, folder, staging))
+                index = replace(index, files=index.files | _make(engine, wanted, leans, number, folder, staging))
         index = replace(index, finished=index.count)
         index.write(folder, private=private)
         for name in (_WORK, "tmp"):
@@ -84,7 +89,7 @@ def _is_whole(folder: Folder, index: Index, number: int) -> bool:
     return bool(files) and all(folder.holds(name, file) for name, file in files.items())
 
 
-def _make(engine: Engine, wanted: Replication, number: int, folder: Folder, staging: Folder) -> Digests:
+def _make(engine: Engine, wanted: Replication, leans: Floats, number: int, folder: Folder, staging: Folder) -> Digests:
     """Make one replicate in the staging folder, and copy its blocks to `folder`."""
     release, given = wanted.release, wanted.given
     name = f"{manifest_sha256(release)} {number}"
@@ -95,7 +100,7 @@ def _make(engine: Engine, wanted: Replication, number: int, folder: Folder, stag
     # The seed is public, so that anyone can make the same replicates. What it hides is only a simulation.
     seed = int.from_bytes(hashlib.sha256(name.encode()).digest()[:16])
     earlier = {kind: None if given is None else given.counts(number, kind) for kind in (START, RERUN)}
-    start = draw_start(engine, release, f"{staging.uri}/{_WORK}/{START}", seed, earlier[START])
+    start = draw_start(engine, release, f"{staging.uri}/{_WORK}/{START}", StandIn(seed, leans), earlier[START])
     estimator = read_document(release.folder, MANIFEST)["estimator"]
     result = rerun(
         engine,

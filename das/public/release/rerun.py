@@ -19,7 +19,7 @@ from das.files.digests import Digests
 from das.model.arrays import Histograms, Texts, as_texts, positions
 from das.model.product import Product
 from das.model.tree import Geounits, Shard, add_up
-from das.public.release.job import Job
+from das.public.release.job import Job, StandIn
 from das.public.release.method import Method
 from das.public.release.stages import solve_tree
 from das.store.given import given_counts
@@ -60,10 +60,10 @@ class _Measured:
     given: Histograms
 
 
-def draw_start(engine: Engine, release: Release, uri: str, seed: int, earlier: Release | None) -> Scratch:
+def draw_start(engine: Engine, release: Release, uri: str, stand_in: StandIn, earlier: Release | None) -> Scratch:
     """Draw a stand-in for the truth from a release's measurements, in the scratch folder `uri`."""
     scratch = _scratch(release, uri, borrowed=("public/", "nmf/"), earlier=earlier)
-    job = Job(scratch, staging_of(uri), Method("bayes", "native"), draw=seed, writes_microdata=False)
+    job = Job(scratch, staging_of(uri), Method("bayes", "native"), stand_in=stand_in, writes_microdata=False)
     return scratch.with_files(solve_tree(engine, job).files)
 
 

@@ -22,8 +22,11 @@ from das.public.estimate.family import Solver
 from das.public.estimate.gls import Estimates, from_children
 from das.public.estimate.level import solve_level
 from das.public.estimate.measurements import Measurements
+from das.public.estimate.neighbourhoods import Neighbourhoods
+from das.public.estimate.prior import Draw
 from das.public.estimate.repair import repair
 from das.public.release.job import Job, write_mdf
+from das.public.release.leans import geography_codes
 from das.public.release.method import BY_QUERY, EXACT
 from das.public.release.reading import (
     bounds_above,
@@ -171,7 +174,7 @@ def _solve_upper(job: Job, solver: Solver, shard_number: int, parents: Histogram
         known = read_root(job.release, children)
     else:
         known = read_measurements(job.release, children, children.shards)
-    counts, tally = _solve_families(job, solver, parents, children, report.bounds, known)
+    counts, tally = _solve_families(job, solver, shard_number, parents, children, report.bounds, known)
     files, _ = write_mdf(job.drafts, shard_number, children, counts)
     return Solved(files, tally)
 
@@ -184,7 +187,7 @@ def _solve_pack(job: Job, solver: Solver, shard: Shard, tops: Histograms) -> Sol
 
     def step(_: Geounits, children: Geounits, parents: Histograms) -> Histograms:
         depth = children.level - shard.level
-        counts, solved = _solve_families(job, solver, parents, children, bounds[depth], known[depth - 1])
+        counts, solved = _solve_families(job, solver, shard.number, parents, children, bounds[depth], known[depth - 1])
         tally.update(solved)
         return counts
 
@@ -198,6 +201,7 @@ def _solve_pack(job: Job, solver: Solver, shard: Shard, tops: Histograms) -> Sol
 def _solve_families(
     job: Job,
     solver: Solver,
+    shard: int,
     parents: Histograms | None,
     children: Geounits,
     bounds: Bounds,
@@ -205,8 +209,18 @@ def _solve_families(
 ) -> tuple[Histograms, Counter[str]]:
     """Solve one step down the tree by the job's method."""
     product, method = job.release.product, job.method
-    evidence = method.evidence(product, children, known, job.draw)
+    evidence = method.evidence(product, children, known, _draw_of(job, shard, children))
     return solve_level(product, parents, children, bounds, evidence, solver, method.keeps_tables(product))
+
+
+def _draw_of(job: Job, shard: int, geounits: Geounits) -> Draw | None:
+    """Say how some geounits are to be drawn, if the job is a stand-in for the truth."""
+    if job.stand_in is None:
+        return None
+    if geounits.level < job.release.product.hierarchy.lowest:
+        return Draw(job.stand_in.seed)
+    codes = geography_codes(job.release, shard, geounits.geocodes)
+    return Draw(job.stand_in.seed, Neighbourhoods(codes, job.stand_in.leans))
 
 
 def _known_in_pack(job: Job, shard: Shard, pack: Pack) -> list[Estimates | Measurements]:

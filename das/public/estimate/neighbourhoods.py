@@ -1,0 +1,115 @@
+"""How much neighbouring blocks lean the same way, which the prior leaves out and a stand-in for the truth must have.
+
+The prior takes siblings as independent. Truly, one side of a block group has larger households than the other, or more
+of some group, and districts often follow that line. The prior then errs in one direction in all of a district's blocks,
+and those errors add up. The lean is too slight to see in one family, so its variance is learned from all of them
+together, by minimum norm quadratic estimation (Rao, 1971). Each draw then gets leans of that size.
+
+A lean is relative: 0.1 is a tenth more records. There is one in size, which all of a type's cells share, and one in
+make-up for each related group that is a minority of the coarser group around it. A family is divided in two ways, and
+each has its own leans: by the geography's columns, and into the halves of its order, in which neighbours are close.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import optimize
+
+from das.model.arrays import Floats, Ints, distinct_rows, sum_by
+from das.public.estimate.posterior import Family
+
+_SIZE, _MAKE_UP = range(2)
+_DIVISIONS = 2
+_COMPONENTS = 2 + _DIVISIONS  # of variance. The first two are the noise and each child's own lean.
+_OWN_VARIANCE = 0.1  # a guess at a child's own lean, for weights. A wrong one costs precision, and adds no bias.
+_MOST_CHILDREN = 300  # in a family that is learned from, since the work grows with their square
+
+
+@dataclass(frozen=True)
+class Equations:
+    """The normal equations of the variance components, for size and for make-up. Those of families add up."""
+
+    matrices: Floats
+    sums: Floats
+
+    def __add__(self, other: "Equations") -> "Equations":
+        return Equations(self.matrices + other.matrices, self.sums + other.sums)
+
+    def deviations(self) -> Floats:
+        """Give the standard deviations of the leans, for size and for make-up, and then by division."""
+        found = []
+        for matrix, sums in zip(self.matrices, self.sums):
+            root = np.linalg.cholesky(matrix + 1e-6 * np.diag(1 + matrix.diagonal()))  # two components may coincide
+            found.append(optimize.nnls(root.T, np.linalg.solve(root, sums))[0][-_DIVISIONS:])
+        return np.sqrt(found)
+
+
+NO_EQUATIONS = Equations(np.zeros((2, _COMPONENTS, _COMPONENTS)), np.zeros((2, _COMPONENTS)))
+
+
+@dataclass(frozen=True)
+class Neighbourhoods:
+    """Some blocks' codes in the geography, and how much neighbours lean together."""
+
+    codes: Ints  # by block, then column
+    deviations: Floats  # as `Equations.deviations` gives them
+
+    def draw_leans(self, family: Family, rows: slice, rng: np.random.Generator) -> Floats:
+        """Draw the lean of each of a family's entries, by cell and then child."""
+        leans = np.zeros(family.noisy.shape)
+        kinds, members = _leaning_groups(family)
+        for division, parts in enumerate(divisions(self.codes[rows])):
+            drawn = rng.normal(size=(len(kinds), parts.max() + 1)) * self.deviations[kinds, division, None]
+            leans += members.T @ drawn[:, parts]
+        shares = family.expected / family.parent[:, None]
+        return leans - (leans * shares).sum(axis=1, keepdims=True)  # the parent's counts stay as they are
+
+
+def divisions(codes: Ints) -> Ints:
+    """Give each child's part in each division of its family, from its codes in the geography's columns.
+
+    A column in which most of the children differ, such as their land area, names no neighbourhoods.
+    """
+    children = len(codes)
+    grouping = [column for column in codes.T if 2 * len(np.unique(column)) <= children]
+    by_columns = distinct_rows(np.column_stack([np.zeros(children, np.int64), *grouping]))[1]
+    return np.stack([by_columns, 2 * np.arange(children) // children])
+
+
+def equations_of(family: Family, parts: Ints) -> Equations:
+    """Give what one family tells of the leans. `parts` are its `divisions`."""
+    is_open = family.expected.any(axis=0)
+    if not len(family.groups) or not 2 < is_open.sum() <= _MOST_CHILDREN:
+        return NO_EQUATIONS
+    expected, parts = family.expected[:, is_open], parts[:, is_open]
+    kinds, members = _leaning_groups(family)
+
+    # Estimate each child's lean in each group, without bias. The variance of a count is taken as twice its mean.
+    weights = expected / (1 / family.precision[:, is_open] + 2 * expected)
+    precisions = members @ (weights * expected)
+    leans = members @ (weights * (family.noisy[:, is_open] - expected)) / precisions
+    leans[kinds == _MAKE_UP] -= leans[0]
+    precisions = 1 / (1 / precisions + _OWN_VARIANCE)
+
+    # What all the children share cannot be seen, so it is projected out. Arrays are by group, and then child.
+    identity = np.eye(is_open.sum())
+    shared = precisions[:, :, None] * precisions[:, None, :] / precisions.sum(axis=1)[:, None, None]
+    projection = precisions[:, :, None] * identity - shared
+    patterns = [identity / precisions[:, :, None], identity, *(part[:, None] == part for part in parts)]
+    components = np.stack(np.broadcast_arrays(*patterns), axis=1)
+    projected = projection[:, None] @ components
+    scores = np.einsum("gij,gj->gi", projection, leans)
+    return Equations(
+        matrices=sum_by(np.einsum("gkij,glji->gkl", projected, projected), kinds, 2),
+        sums=sum_by(np.einsum("gi,gkij,gj->gk", scores, components, scores), kinds, 2),
+    )
+
+
+def _leaning_groups(family: Family) -> tuple[Ints, Floats]:
+    """List the groups of cells that lean: the whole type, and then the minorities. Gives their kinds and their cells."""
+    members = [np.ones((1, len(family.parent)), bool)]
+    for coarser, groups in zip(family.groups, family.groups[1:]):
+        is_minority = 2 * np.bincount(groups, family.parent)[groups] <= np.bincount(coarser, family.parent)[coarser]
+        members.append(np.unique(groups[is_minority])[:, None] == groups)
+    cells = np.concatenate(members).astype(float)
+    return np.where(np.arange(len(cells)) == 0, _SIZE, _MAKE_UP), cells
