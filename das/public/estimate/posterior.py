@@ -245,5 +245,9 @@ def _likelihood(family: Family, state: _State) -> float:
         for i in range(n):
             if family.expected[j, i] > 0:
                 size, odds = _prior(family, state, j, i)
-                total += log_likelihood(scratch, family.noisy[j, i], family.precision[j, i], size, odds)
+                # The parent's count has the child's own in it, which draws the two together. This undoes that.
+                expected = family.expected[j, i]
+                freedom = max(1 - expected / family.parent[j], 0.25)
+                noisy = expected + (family.noisy[j, i] - expected) / np.sqrt(freedom)
+                total += log_likelihood(scratch, noisy, family.precision[j, i], size, odds)
     return total
