@@ -106,7 +106,7 @@ def equations_of(family: Family, parts: Ints) -> Equations:
 
 
 def _leaning_groups(family: Family) -> tuple[Ints, Floats]:
-    """List the groups of cells that lean: the whole type, and then the minorities. Gives their kinds and their cells."""
+    """Give the kind and the cells of each group that leans: the whole type, and then the minorities."""
     members = [np.ones((1, len(family.parent)), bool)]
     for coarser, groups in zip(family.groups, family.groups[1:]):
         is_minority = 2 * np.bincount(groups, family.parent)[groups] <= np.bincount(coarser, family.parent)[coarser]

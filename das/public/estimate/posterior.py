@@ -33,7 +33,9 @@ _LADDERS = np.array(
 )
 _CLUMPING, _SPREAD, _SIZE_TRUST, _GROUP_TRUST = range(4)
 _START = np.array([3, 2, 4, 5])
+_ROUGHER = np.array([1, 1, -1, -1])  # the way along each ladder in which children differ more
 _COST_OF_RUNG = 0.5  # in log likelihood, so that where the noise hides everything, the weights stay where they start
+_ALLOWED_DROP = 1.92  # in log likelihood, at the ends of a 95% interval
 _ENTRIES_TO_LEARN_FROM = 20_000  # in a larger family, evenly spaced cells stand for the rest
 _SWEEPS = 8
 _LEARNING_SWEEPS = (2, 4)
@@ -78,9 +80,12 @@ class Posterior:
     def draw(self, rng: np.random.Generator, leans: Floats) -> Floats:
         """Draw whole counts from the posterior, by Gibbs sampling. `leans` moves each mean by a share of itself.
 
-        Most cells add up to the parent's, and the rest nearly do.
+        One family tells the prior's weights only roughly, and a draw under the best of them would flatter the estimator
+        that uses them. So it is made under the roughest that the data allow. Most cells add up to the parent's, and the
+        rest nearly do.
         """
         state = self._copy_of_state()
+        _roughen(self.family, state)
         nudges = np.clip(leans * self.mean / (self.variance + 1e-9), -1.0, 1.0)
         for _ in range(self._further_sweeps):
             _draw_sweep(self.family, state, nudges, rng)
@@ -218,10 +223,8 @@ def _prior(family: Family, state: _State, j: int, i: int) -> tuple[float, float]
 @kernel(error_model="numpy", nogil=True)
 def _learn(family: Family, state: _State) -> None:
     """Move along each ladder in turn while the likelihood of the noisy estimates rises."""
-    if (family.expected * family.precision).max() * family.expected.size**0.5 < 1:  # the noise hides any difference
-        return
     rungs, best = state.rungs, _likelihood(family, state)
-    for ladder in range(min(len(rungs), _SIZE_TRUST + len(family.groups))):
+    for ladder in range(_ladders_to_learn(family)):
         start = rungs[ladder]
         for step in (1, -1):
             while 0 <= rungs[ladder] + step < _LADDERS.shape[1]:
@@ -233,6 +236,27 @@ def _learn(family: Family, state: _State) -> None:
                 best = found
             if rungs[ladder] != start:
                 break
+
+
+@kernel(error_model="numpy", nogil=True)
+def _roughen(family: Family, state: _State) -> None:
+    """Move along each ladder in turn to the roughest prior that the noisy estimates allow."""
+    rungs = state.rungs
+    for ladder in range(_ladders_to_learn(family)):
+        least = _likelihood(family, state) - _ALLOWED_DROP
+        while 0 <= rungs[ladder] + _ROUGHER[ladder] < _LADDERS.shape[1]:
+            rungs[ladder] += _ROUGHER[ladder]
+            if not _likelihood(family, state) > least:
+                rungs[ladder] -= _ROUGHER[ladder]
+                break
+
+
+@kernel(error_model="numpy")
+def _ladders_to_learn(family: Family) -> int:
+    """Count the ladders, from the first, that bear on a family. None does if the noise hides any difference."""
+    if (family.expected * family.precision).max() * family.expected.size**0.5 < 1:
+        return 0
+    return min(len(_LADDERS), _SIZE_TRUST + len(family.groups))
 
 
 @kernel(error_model="numpy")
