@@ -51,14 +51,14 @@ def families_of(release: str, estimator: str) -> dict[str, list[Family]]:
     solve_level = stages.solve_level
 
     def recording(product: Any, parents: Any, children: Any, *rest: Any) -> Any:
-        def solve_family(solver: Any, objective: Objective, constraints: Any, nesting: Ints, totals: Any) -> Any:
+        def solve_family(solver: Any, objective: Objective, constraints: Any, nesting: Ints, *rest: Any) -> Any:
             def least_squares(given: Objective, held: Constraints) -> tuple[Floats, bool]:
                 if given is objective:
                     found[product.hierarchy.levels[children.level]].append(Family(given, held, nesting))
                 return solver.least_squares(given, held)
 
             return family.solve_family(
-                family.Solver(least_squares, solver.flow), objective, constraints, nesting, totals
+                family.Solver(least_squares, solver.flow), objective, constraints, nesting, *rest
             )
 
         with mock.patch.object(level, "solve_family", solve_family):

@@ -22,6 +22,8 @@ TESTS = {
     "ledger": ["statements", "paid_noise", "ledger"],
     "counting": ["custody", "every_record", "geography", "marks", "bad_input"],
     "tables": ["protect", "ordinary_files", "own_census"],
+    "estimating": ["exchanges", "prior", "by_query"],
+    "margins": ["replicates"],
     "verifying": ["noise_size", "statements", "verify"],
 }
 
@@ -142,6 +144,18 @@ MUTANTS = [
            r'r"\1.../"', r'r"\g<0>"'),
     Mutant("tables", "a special tabulation's plan may follow true counts", "public/publish/areas.py",
            "        vet(key.unit)", "        pass"),
+    Mutant("estimating", "an unmeasured answer counts as zero", "public/estimate/by_query.py",
+           "complete = met[members[met] == is_open", "complete = met[members[met] <= is_open"),
+    Mutant("estimating", "a surely empty child adds its noise", "public/estimate/supports.py",
+           "return open_types @ self.types.T", "return np.ones_like(open_types) @ self.types.T"),
+    Mutant("estimating", "an exchange takes a record of any type", "public/estimate/exchanges.py",
+           "np.unique(types, return_inverse=True)[1]", "0 * types"),
+    Mutant("margins", "replicates share their noise", "public/release/replicating.py",
+           '{manifest_sha256(release)} {number}"', '{manifest_sha256(release)}"'),
+    Mutant("margins", "another release's replicates are taken", "store/replicates.py",
+           "if manifest_sha256(release) == index.release_sha256:", "if True:"),
+    Mutant("margins", "the given release is not rerun", "public/release/rerun.py",
+           "if self.earlier is None:", "if True:"),
 ]
 # fmt: on
 

@@ -5,6 +5,7 @@ from typing import Any
 from das.model.accounting import product_headline
 from das.model.plan import Plan
 from das.public.release.certificate import account_text, repair_text
+from das.public.release.method import BY_QUERY
 
 
 def summary(uri: str, plan: Plan, document: dict[str, Any]) -> str:
@@ -25,8 +26,11 @@ def summary(uri: str, plan: Plan, document: dict[str, Any]) -> str:
         "Written": ", ".join(f"{folder}/ {_bytes_in(folder, document) / 1e6:,.1f} MB" for folder in folders),
     }
     if is_release:
+        estimator = document["estimator"]
+        if document.get("gls") == BY_QUERY:
+            estimator += " (one query at a time)"
         rows["Solved"] = (
-            f"{document['families']:,} families by {document['estimator']} with the {document['solver']} solver; "
+            f"{document['families']:,} families by {estimator} with the {document['solver']} solver; "
             f"{document['general_solver_families']:,} went to the general solver"
         )
         if document.get("repaired_records") or document.get("blocks_outside_bounds"):

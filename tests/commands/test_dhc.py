@@ -130,7 +130,6 @@ def test_verify_finds_answers_that_the_given_release_does_not_call_for(four, tmp
     [
         ([], "Add given.release"),
         (["given.release={four}/pl94_units"], "Give one of pl94_persons"),
-        (["given.release={four}/pl94_persons", "estimator=gls"], "Use estimator=topdown"),
     ],
 )
 def test_what_cannot_be_served_is_refused_before_any_noise(state, four, tmp_path, capsys, keys, message):

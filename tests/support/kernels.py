@@ -19,5 +19,7 @@ if __name__ == "__main__":
         api.measure(f"product={tiny.product}", f"input.path={tiny.source}", f"output.path={tiny.out}")
         for estimator in ("topdown", "gls", "bayes"):
             api.estimate(f"release={tiny.out}", f"estimator={estimator}", f"output.path={folder}/{estimator}")
-        basis.MAX_ENTRIES = 0  # so that even this product is asked one query at a time
+        api.replicate(f"release={folder}/gls", f"output.path={folder}/replicates", "count=2")
+        basis.MAX_ENTRIES = 0  # so that even this product is taken one query at a time
+        api.estimate(f"release={tiny.out}", f"output.path={folder}/by_query")
         api.query(f"release={tiny.out}", "geolevel=town", f"output.path={folder}/towns.csv")

@@ -2,7 +2,7 @@
 
 A posterior mean is right on average for what the data show, but not for what is true. Areas that are truly small come
 out too large, large ones too small, and an enclave too like its neighbours. Each correction here moves the estimates in
-one direction, and as far as it takes to cancel that bias in the family. How far follows from the family's own data.
+one direction, against that bias. How far follows from the size of the bias, as the family's own data show it.
 """
 
 import numpy as np

@@ -1,8 +1,19 @@
+"""The prior of `bayes`: one count against the sum over every count, and families against the model that made them.
+
+The simulations are seeded. Each bound is at least five standard errors from its expected value, so a right change of
+the code fails one by chance less than once in 100,000 times.
+"""
+
 import numpy as np
 import pytest
 from scipy import stats
 
-from das.public.estimate.prior import _moments
+from das.public.estimate.neighbourhoods import NO_EQUATIONS, Neighbourhoods, divisions, equations_of
+from das.public.estimate.one_count import lay_out, log_likelihood, moments, new_scratch, quantile
+from das.public.estimate.posterior import Family, Posterior
+from das.public.estimate.unshrinking import enclave_lifts, unshrunk_totals
+
+NOISE = 3
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -13,7 +24,97 @@ def test_a_cells_posterior_equals_the_sum_over_every_count(seed):
     noisy, counts = prior.rvs(random_state=rng) + rng.normal(0, deviation), np.arange(5000)
     weights = prior.pmf(counts) * np.exp(-(((counts - noisy) / deviation) ** 2) / 2)
     posterior = stats.rv_discrete(values=(counts, weights / weights.sum()))
-    found = _moments(noisy, deviation**-2, mean / excess, excess / (1 + excess), 0.0, 4999, True)
+    scratch, known = new_scratch(1)[0], (noisy, deviation**-2, mean / excess, excess / (1 + excess))
+    used = lay_out(scratch, *known, 4999)
+    found = moments(scratch, used)
     assert found[0] == pytest.approx(posterior.mean(), abs=0.01 + 0.05 * posterior.std())
     assert found[1] == pytest.approx(posterior.var(), rel=0.1, abs=0.01)
-    assert found[2] == pytest.approx(np.log(weights.sum()), abs=0.05)
+    assert quantile(scratch, used, 0.8) == pytest.approx(posterior.ppf(0.8), abs=0.3 * posterior.std())
+    assert log_likelihood(scratch, *known) == pytest.approx(np.log(weights.sum()), abs=0.05)
+
+
+def made_up(rng, clump=2, children=30, lean=0.0):
+    """A family of one common cell and seven rarer ones, whose records come in clumps, and its true counts."""
+    units = rng.gamma(1.5, 15, children) + 1
+    leans = np.exp(lean * rng.normal(size=2))[np.arange(children) % 2]
+    truth = clump * rng.poisson(np.outer([2, 0.4, 0.2, 0.1, 0.1, 0.05, 0.05, 0.05], units * leans) / clump)
+    truth = truth[truth.any(axis=1)]
+    parent = truth.sum(axis=1)
+    family = Family(
+        noisy=truth + rng.normal(0, NOISE, truth.shape),
+        precision=np.full(truth.shape, NOISE**-2),
+        parent=parent,
+        expected=np.outer(parent, units / units.sum()),
+        groups=np.zeros((1, len(parent)), np.int64),
+    )
+    return family, truth
+
+
+@pytest.mark.parametrize("clump", [1, 3, 12])
+def test_the_learned_prior_beats_clipping_and_knows_its_own_error(clump):
+    rng = np.random.default_rng(clump)
+    errors = np.zeros(3)
+    for _ in range(30):
+        family, truth = made_up(rng, clump)
+        posterior = Posterior(family)
+        clipped = np.maximum(family.noisy, 0)
+        errors += [((posterior.mean - truth) ** 2).sum(), posterior.variance.sum(), ((clipped - truth) ** 2).sum()]
+    assert errors[0] < 0.85 * errors[2]
+    assert 0.65 < errors[1] / errors[0] < 1.5
+
+
+def test_draws_are_whole_near_the_parent_and_as_rough_as_the_truth():
+    rng = np.random.default_rng(4)
+    roughness, gaps = np.zeros(3), []
+    for _ in range(30):
+        family, truth = made_up(rng)
+        posterior = Posterior(family)
+        drawn = posterior.draw(rng, leans=np.zeros(truth.shape))
+        assert (drawn == drawn.round()).all() and drawn.min() >= 0
+        gaps += list(np.abs(drawn.sum(axis=1) - family.parent))
+        roughness += [((counts - family.expected)[1:] ** 2).sum() for counts in (truth, drawn, posterior.mean)]
+    assert np.mean(gaps) < 1
+    assert 0.8 < roughness[1] / roughness[0] < 1.5 and roughness[2] / roughness[0] < 0.6
+
+
+def test_unshrinking_takes_much_of_the_bias_by_size_out_of_exact_posterior_means():
+    rng = np.random.default_rng(5)
+    counts, prior = np.arange(400), stats.nbinom(2, 1 / 16)
+    truth = prior.rvs((400, 25), random_state=rng)
+    weights = prior.pmf(counts) * np.exp(
+        -(((counts - (truth + rng.normal(0, 8, truth.shape))[..., None]) / 8) ** 2) / 2
+    )
+    weights /= weights.sum(axis=2, keepdims=True)
+    means = weights @ counts
+    unshrunk = np.array([unshrunk_totals(*family) for family in zip(means, weights @ counts**2 - means**2)])
+    assert unshrunk.sum(axis=1) == pytest.approx(means.sum(axis=1))
+    before, after = ((each - truth)[truth < 10].mean() for each in (means, unshrunk))
+    assert before > 3 and abs(after) < 0.7 * before
+
+
+def test_lifts_take_much_of_the_undercount_out_of_enclaves_and_keep_the_sums():
+    rng = np.random.default_rng(6)
+    before, after = [], []
+    for _ in range(150):
+        family, truth = made_up(rng, clump=5)
+        posterior = Posterior(family)
+        lifts = enclave_lifts(posterior.mean, posterior.variance, family.noisy, family.parent, np.arange(len(truth)))
+        assert np.abs(lifts.sum(axis=0)).max() < 0.1 and np.abs(lifts.sum(axis=1)).max() < 0.1
+        largest = (truth.argmax(axis=0), np.arange(truth.shape[1]))
+        before += list((posterior.mean - truth)[largest][largest[0] > 0])
+        after += list((posterior.mean + lifts - truth)[largest][largest[0] > 0])
+    assert np.mean(before) < -1.5 and np.mean(after) > np.mean(before) + 0.5
+
+
+@pytest.mark.parametrize("lean", [0, 0.15])
+def test_the_lean_of_neighbourhoods_is_learned_from_many_families(lean):
+    rng = np.random.default_rng(7)
+    codes = np.column_stack([np.arange(30) % 2, np.arange(30)])  # a district, and a column that groups nothing
+    equations = sum((equations_of(made_up(rng, lean=lean)[0], divisions(codes)) for _ in range(400)), NO_EQUATIONS)
+    deviations = equations.deviations()
+    assert deviations[0, 0] ** 2 == pytest.approx(lean**2, abs=0.0004 + 0.4 * lean**2) and deviations[0, 1] < 0.03
+
+    family, _ = made_up(rng)
+    leans = np.array([Neighbourhoods(codes, deviations).draw_leans(family, slice(None), rng)[0] for _ in range(400)])
+    assert leans @ family.expected[0] == pytest.approx(0, abs=1e-9)
+    assert (leans[:, 0] - leans[:, 1]).std() == pytest.approx(2**0.5 * deviations[0, 0], rel=0.2)
