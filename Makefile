@@ -92,7 +92,9 @@ pins:
 accuracy: setup
 	$(BIN)/python -m benchmarks.accuracy
 	$(BIN)/python -m benchmarks.coverage
+	$(BIN)/python -m benchmarks.margins
 	$(BIN)/python -m benchmarks.any_product
+	$(BIN)/python -m benchmarks.dhc_accuracy
 	$(BIN)/python -m benchmarks.findings
 
 bench: setup
