@@ -10,7 +10,7 @@ import numpy as np
 
 from das.model.arrays import Bools, Floats, Ints, sum_by
 from das.model.tree import Geounits
-from das.public.estimate.classes import Classes, Evidence
+from das.public.estimate.classes import Classes, OwnAnswers
 
 
 @dataclass(frozen=True)
@@ -57,14 +57,14 @@ class ClassStep:
     after: ClassEstimates
 
 
-def of_blocks(classes: Classes, open_types: Bools, own: Evidence) -> ClassEstimates:
+def of_blocks(classes: Classes, open_types: Bools, own: OwnAnswers) -> ClassEstimates:
     """Estimate blocks from their own answers. A class that a block cannot hold is exactly empty."""
     variance = np.where(classes.open_in(open_types), np.inf, 0.0)
     blocks = np.ones(len(open_types), np.int64)
     return observed(ClassEstimates(np.zeros(variance.shape), variance, blocks=blocks, open_types=open_types), own)
 
 
-def observed(before: ClassEstimates, own: Evidence) -> ClassEstimates:
+def observed(before: ClassEstimates, own: OwnAnswers) -> ClassEstimates:
     """Take in the geounits' own answers."""
     variance = before.known_variance
     mean = before.mean + variance * own.weighted

@@ -26,7 +26,7 @@ class Serving:
 
 
 @dataclass(frozen=True)
-class Evidence:
+class OwnAnswers:
     """What some geounits' own answers say, by geounit and then class. Both fields are zero where they say nothing."""
 
     precision: Floats  # the sum, over the queries, of 1 / variance
@@ -53,13 +53,13 @@ class Classes:
         """Flag the classes that can hold a record, by geounit and then class."""
         return open_types @ self.cells > 0
 
-    def evidence(self, open_types: Bools, measured: Measurements) -> Evidence:
+    def evidence(self, open_types: Bools, measured: Measurements) -> OwnAnswers:
         """Pool the queries' estimates of each class, by inverse variance, for geounits that can hold these types.
 
         Answers that are surely zero are left out. A query says nothing of a class if any other is not measured.
         """
         shape = (len(open_types), len(self))
-        found = Evidence(precision=np.zeros(shape), weighted=np.zeros(shape))
+        found = OwnAnswers(precision=np.zeros(shape), weighted=np.zeros(shape))
         first, pattern = distinct_rows(open_types)
         stored = measured.values, measured.offsets, measured.weights, measured.numbers, measured.ends
         for serving in self.servings:

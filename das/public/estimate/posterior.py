@@ -86,7 +86,8 @@ class Posterior:
         """
         state = self._copy_of_state()
         _roughen(self.family, state)
-        nudges = np.clip(leans * self.mean / (self.variance + 1e-9), -1.0, 1.0)
+        shown = np.minimum(self.variance * self.family.precision, 1)  # of a true lean, which the mean has already
+        nudges = np.clip(leans * np.sqrt(1 - shown**2) * self.mean / (self.variance + 1e-9), -1.0, 1.0)
         for _ in range(self._further_sweeps):
             _draw_sweep(self.family, state, nudges, rng)
         return state.counts

@@ -20,7 +20,7 @@ from das.public.estimate.class_subtrees import (
     to_exact_areas,
     towards_parents,
 )
-from das.public.estimate.classes import Classes, Evidence, classes_of
+from das.public.estimate.classes import Classes, OwnAnswers, classes_of
 from das.public.estimate.gls import Moments
 from das.public.estimate.measurements import LEAST_LINEAR_VARIANCE
 from das.public.estimate.overlaps import joined_overlaps, overlaps_of_pieces, renumbered
@@ -98,7 +98,7 @@ def _sum_up_pack(release: Release, classes: Classes, areas: Areas, shard: Shard)
 
 
 def _climbed(
-    classes: Classes, tree: Tree, lowest: ClassEstimates, evidence: Callable[[Geounits, Bools], Evidence]
+    classes: Classes, tree: Tree, lowest: ClassEstimates, evidence: Callable[[Geounits, Bools], OwnAnswers]
 ) -> tuple[ClassEstimates, list[ClassStep]]:
     """Estimate a tree's highest geounits, and list the steps that lead to them from its lowest.
 
@@ -115,16 +115,16 @@ def _climbed(
     return climb(tree, lowest, step)[0], steps
 
 
-def _evidence(release: Release, classes: Classes, shard: int, geounits: Geounits, open_types: Bools) -> Evidence:
+def _evidence(release: Release, classes: Classes, shard: int, geounits: Geounits, open_types: Bools) -> OwnAnswers:
     """Read what the answers in one shard's file say of its geounits."""
     measured = read_measurements(release, geounits, [shard], least_variance=LEAST_LINEAR_VARIANCE)
     return classes.evidence(open_types, measured)
 
 
-def _upper_evidence(release: Release, classes: Classes, geounits: Geounits, open_types: Bools) -> Evidence:
+def _upper_evidence(release: Release, classes: Classes, geounits: Geounits, open_types: Bools) -> OwnAnswers:
     """Read what the answers of a level above the packs say, a shard at a time."""
     shape = (len(geounits), len(classes))
-    found = Evidence(precision=np.zeros(shape), weighted=np.zeros(shape))
+    found = OwnAnswers(precision=np.zeros(shape), weighted=np.zeros(shape))
     for shard in np.unique(geounits.shards).tolist():
         rows = np.flatnonzero(geounits.shards == shard)
         own = _evidence(release, classes, shard, geounits.take(rows), open_types[rows])

@@ -47,6 +47,8 @@ class Method:
         """
         if isinstance(known, Estimates):
             measured = subtree_evidence(basis_of(product), geounits.level, known)
+            if draw is not None:  # above the blocks, exact GLS is as rough as the truth, and owes nothing to the prior
+                return measured
         else:
             # In the lowest areas, the prior fixes the totals.
             one_pass = self.estimator == "bayes" and geounits.level == product.hierarchy.lowest
