@@ -20,7 +20,7 @@ from das.public.estimate.basis import basis_for
 from das.store.release import open_sealed
 
 DRAWS = 40
-ESTIMATED_DRAWS = 3  # of those, the ones that every estimator makes a release of
+ESTIMATED_DRAWS = 6  # of those, the ones that every estimator makes a release of
 ESTIMATORS = ("topdown", "gls", "bayes")
 DISTRICTS = 6
 SURVEY = """
@@ -125,7 +125,8 @@ def study(case: Case, scratch: Path, estimators: Sequence[str]) -> tuple[list[di
         for table in tables
         for estimator in estimators
     ]
-    return spreads, means
+    overall = pd.DataFrame(means).drop(columns="table").groupby("estimator", sort=False).mean().reset_index()
+    return spreads, means + [{"table": "their mean", **row} for row in overall.to_dict("records")]
 
 
 def main() -> None:

@@ -88,12 +88,20 @@ class _Posteriors:
             whole[self._types == type_] = values
         return whole
 
-    def objective(self, centre: Floats) -> Objective:
-        """Give the objective in which each entry's own estimate is `centre`, and has the posterior's variance."""
-        objective, own = self.fit.objective, self.fit.entries
+    def objective(self, centre: Floats, constraints: Constraints) -> Objective:
+        """Give the objective in which each entry's own estimate is `centre`, and has the posterior's variance.
+
+        The prior takes cells as independent, so it is too sure of their large sums, and would pull against a query that
+        measures those well. Where there is such a query, the prior is first moved to where that pull would settle.
+        """
+        measured, own = self.fit.objective, self.fit.entries
         added = np.maximum(1 / (self.variance + _LEAST_VARIANCE) - own.weights, 0)
-        b = objective.b + (own.weights + added) * centre - own.weights * own.values
-        return objective._replace(b=b, diagonal=objective.diagonal + added, guess=centre, has_prior=True)
+        b = measured.b + (own.weights + added) * centre - own.weights * own.values
+        objective = measured._replace(b=b, diagonal=measured.diagonal + added, guess=centre, has_prior=True)
+        if measured.coefficients.max(initial=0) * self.variance.sum(axis=0).max() < 1:
+            return objective
+        settled = _least_squares(objective, constraints)
+        return objective._replace(b=b + added * (settled - centre), guess=settled)
 
 
 def with_prior(product: Product, geounits: Geounits, measured: Evidence, draw: Draw | None = None) -> Evidence:
@@ -107,10 +115,10 @@ def with_prior(product: Product, geounits: Geounits, measured: Evidence, draw: D
         posteriors = _Posteriors(fit, constraints.types, priors.of_types(fit, present, constraints))
         if draw is not None:
             rng = np.random.default_rng([draw.seed, geounits.level, geounits.ordinals[rows.start]])
-            return _drawn(posteriors, draw.neighbourhoods, rows, rng)
+            return _drawn(posteriors, constraints, draw.neighbourhoods, rows, rng)
         if priors.is_lowest and not priors.is_given:
             return _unshrunk(posteriors, constraints, np.unique(enclaves[present], return_inverse=True)[1])
-        return replace(fit, objective=posteriors.objective(posteriors.mean))
+        return replace(fit, objective=posteriors.objective(posteriors.mean, constraints))
 
     return evidence
 
@@ -124,7 +132,11 @@ def _least_squares(objective: Objective, constraints: Constraints) -> Floats:
 
 
 def _drawn(
-    posteriors: _Posteriors, neighbourhoods: Neighbourhoods | None, rows: slice, rng: np.random.Generator
+    posteriors: _Posteriors,
+    constraints: Constraints,
+    neighbourhoods: Neighbourhoods | None,
+    rows: slice,
+    rng: np.random.Generator,
 ) -> Fit:
     """Fit a family to a draw from its posterior."""
     drawn = {}
@@ -133,7 +145,7 @@ def _drawn(
         if neighbourhoods is not None:
             leans = neighbourhoods.draw_leans(posterior.family, rows, rng)
         drawn[type_] = posterior.draw(rng, leans)
-    return replace(posteriors.fit, objective=posteriors.objective(posteriors.gathered(drawn)))
+    return replace(posteriors.fit, objective=posteriors.objective(posteriors.gathered(drawn), constraints))
 
 
 def _enclave_groups(product: Product) -> Ints:
@@ -146,16 +158,19 @@ def _unshrunk(posteriors: _Posteriors, constraints: Constraints, groups: Ints) -
     """Fit the lowest areas to their posterior means, with the pull toward their siblings undone."""
     fit, mean = posteriors.fit, posteriors.mean
     lifts = enclave_lifts(mean, posteriors.variance, fit.entries.values, constraints.parent, groups)
-    objective = posteriors.objective(mean + lifts)
+    objective = posteriors.objective(mean + lifts, constraints)
     if len(constraints.totals):
         return replace(fit, objective=objective, totals=None)
 
     # The parent lacks some cells that its children truly have, and has too many in others. Held to its cells, small
     # children would take as much of that error as large ones. So totals are found without it, and then scaled to it.
-    sizes = _least_squares(posteriors.objective(mean), replace(constraints, parent=_NONE)).sum(axis=0)
+    alone = replace(constraints, parent=_NONE)
+    sizes = _least_squares(posteriors.objective(mean, alone), alone).sum(axis=0)
+    measured = _weights_on_totals(fit.objective)
     variances = np.sum([posterior.total_variances() for posterior in posteriors.each.values()], axis=0)
-    totals = unshrunk_totals(sizes, variances / (1 + variances * _weights_on_totals(fit.objective)))
-    return replace(fit, objective=objective, totals=Weighted(totals, weights=1 / (np.maximum(totals, 0) + 1)))
+    totals = unshrunk_totals(sizes, variances / (1 + variances * measured))
+    weights = np.maximum(1 / (np.maximum(totals, 0) + 1), measured)
+    return replace(fit, objective=objective, totals=Weighted(totals, weights))
 
 
 def _weights_on_totals(objective: Objective) -> Floats:

@@ -1,4 +1,4 @@
-"""A question that exact GLS cannot serve: the answers to estimate, each as a class of cells, and the figures they give."""
+"""A question past exact GLS: the answers to estimate, each as a class of cells, and the figures that they give."""
 
 from dataclasses import dataclass
 
