@@ -68,7 +68,7 @@ class WithPlan(WithSpine):
 class WithMethod:
     """How the microdata are estimated."""
 
-    estimator: str | None = key("gls, bayes or topdown", otherwise="gls, if it can serve the product")
+    estimator: str | None = key("gls, bayes or topdown", otherwise="gls, but topdown for the dhc and demo2010 presets")
     solver: str | None = key("native or gurobi", otherwise="native")
 
 

@@ -41,7 +41,10 @@ def check(overrides: Sequence[str]) -> None:
         f"Nothing would be refused, and no noise was drawn. A run of {product.name} spends {product_headline(product)}."
     )
     if checked.obstacle:
-        print(f"GLS takes its queries one at a time, since exact GLS cannot serve it: {checked.obstacle}.")
+        print(
+            "Every estimator can serve it. gls and bayes take its queries one at a time, which is nearly as good as "
+            f"exact GLS. That does not fit: {checked.obstacle}."
+        )
     print(f"These columns of the geography are published (see geography.publish): {', '.join(checked.columns)}.")
     if checked.withheld_in_spine:
         columns = ", ".join(checked.withheld_in_spine)

@@ -134,7 +134,8 @@ def tabulate(
         for assignment in assigned[uri].assignments.values()
         for sentence in left_out(release, assignment)
     ]
-    notes += [note for each in reruns.values() for note in margin_notes(each)]
+    for uri, each in reruns.items():
+        notes += margin_notes(each, [table.question for table in wanted if table.release.folder.uri == uri])
     with new_output(folder, writes=[*table_files(assigned.values()), *PROVENANCE]):
         paths = write_tables(folder, wanted, assigned, reruns)
         write_provenance(folder, opened, notes)

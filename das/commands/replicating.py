@@ -8,7 +8,7 @@ from das.confidential.noise.mechanism import measure_simulation
 from das.engine.tasks import Engine
 from das.errors import BadInput
 from das.files.places import folder_at
-from das.public.publish.margins import left_out_of_margins
+from das.public.publish.margins import caveats
 from das.public.publish.provenance import warnings
 from das.public.release import replicating
 from das.store.release import Release, check_not_in_a_release, open_release
@@ -50,7 +50,7 @@ def replicate(
     wanted = replicating.Replication(opened, count, given, mechanism=measure_simulation)
     index, made = replicating.replicate(engine_or_default(engine), wanted, output, lock_seconds)
     done = Replicates(opened, folder_at(output), index)
-    return Replicated(done.folder.uri, len(done), made, warnings=[*left_out_of_margins(done), *warnings([opened])])
+    return Replicated(done.folder.uri, len(done), made, warnings=[*caveats(done), *warnings([opened])])
 
 
 def _given_replicates(release: Release, given_release: str | None, given_replicates: str | None) -> Replicates | None:

@@ -20,7 +20,18 @@ from das.public.release.certificate import account_text
 from das.store.command import Command, recorded_command
 from das.store.ledger import open_ledger
 from das.store.products import presets
-from das.store.release import CERTIFICATE, MANIFEST, PLAN, SEAL, open_sealed, read_document, release_folder, staging_of
+from das.store.release import (
+    CERTIFICATE,
+    MANIFEST,
+    PLAN,
+    REPLICATES,
+    SEAL,
+    open_sealed,
+    read_document,
+    release_folder,
+    staging_of,
+)
+from das.store.replicates import read_index
 
 _NO_INPUT = "unused"  # in place of an input that is not known, and that a run with a key does not read
 
@@ -113,6 +124,12 @@ class _Found:
 def status(release: str, *, work: str | None = None) -> Status:
     """Look at a release's folders, and change nothing. `work` is needed only if no record names the work folder."""
     output = release_folder(release)
+    if output.exists(REPLICATES):
+        index = read_index(output)
+        raise BadInput(
+            f"{output.uri} is no release. It holds {index.finished} of {index.count} replicates, which cost nothing and "
+            "leave nothing confidential. Repeating `das replicate` finishes any that are left."
+        )
     command = recorded_command(output.uri)
     if not work and command:
         work = command.keys.get("work.path")

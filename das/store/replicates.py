@@ -7,12 +7,13 @@ plan and estimator made of that. The folder has no plan, seal, manifest or micro
 from dataclasses import asdict, dataclass, field
 
 import numpy as np
+import pyarrow as pa
 
-from das.errors import BadInput
+from das.errors import BadInput, DasError
 from das.files.checked import CheckedFiles
-from das.files.digests import Digests, json_bytes
+from das.files.digests import Data, Digests, json_bytes
 from das.files.folder import Folder
-from das.files.parquet import NOT_PRIVATE_MARK, part
+from das.files.parquet import NOT_PRIVATE_MARK, parquet_bytes, parquet_table, part
 from das.files.places import folder_at
 from das.model.arrays import Histograms, Ints, Texts
 from das.model.plan import FORMAT_VERSION
@@ -20,11 +21,18 @@ from das.store.mdf import read_mdf
 from das.store.release import MANIFEST, REPLICATES, Release, read_document
 
 START, RERUN = "start", "rerun"
+SIMULATED_MARK = "simulations for margins of error, not a release"
 
 
 def counts_file(number: int, kind: str, pack: int) -> str:
     """Name the file of a pack's blocks in one replicate. `kind` is `START` or `RERUN`."""
     return f"{replicate_folder(number)}{kind}/{part(pack)}"
+
+
+def marked_as_simulated(mdf: Data, *, private: bool) -> pa.Buffer:
+    """Add a column to a file of block counts, so that even out of its folder it cannot pass for a release's."""
+    rows = parquet_table(mdf)
+    return parquet_bytes(rows.append_column("not a release", pa.repeat(SIMULATED_MARK, len(rows))), private=private)
 
 
 def replicate_folder(number: int) -> str:
@@ -37,14 +45,19 @@ class Index:
     """The contents of `REPLICATES`, which is written first and again after each replicate."""
 
     release_sha256: str  # of the release's manifest
-    given_replicates: bool  # whether the release that it agrees with was rerun too
+    taken_as_exact: str | None  # the product of an earlier release, somewhere under this one, that was not rerun
     count: int  # that were asked for
     finished: int = 0
     files: Digests = field(default_factory=dict)
 
+    @property
+    def ever_made(self) -> int:
+        """How many replicates it lists the files of. That is more than `finished` while one is being mended."""
+        return len({name.partition("/")[0] for name in self.files})
+
     def write(self, folder: Folder, *, private: bool) -> None:
         """Put it in the folder."""
-        use = "simulations for margins of error, not a release"
+        use = SIMULATED_MARK
         if not private:
             use += f"; {NOT_PRIVATE_MARK}"
         folder.put(REPLICATES, json_bytes({"format_version": FORMAT_VERSION, "use": use, **asdict(self)}))
@@ -71,7 +84,12 @@ class SimulatedCounts(Release):
         """Read some blocks' simulated counts. No other level is kept."""
         assert level == self.product.hierarchy.lowest
         names = [counts_file(self.number, self.kind, pack) for pack in np.unique(shards).tolist()]
-        return read_mdf(self.product.schema, map(self.stored.read, names), geocodes)
+        try:
+            files = [self.stored.read(name) for name in names]
+        except DasError as error:
+            fault = str(error).removesuffix(" Restore it from a copy.")
+            raise DasError(f"{fault} Repeat the `das replicate` that made it, which mends it.") from None
+        return read_mdf(self.product.schema, files, geocodes)
 
 
 @dataclass(frozen=True)
@@ -100,7 +118,7 @@ def open_replicates(uri: str, releases: list[Release]) -> Replicates:
     """Open a finished folder of replicates, which must be of one of these releases."""
     folder = folder_at(uri)
     if not folder.exists(REPLICATES):
-        raise BadInput(f"{folder.uri} has no {REPLICATES}. Check the path, or make replicates with `das replicate`.")
+        raise BadInput(f"{folder.uri} has no {REPLICATES}. Give the output.path of a `das replicate`, or run one.")
     index = read_index(folder)
     if index.finished < index.count:
         raise BadInput(

@@ -13,7 +13,7 @@ from das.commands.arguments import one_of
 from das.commands.status import add_status
 from das.engine.choice import ENGINES, EngineChoice, choose_engine
 from das.engine.tasks import Engine
-from das.errors import DasError, DasWarning
+from das.errors import BadInput, DasError, DasWarning
 
 Path: TypeAlias = str | os.PathLike[str]
 Table: TypeAlias = Path | Any  # a path, or a pandas, Arrow or Spark table
@@ -66,6 +66,13 @@ def quietly() -> Iterator[Notes]:
 def path_or_table(table: Table) -> Any:
     """Write a path of any type as text, and leave anything else as it is."""
     return os.fspath(table) if isinstance(table, os.PathLike) else table
+
+
+def folder_named(path: Path, argument: str) -> str:
+    """Write a folder's path as text, or refuse whatever else was given as this argument."""
+    if not isinstance(path, str | os.PathLike):
+        raise BadInput(f"{argument}= takes the path of a folder, and not a {type(path).__name__}.")
+    return os.fspath(path)
 
 
 def names_of(columns: str | Sequence[Any]) -> tuple[str, ...]:

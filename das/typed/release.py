@@ -23,7 +23,7 @@ from das.public.publish.assignment import Assignment
 from das.public.publish.blocks import Blocks
 from das.public.publish.counts import area_counts, area_margins, count_rows
 from das.public.publish.left_out import left_out
-from das.public.publish.margins import left_out_of_margins
+from das.public.publish.margins import caveats
 from das.public.publish.outlines import outlines_of
 from das.public.publish.provenance import warnings
 from das.public.publish.query import MAX_ROWS, check_rows, estimate_rows
@@ -32,7 +32,7 @@ from das.public.publish.table_maps import TableMap
 from das.public.release.certificate import account_text
 from das.store import release as stored
 from das.store.replicates import Replicates, open_replicates
-from das.typed.calls import Notes, Path, Table, engine_named, names_of, path_or_table, quietly
+from das.typed.calls import Notes, Path, Table, engine_named, folder_named, names_of, path_or_table, quietly
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -114,7 +114,9 @@ class Release:
         """
         with quietly() as notes:
             question = ask(self._files.product, query, cells=cells, minus=minus, over=over)
-            reruns = None if replicates is None else open_replicates(os.fspath(replicates), [self._files])
+            reruns = (
+                None if replicates is None else open_replicates(folder_named(replicates, "replicates"), [self._files])
+            )
             choice = self._choice(geolevel=geolevel, areas=areas, column=column, id=id, within=within, shapes=shapes)
             assignment = self._assign(choice)
             rows = self._counts(question, assignment, with_plan=_has_plans(choice, assignment), replicates=reruns)
@@ -137,7 +139,7 @@ class Release:
         with quietly():
             done = replicating.replicate(
                 self.path,
-                os.fspath(output),
+                folder_named(output, "output"),
                 count=Node(str(count), "count").whole(defaults.LEAST_REPLICATES, defaults.MOST_REPLICATES),
                 given_release=given.path if isinstance(given, Release) else path_or_table(given),
                 given_replicates=path_or_table(given_replicates),
@@ -291,7 +293,7 @@ class Release:
         margins = None
         if replicates is not None:
             margins = area_margins(replicates, [assignment], [question])[0][0]
-            for sentence in left_out_of_margins(replicates):
+            for sentence in caveats(replicates, [question]):
                 progress.warn(sentence)
         return count_rows(question, assignment, counts, with_plan=with_plan, margins=margins)
 

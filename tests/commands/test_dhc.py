@@ -11,7 +11,7 @@ from forging import NMF, forge, with_column
 from helpers import PERSON, PLACE, UNIT, das, geoid, in_order, read, write_input
 from products import product_named
 
-from das import api
+from das import api, open_release
 
 GIVEN = {
     "pl94_persons": "",
@@ -175,3 +175,16 @@ def test_the_2010_demonstration_preset_runs(state, tmp_path):
     manifest = api.run("product=demo2010_persons", f"input.path={source}", f"output.path={tmp_path}/out")
     assert (manifest["epsilon"], manifest["estimator"], len(manifest["geolevels"])) == (4, "topdown", 7)
     assert len(read(tmp_path, "out/microdata")) == len(tables["persons"])
+
+
+@pytest.mark.long
+def test_households_get_bayes_and_margins_that_take_in_both_earlier_releases(four, tmp_path):
+    earlier = replicates = None
+    assert das("estimate", release=four / "dhc_households", output=tmp_path / "bayes", estimator="bayes") == 0
+    for path in (four / "pl94_persons", four / "pl94_units", tmp_path / "bayes"):
+        release = open_release(path)
+        replicates = release.replicate(tmp_path / f"{path.name}.r", given=earlier, given_replicates=replicates)
+        earlier = release
+    found = release.table("h1", geolevel="tract", replicates=replicates)
+    units = open_release(four / "pl94_units").table("h1", geolevel="tract", replicates=tmp_path / "pl94_units.r")
+    assert found.equals(units) and not found.attrs["notes"] and (found.lower < found.upper).any()

@@ -20,7 +20,7 @@ from das.store.release import SEAL
 def unbiased_totals(engine: Engine, truth: TrueCounts, subjects: list[Subject]) -> list[list[Span]]:
     """Write each subject's unbiased totals beside the true counts, and give their files.
 
-    A baseline has none, nor has a product that GLS cannot serve.
+    A baseline has none, nor has a product that exact GLS cannot serve.
     """
     by_seal: dict[str, list[Span]] = {}  # releases of the same measurements have the same totals
     by_subject: list[list[Span]] = []

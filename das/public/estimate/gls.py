@@ -44,7 +44,6 @@ class Pools:
 
 def from_blocks(basis: Basis, blocks: Geounits, open_types: Bools, measured: Measurements) -> Pools:
     """Pool the siblings that can hold the same types and have the same noise, and estimate each pool."""
-    open_types = open_types & (blocks.totals != 0)[:, None]
     first, pool = distinct_rows(np.column_stack([blocks.parents, open_types, measured.weights.view(np.int64)]))
     pools = replace(blocks.take(first), totals=sum_by(blocks.totals, pool, len(first)))
     open_cells = basis.open_cells(open_types[first])

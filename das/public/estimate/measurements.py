@@ -97,10 +97,12 @@ def _look_up(found: Floats, found_weights: Floats, stored: tuple, q: int, first:
         value, weight = 0.0, weights[i, q]
         if weight > 0 and not len(ends):
             value = values[offsets[i, q] + answer]
-        elif weight > 0:  # only some answers were measured, and a geounit cannot have the cells of the others
+        elif weight > 0:  # only some answers were measured
             at = offsets[i, q] + np.searchsorted(numbers[offsets[i, q] : ends[i, q]], answer)
             if at < ends[i, q] and numbers[at] == answer:
                 value = values[at]
+            else:
+                weight = 0.0
         if len(below.starts):
             at = below.starts[i] + np.searchsorted(below.answers[below.starts[i] : below.ends[i]], first + answer)
             if at < below.ends[i] and below.answers[at] == first + answer:

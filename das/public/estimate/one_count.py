@@ -34,7 +34,8 @@ def lay_out(scratch: Floats, noisy: float, precision: float, size: float, odds: 
         high = min(high, max(prior_high, low + _POINTS))
 
     used = 0
-    if high - low <= _POINTS and precision < 4:  # take every count, and get each weight from the last
+    cannot_overflow = precision < 4 and precision * (noisy - low) * (high - low) < 500
+    if high - low <= _POINTS and cannot_overflow:  # take every count, and get each weight from the last
         weight, mass = 1.0, 0.0
         rise = odds * math.exp(precision * (noisy - low - 0.5))
         bend = math.exp(-precision)

@@ -14,14 +14,16 @@ from das.model.product import Product
 from das.model.schema import Query
 from das.model.tree import Geounits
 from das.public.estimate.descent import coordinate_descent
+from das.public.estimate.general import solve_general
 from das.public.estimate.level import Evidence, cells_of
 from das.public.estimate.neighbourhoods import Neighbourhoods
 from das.public.estimate.posterior import Family, Posterior
 from das.public.estimate.problem import Constraints, Fit, Objective, Weighted
 from das.public.estimate.unshrinking import enclave_lifts, unshrunk_totals
 
+PRIOR_VERSION = 2  # so that a run which was stopped under another prior is estimated afresh
 _LEAST_VARIANCE = 0.1  # added to a posterior's, since weights that span many orders of magnitude stall the solver
-_LEAST_PRECISION = 1e-6  # of an entry that was not measured
+_LEAST_PRECISION = 1e-12  # of an entry that was not measured: far less than any noise has
 _NONE = np.zeros(0, np.int64)
 
 
@@ -124,10 +126,10 @@ def with_prior(product: Product, geounits: Geounits, measured: Evidence, draw: D
 
 
 def _least_squares(objective: Objective, constraints: Constraints) -> Floats:
-    """Solve a family roughly. Only a prior is made from the result, so a guess will do if the solver fails."""
+    """Solve a family's L2 problem, on the way to its objective. That need not keep to any exact areas."""
     x = coordinate_descent(objective, constraints)
     if x is None:
-        return np.maximum(objective.guess, 0)
+        return solve_general(objective, constraints)
     return x
 
 

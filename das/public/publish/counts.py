@@ -59,10 +59,10 @@ def count_rows(
     question: Question, assignment: Assignment, counts: Histograms, *, with_plan: bool, margins: Margins | None = None
 ) -> Iterator[pa.Table]:
     """Lay out the counts of a question's answers in batches, with a row for each area and figure."""
-    name = "share" if question.is_share else "count"
+    heading = "share" if question.is_share else "count"
     for start, stop in batches_of_areas(len(assignment), question.figures, _ROWS_AT_A_TIME):
         figures = question.figures_of(counts[start:stop])
-        columns = {name: pa.array(figures.ravel(), from_pandas=True)}
+        columns = {heading: pa.array(figures.ravel(), from_pandas=True)}
         if margins:
             ends = margins.ends(start, stop, figures)
             columns |= {name: pa.array(end.ravel(), from_pandas=True) for name, end in ends.items()}

@@ -4,18 +4,21 @@ A figure's margin is Student's t times the root mean square of those errors. Tha
 their mean, so it covers an estimator's bias as well as its noise.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse, special
 
-from das.model.agreement import agreement_of
 from das.model.arrays import Floats, Histograms, Ints
-from das.model.product import MAX_RECORDS
+from das.model.product import MAX_RECORDS, Product
 from das.public.publish.questions import Question
+from das.public.release.method import BY_QUERY, gls_form
+from das.store.release import MANIFEST, read_document
 from das.store.replicates import Replicates
 
 COVERAGE = 0.9
+_STEADY_REPLICATES = 10
 _LEAST_REPLICATES = 2  # in which a share must exist, to have a margin
 
 
@@ -60,26 +63,58 @@ def no_errors(question: Question, areas: int) -> Margins:
 
 def _range_of(question: Question) -> tuple[int, int]:
     """Give the least and the most that a question's figures can be."""
-    least = -MAX_RECORDS if question.is_difference else 0
-    if question.is_share and question.weights is not None and (question.weights[:, 0] <= question.weights[:, 1]).all():
-        return least, 1
-    return least, MAX_RECORDS
+    most = MAX_RECORDS
+    if question.is_share and question.weights is not None:
+        top, bottom = question.weights.T
+        if (np.abs(top) <= bottom).all():
+            most = 1
+    return (-most if question.is_difference else 0), most
 
 
-def margin_notes(replicates: Replicates) -> list[str]:
-    """Say what the margins are, and whether they leave out the noise of an earlier release."""
-    release = replicates.release
-    notes = [f"{release.product.name}: lower and upper are 90% intervals, from {len(replicates)} replicates."]
-    return notes + left_out_of_margins(replicates)
+def margin_notes(replicates: Replicates, questions: Sequence[Question]) -> list[str]:
+    """Say what the margins of these questions are, and give their `caveats`."""
+    note = (
+        f"{replicates.release.product.name}: lower and upper are 90% intervals, from {len(replicates)} replicates. "
+        "Where they are equal, no replicate erred, which does not make the figure exact."
+    )
+    if any(question.is_share for question in questions):
+        note += f" A share has none if its denominator is above zero in fewer than {_LEAST_REPLICATES} replicates."
+    return [note, *caveats(replicates, questions)]
 
 
-def left_out_of_margins(replicates: Replicates) -> list[str]:
-    """Give a sentence if the replicates take the counts of an earlier release as exact."""
-    release = replicates.release
-    if release.plan.given is None or replicates.index.given_replicates:
-        return []
-    earlier = agreement_of(release.product).earlier_product
-    return [
-        f"The margins of {release.product.name} leave out the noise in the {earlier} release that it agrees with, so "
-        "they are too narrow. To take that in, make the replicates with given.release and given.replicates."
-    ]
+def caveats(replicates: Replicates, questions: Sequence[Question] = ()) -> list[str]:
+    """Give a sentence for each reason why the margins, of these questions or of any, may be too narrow."""
+    release, product = replicates.release, replicates.release.product
+    manifest, found = read_document(release.folder, MANIFEST), []
+    if earlier := replicates.index.taken_as_exact:
+        found.append(
+            f"The margins of {product.name} leave out the noise in the {earlier} release that it builds on, so they "
+            "are too narrow. To take that in, make each release's replicates with given.release and given.replicates."
+        )
+    if manifest["estimator"] == "bayes" and "gls" not in manifest:
+        found.append(
+            f"{release.folder.uri} was made under the first version's prior, and its replicates use today's. The "
+            "margins leave out the first prior's greater bias in small blocks and enclaves."
+        )
+    if len(replicates) < _STEADY_REPLICATES:
+        found.append(
+            f"With fewer than {_STEADY_REPLICATES} replicates, margins are rough, and many are zero by chance."
+        )
+    if gls_form(product) == BY_QUERY:
+        found += [
+            f"No query but the most detailed measures {question.name}, so its margins can be far too narrow in large "
+            "areas. For those, use `das query` or `release.estimate`."
+            for question in questions
+            if _is_measured_only_in_detail(product, question)
+        ]
+    return found
+
+
+def _is_measured_only_in_detail(product: Product, question: Question) -> bool:
+    """Say whether a question crosses attributes that no smaller query does.
+
+    The stand-ins then know little of how those go together, so replicates miss the release's bias in that.
+    """
+    wanted = {axis.attribute for axis in question.axes}
+    smaller = [query for query in product.queries if query.size < product.schema.size]
+    return not any(wanted <= {axis.attribute for axis in query.axes} for query in smaller) and bool(wanted)

@@ -197,10 +197,10 @@ def _rows(wanted: Wanted, assignment: Assignment, counts: Histograms, margins: M
     names = wanted.published.cells
     for start, stop in batches_of_areas(len(assignment), wanted.question.answers, _CELLS_AT_A_TIME):
         figures = wanted.question.figures_of(counts[start:stop])
-        cells = dict(zip(names, figures.T))
+        columns = {"": figures}
         if margins:
-            for end, values in margins.ends(start, stop, figures).items():
-                cells |= {f"{name}_{end}": column for name, column in zip(names, values.T)}
+            columns |= {f"_{end}": values for end, values in margins.ends(start, stop, figures).items()}
+        cells = {name + ending: values[:, at] for at, name in enumerate(names) for ending, values in columns.items()}
         yield pa.table(assignment.labels(np.arange(start, stop), with_plan=with_plan) | cells)
 
 

@@ -11,6 +11,7 @@ from das.files.digests import Digests, digest, json_bytes
 from das.files.folder import Folder
 from das.files.lock import locked
 from das.files.outputs import delete_temporaries, is_temporary
+from das.model.agreement import agreement_of
 from das.model.arrays import Floats
 from das.public.release.job import StandIn
 from das.public.release.leans import learn_leans
@@ -23,6 +24,7 @@ from das.store.replicates import (
     Replicates,
     counts_file,
     manifest_sha256,
+    marked_as_simulated,
     read_index,
     replicate_folder,
 )
@@ -39,6 +41,13 @@ class Replication:
     count: int
     given: Replicates | None  # of the release that it agrees with
     mechanism: Mechanism
+
+    @property
+    def taken_as_exact(self) -> str | None:
+        """The product of the nearest earlier release whose noise the replicates leave out, if there is one."""
+        if self.given is not None:
+            return self.given.index.taken_as_exact
+        return self.release.plan.given and agreement_of(self.release.product).earlier_product
 
 
 def replicate(engine: Engine, wanted: Replication, uri: str, lock_seconds: int) -> tuple[Index, int]:
@@ -64,15 +73,17 @@ def replicate(engine: Engine, wanted: Replication, uri: str, lock_seconds: int) 
 
 def _begin(folder: Folder, wanted: Replication) -> Index:
     """Take up the folder's index, or make a new one. Refuses a folder that holds anything else."""
-    index = Index(manifest_sha256(wanted.release), given_replicates=wanted.given is not None, count=wanted.count)
+    index = Index(manifest_sha256(wanted.release), taken_as_exact=wanted.taken_as_exact, count=wanted.count)
     if folder.exists(REPLICATES):
         found = read_index(folder)
         if found.release_sha256 != index.release_sha256:
             raise BadInput(f"{folder.uri} holds replicates of another release. Give a new output.path.")
-        if found.given_replicates != index.given_replicates:
-            word = "with" if found.given_replicates else "without"
-            raise BadInput(f"{folder.uri} was begun {word} given.replicates. Do the same, or give a new output.path.")
-        index = replace(found, count=max(wanted.count, found.finished))
+        if found.taken_as_exact != index.taken_as_exact:
+            raise BadInput(
+                f"{folder.uri} was begun with other given.replicates, or with none. Give the same as then, or a new "
+                "output.path."
+            )
+        index = replace(found, count=max(wanted.count, found.ever_made))
     elif not all(map(is_temporary, folder.list())):
         raise BadInput(f"{folder.uri} holds other files, and nothing is ever overwritten. Give a new output.path.")
     if wanted.given is not None and len(wanted.given) < index.count:
@@ -93,7 +104,7 @@ def _make(engine: Engine, wanted: Replication, leans: Floats, number: int, folde
     """Make one replicate in the staging folder, and copy its blocks to `folder`."""
     release, given = wanted.release, wanted.given
     name = f"{manifest_sha256(release)} {number}"
-    attempt = json_bytes({"replicate": name, "given_replicates": given is not None, "das_version": __version__})
+    attempt = json_bytes({"replicate": name, "taken_as_exact": wanted.taken_as_exact, "das_version": __version__})
     if not staging.holds(_ATTEMPT, digest(attempt)):
         staging.delete(_WORK)
         staging.put(_ATTEMPT, attempt)
@@ -121,5 +132,5 @@ def _keep_blocks(made: dict[str, Release], folder: Folder, number: int, pack: in
     files: Digests = {}
     for kind, counts in made.items():
         data = counts.read(level_file("mdf", counts.product, counts.product.hierarchy.lowest, pack))
-        files |= folder.put(counts_file(number, kind, pack), data)
+        files |= folder.put(counts_file(number, kind, pack), marked_as_simulated(data, private=counts.plan.private))
     return files

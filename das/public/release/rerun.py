@@ -110,6 +110,6 @@ def _measure_shard(
     for geounits, own_counts, own_given in zip(tree, counts, given):
         if geounits.reach.any():
             answers = mechanism(seed, product, geounits, own_counts, own_given)
-            data = nmf_bytes(nmf_rows(answers), private=scratch.plan.private)
+            data = nmf_bytes(nmf_rows(answers), private=False)  # so that it is never taken for the release's own
             files |= scratch.folder.put(level_file("nmf", product, geounits.level, shard.number), data)
     return _Measured(files, shard.geounits.geocodes, given[0])

@@ -23,7 +23,7 @@ from das.public.estimate.gls import Estimates, from_children
 from das.public.estimate.level import solve_level
 from das.public.estimate.measurements import Measurements
 from das.public.estimate.neighbourhoods import Neighbourhoods
-from das.public.estimate.prior import Draw
+from das.public.estimate.prior import PRIOR_VERSION, Draw
 from das.public.estimate.repair import repair
 from das.public.release.job import Job, write_mdf
 from das.public.release.leans import geography_codes
@@ -77,6 +77,8 @@ def _files_of(shards: list[Solved]) -> Digests:
 def begin(job: Job) -> None:
     """Keep an earlier attempt's work only if it had the same measurements and method. It costs no privacy to redo."""
     attempt = {**asdict(job.method), "das_version": __version__, "seal": digest(job.release.folder.read_twice(SEAL))}
+    if job.method.estimator == "bayes":
+        attempt["prior_version"] = PRIOR_VERSION
     if not job.staging.holds(_ATTEMPT, digest(json_bytes(attempt))):
         discard_estimates(job)
         job.staging.write(_ATTEMPT, json_bytes(attempt))

@@ -9,11 +9,11 @@ import numpy as np
 from das.engine.tasks import Engine
 from das.engine.walk import climb, descend
 from das.model.arrays import Ints, positions
-from das.model.bounds import block_bounds
 from das.model.tree import Geounits, Shard, Tree
 from das.public.estimate.basis import Basis
 from das.public.estimate.gls import Estimates, Moments, from_blocks, from_children, from_parents, joined, with_totals
 from das.public.estimate.measurements import Measurements
+from das.public.estimate.supports import open_types_of
 from das.public.release.reading import pack_estimates
 from das.store.release import Pack, Release
 
@@ -85,7 +85,7 @@ def solve_pack(linear: Linear, top: Top) -> tuple[Pack, list[Moments]]:
     basis = linear.basis
     pack, measured = read_pack(linear, top.shard)
     alone = replace(pack.tree[-1], parents=np.arange(len(pack.tree[-1])))  # so that no two blocks are pooled
-    open_types = block_bounds(basis.product, pack.units).upper > 0
+    open_types = open_types_of(basis.product, alone, pack.units)
     blocks = from_blocks(basis, alone, open_types, measured[-1]).estimates
     below = [*pack_estimates(basis, pack, measured, top=1), blocks]
     return pack, _down(basis, top.moments, pack.tree, below)

@@ -72,7 +72,7 @@ def test_every_geounits_estimates_and_variances_equal_the_dense_ones(case, tmp_p
                         pooled += weight > known.weights[row, number]
                         only_children += geounits.reach[row] == 0
                     else:  # nothing was made up from the children that were measured
-                        assert (value, weight) == (0, known.weights[row, number])
+                        assert (value, weight) == (0, 0)
                         unknown += 1
             first += query.size
     assert min(pooled, only_children, unknown) > 5 and len(CELLS) == product.schema.size

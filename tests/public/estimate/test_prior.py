@@ -7,7 +7,9 @@ the code fails one by chance less than once in 100,000 times.
 import numpy as np
 import pytest
 from scipy import stats
+from tiny import PRODUCT, tables, write_product
 
+from das import protect
 from das.public.estimate.neighbourhoods import NO_EQUATIONS, Neighbourhoods, divisions, equations_of
 from das.public.estimate.one_count import lay_out, log_likelihood, moments, new_scratch, quantile
 from das.public.estimate.posterior import Family, Posterior
@@ -31,6 +33,22 @@ def test_a_cells_posterior_equals_the_sum_over_every_count(seed):
     assert found[1] == pytest.approx(posterior.var(), rel=0.1, abs=0.01)
     assert quantile(scratch, used, 0.8) == pytest.approx(posterior.ppf(0.8), abs=0.3 * posterior.std())
     assert log_likelihood(scratch, *known) == pytest.approx(np.log(weights.sum()), abs=0.05)
+
+
+def test_a_measurement_far_above_the_parents_count_gives_that_count():
+    scratch = new_scratch(1)[0]
+    assert moments(scratch, lay_out(scratch, 100.0, 3.9, 5.0, 0.5, 5)) == pytest.approx((5, 0), abs=1e-9)
+
+
+@pytest.mark.long
+def test_bayes_keeps_to_well_measured_sums_when_the_cells_are_hardly_measured(tmp_path):
+    queries = {"age": "4999/10000", "sex": "1/2", "detailed": "1/10000"}
+    product = write_product(tmp_path / "thin.yaml", budget=PRODUCT["budget"] | {"queries": queries})
+    persons, geography = tables().values()
+    inputs = {"persons": persons.assign(COUNT=3000), "geography": geography, "product": product}
+    release = protect(**inputs, output=tmp_path / "out", estimator="bayes", test_seed=1)
+    truth = 3000 * persons.groupby(["TOWN", "AGE"]).size().to_numpy()
+    assert np.abs(release.table("age", geolevel="town")["count"] - truth).mean() < 5
 
 
 def made_up(rng, clump=2, children=30, lean=0.0):

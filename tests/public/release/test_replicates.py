@@ -9,12 +9,14 @@ import pytest
 from helpers import das, read, snapshot
 from scipy import stats
 from small_census import BLOCKS, Census
-from tiny import Tiny, tables
+from tiny import Tiny, tables, write_product
 
 from das import BadInput, DasWarning, open_release, protect
+from das.public.estimate import basis
 from das.public.release import replicating
 
 COUNT = 4
+pytestmark = pytest.mark.filterwarnings("ignore:With fewer than 10 replicates")
 
 
 @pytest.fixture(scope="module")
@@ -51,6 +53,7 @@ def test_replicates_need_no_input_spend_nothing_and_change_nothing_else(made):
     assert not list(made.folder.glob("*.staging"))
     starts = [simulated(made.replicates, number, "start") for number in range(1, COUNT + 1)]
     assert {rows["count"].sum() for rows in starts} == {150} and not starts[0].equals(starts[1])
+    assert starts[0]["not a release"].str.startswith("simulations").all()
 
 
 @pytest.mark.parametrize("command", ["verify", "tabulate", "query", "estimate", "replicate", "export"])
@@ -106,10 +109,12 @@ def test_a_stopped_run_goes_on_to_the_same_files_and_is_refused_until_then(made,
     assert das("replicate", release=made.out, output=output, count=3) == 1
     assert das("tabulate", release=made.out, output=tmp_path / "t", replicates=output) == 2
     assert "only 2 of its 3 replicates" in capsys.readouterr().err
+    assert das("status", release=output) == 2 and "holds 2 of 3 replicates" in capsys.readouterr().err
     assert das("replicate", release=made.out, output=output, count=3) == 0 and len(calls) == 4
 
     next(output.glob("replicate-001/rerun/*")).write_bytes(b"damaged")
     assert das("tabulate", release=made.out, output=tmp_path / "t", replicates=output) == 1
+    assert "which mends it" in capsys.readouterr().err
     assert das("replicate", release=made.out, output=output, count=COUNT) == 0 and len(calls) == 6
     files = [json.loads((folder / "replicates.json").read_text()) for folder in (output, made.replicates)]
     assert files[0] == files[1] and files[0]["format_version"] == 1
@@ -148,6 +153,27 @@ def test_a_given_releases_noise_is_taken_in_or_said_to_be_left_out(tmp_path):
     found = release.table("race*adult", geolevel="block", replicates=both)
     assert found.equals(earlier.table("race*adult", geolevel="block", replicates=of_earlier))
     assert len(found) == 6 * len(BLOCKS) and (found.lower < found.upper).any()
+
+
+def test_noise_that_is_left_out_further_back_in_a_chain_is_still_reported(tiny):
+    releases = [None]
+    for number in range(3):
+        given = {"given": {"product": f"p{number - 1}", "agrees_on": ["age"]}} if number else {}
+        product = write_product(tiny.folder / f"{number}.yaml", name=f"p{number}", **given)
+        output = tiny.folder / f"out{number}"
+        releases.append(protect(input=tiny.source, product=product, output=output, given=releases[-1]))
+    replicates = releases[2].replicate(tiny.folder / "r1", count=2)
+    last = releases[3].replicate(tiny.folder / "r2", count=2, given=releases[2], given_replicates=replicates)
+    with pytest.warns(DasWarning, match="leave out the noise in the p0 release"):
+        releases[3].table("age", replicates=last)
+
+
+def test_a_cross_that_only_the_detailed_query_measures_is_warned_of_past_exact_gls(made, monkeypatch):
+    monkeypatch.setattr(basis, "MAX_ENTRIES", 0)
+    release = open_release(made.out)
+    with pytest.warns(DasWarning, match="No query but the most detailed measures age"):
+        release.table("age", replicates=made.replicates)
+    assert len(release.table("total", replicates=made.replicates).attrs["notes"]) == 1
 
 
 def test_the_published_tables_get_both_ends_of_every_cell(release, tmp_path):
