@@ -127,8 +127,8 @@ def status(release: str, *, work: str | None = None) -> Status:
     if output.exists(REPLICATES):
         index = read_index(output)
         raise BadInput(
-            f"{output.uri} is no release. It holds {index.finished} of {index.count} replicates, which cost nothing and "
-            "leave nothing confidential. Repeating `das replicate` finishes any that are left."
+            f"{output.uri} is no release. It holds {index.finished} of {index.count} replicates, which cost nothing "
+            "and leave nothing confidential. Repeating `das replicate` finishes any that are left."
         )
     command = recorded_command(output.uri)
     if not work and command:

@@ -114,9 +114,9 @@ class Release:
         """
         with quietly() as notes:
             question = ask(self._files.product, query, cells=cells, minus=minus, over=over)
-            reruns = (
-                None if replicates is None else open_replicates(folder_named(replicates, "replicates"), [self._files])
-            )
+            reruns = None
+            if replicates is not None:
+                reruns = open_replicates(folder_named(replicates, "replicates"), [self._files])
             choice = self._choice(geolevel=geolevel, areas=areas, column=column, id=id, within=within, shapes=shapes)
             assignment = self._assign(choice)
             rows = self._counts(question, assignment, with_plan=_has_plans(choice, assignment), replicates=reruns)

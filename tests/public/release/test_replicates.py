@@ -158,7 +158,7 @@ def test_a_given_releases_noise_is_taken_in_or_said_to_be_left_out(tmp_path):
 def test_noise_that_is_left_out_further_back_in_a_chain_is_still_reported(tiny):
     releases = [None]
     for number in range(3):
-        given = {"given": {"product": f"p{number - 1}", "agrees_on": ["age"]}} if number else {}
+        given = {"given": {"product": f"p{number - 1}", "agrees_on": ["age"]}, "exact_totals": None} if number else {}
         product = write_product(tiny.folder / f"{number}.yaml", name=f"p{number}", **given)
         output = tiny.folder / f"out{number}"
         releases.append(protect(input=tiny.source, product=product, output=output, given=releases[-1]))
