@@ -1,7 +1,6 @@
 """The prior of `bayes`: one count against the sum over every count, and families against the model that made them.
 
-The simulations are seeded. Each bound is at least five standard errors from its expected value, so a right change of
-the code fails one by chance less than once in 100,000 times.
+The simulations are seeded. On other seeds they raise a false alarm about once in 1,000 runs (1 of 800 did).
 """
 
 import numpy as np
