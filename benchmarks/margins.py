@@ -5,6 +5,7 @@ Name some estimators as arguments to run only those.
 
 import sys
 import tempfile
+import warnings
 from collections import defaultdict
 from pathlib import Path
 
@@ -66,6 +67,7 @@ def intervals(release: das.Release, replicates: str, plans: pd.DataFrame, truth:
 
 
 def main() -> None:
+    warnings.filterwarnings("ignore", ".* in no area of places", das.DasWarning)
     draws: dict[tuple[str, str], list[pd.DataFrame]] = defaultdict(list)
     for place, name in INPUTS.items():
         source = real_input(name)
