@@ -167,8 +167,9 @@ def _draw_sweep(family: Family, state: _State, nudges: Floats, rng: np.random.Ge
     drawn, best = np.zeros(n), np.zeros(n)
     for j in range(m):
         children = np.flatnonzero(family.expected[j] > 0)
+        cell_nudges = nudges[j] + _share_keeping_nudges(family, state, j)
         for i in children:
-            used[i] = _lay_out_entry(scratch[i], family, state, j, i, nudges[j, i])
+            used[i] = _lay_out_entry(scratch[i], family, state, j, i, cell_nudges[i])
         least_gap = np.inf
         for _ in range(_TRIES):
             gap = float(family.parent[j])
@@ -181,6 +182,24 @@ def _draw_sweep(family: Family, state: _State, nudges: Floats, rng: np.random.Ge
                 break
         for i in children:
             _set(family, state, j, i, best[i])
+
+
+@kernel(error_model="numpy")
+def _share_keeping_nudges(family: Family, state: _State, j: int) -> Floats:
+    """Give the nudges under which each child keeps its prior share of a cell, in draws that add up to the parent's.
+
+    Large children's priors have long tails, which the parent's count cuts off, so they would get too few of a rare
+    group. The remedy is exact for a parent's count of one, and right to first order for the others.
+    """
+    n = family.noisy.shape[1]
+    means, excesses = np.zeros(n), np.zeros(n)  # a variance is mean * (1 + excess)
+    for i in range(n):
+        if family.expected[j, i] > 0:
+            size, odds = _prior(family, state, j, i)
+            excesses[i] = odds / (1 - odds)
+            means[i] = size * excesses[i]
+    usual = (means * excesses).sum() / means.sum()
+    return np.log1p((excesses - usual) / (family.parent[j] * (1 + usual)))
 
 
 @kernel(error_model="numpy", inline="always")

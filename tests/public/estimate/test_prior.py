@@ -94,6 +94,19 @@ def test_draws_are_whole_near_the_parent_and_as_rough_as_the_truth():
     assert 0.8 < roughness[1] / roughness[0] < 1.5 and roughness[2] / roughness[0] < 0.6
 
 
+def test_draws_give_a_large_child_its_share_of_rare_groups():
+    """The bound is 5 standard errors. Without the nudges, the share is 0.47."""
+    rng, cells, shares = np.random.default_rng(6), 40, np.array([0.5] + [0.025] * 20)
+    parent = np.array([400] + [2] * cells)
+    expected = np.outer(parent, shares)
+    groups = np.array([np.zeros(cells + 1, int), np.arange(cells + 1) + 1])
+    precision = np.full(expected.shape, 1e-12)
+    precision[0] = 10.0
+    posterior = Posterior(Family(expected, precision, parent, expected, groups))
+    rare = np.array([posterior.draw(rng, leans=np.zeros(expected.shape))[1:] for _ in range(400)])
+    assert rare[:, :, 0].sum() / rare.sum() == pytest.approx(shares[0], abs=0.015)
+
+
 def test_unshrinking_takes_much_of_the_bias_by_size_out_of_exact_posterior_means():
     rng = np.random.default_rng(5)
     counts, prior = np.arange(400), stats.nbinom(2, 1 / 16)
