@@ -5,9 +5,10 @@ of some group, and districts often follow that line. The prior then errs in one 
 and those errors add up. The lean is too slight to see in one family, so its variance is learned from all of them
 together, by minimum norm quadratic estimation (Rao, 1971). Each draw then gets leans of that size.
 
-A lean is relative: 0.1 is a tenth more records. There is one in size, which all of a type's cells share, and one in
-make-up for each related group that is a minority of the coarser group around it. A family is divided in two ways, and
-each has its own leans: by the geography's columns, and into the halves of its order, in which neighbours are close.
+A lean is relative: 0.1 is a tenth more records. There are three kinds. One is in size, which all of a type's cells
+share. One is in make-up, for each related group that is a minority of the coarser group around it. One is in diversity,
+which all those minorities share, since they tend to live in the same places. A family is divided in two ways, and each
+has its own leans: by the geography's columns, and into the halves of its order, in which neighbours are close.
 """
 
 from dataclasses import dataclass
@@ -15,10 +16,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import optimize
 
-from das.model.arrays import Floats, Ints, distinct_rows, sum_by
+from das.model.arrays import Bools, Floats, Ints, distinct_rows, sum_by
 from das.public.estimate.posterior import Family
 
-_SIZE, _MAKE_UP = range(2)
+_KINDS = 3
+_SIZE, _DIVERSITY, _MAKE_UP = range(_KINDS)
 _DIVISIONS = 2
 _COMPONENTS = 2 + _DIVISIONS  # of variance. The first two are the noise and each child's own lean.
 _OWN_VARIANCE = 0.1  # a guess at a child's own lean, for weights. A wrong one costs precision, and adds no bias.
@@ -27,7 +29,7 @@ _MOST_CHILDREN = 300  # in a family that is learned from, since the work grows w
 
 @dataclass(frozen=True)
 class Equations:
-    """The normal equations of the variance components, for size and for make-up. Those of families add up."""
+    """The normal equations of the variance components, for each kind of lean. Those of families add up."""
 
     matrices: Floats
     sums: Floats
@@ -36,7 +38,7 @@ class Equations:
         return Equations(self.matrices + other.matrices, self.sums + other.sums)
 
     def deviations(self) -> Floats:
-        """Give the standard deviations of the leans, for size and for make-up, and then by division."""
+        """Give the standard deviations of the leans, by kind and then division."""
         found = []
         for matrix, sums in zip(self.matrices, self.sums):
             root = np.linalg.cholesky(matrix + 1e-6 * np.diag(1 + matrix.diagonal()))  # two components may coincide
@@ -44,7 +46,7 @@ class Equations:
         return np.sqrt(found)
 
 
-NO_EQUATIONS = Equations(np.zeros((2, _COMPONENTS, _COMPONENTS)), np.zeros((2, _COMPONENTS)))
+NO_EQUATIONS = Equations(np.zeros((_KINDS, _COMPONENTS, _COMPONENTS)), np.zeros((_KINDS, _COMPONENTS)))
 
 
 @dataclass(frozen=True)
@@ -88,7 +90,9 @@ def equations_of(family: Family, parts: Ints) -> Equations:
     weights = expected / (1 / family.precision[:, is_open] + 2 * expected)
     precisions = members @ (weights * expected)
     leans = members @ (weights * (family.noisy[:, is_open] - expected)) / precisions
-    leans[kinds == _MAKE_UP] -= leans[0]
+    # Each kind's lean is what it has beyond the kind before it.
+    leans[kinds == _MAKE_UP] -= leans[kinds == _DIVERSITY].sum(axis=0)
+    leans[kinds == _DIVERSITY] -= leans[kinds == _SIZE]
     precisions = 1 / (1 / precisions + _OWN_VARIANCE)
 
     # What all the children share cannot be seen, so it is projected out. Arrays are by group, and then child.
@@ -100,16 +104,19 @@ def equations_of(family: Family, parts: Ints) -> Equations:
     projected = projection[:, None] @ components
     scores = np.einsum("gij,gj->gi", projection, leans)
     return Equations(
-        matrices=sum_by(np.einsum("gkij,glji->gkl", projected, projected), kinds, 2),
-        sums=sum_by(np.einsum("gi,gkij,gj->gk", scores, components, scores), kinds, 2),
+        matrices=sum_by(np.einsum("gkij,glji->gkl", projected, projected), kinds, _KINDS),
+        sums=sum_by(np.einsum("gi,gkij,gj->gk", scores, components, scores), kinds, _KINDS),
     )
 
 
 def _leaning_groups(family: Family) -> tuple[Ints, Floats]:
-    """Give the kind and the cells of each group that leans: the whole type, and then the minorities."""
-    members = [np.ones((1, len(family.parent)), bool)]
+    """Give the kind and the cells of each group that leans: the whole type, all its minorities, and each of those."""
+    minorities: list[Bools] = []
     for coarser, groups in zip(family.groups, family.groups[1:]):
         is_minority = 2 * np.bincount(groups, family.parent)[groups] <= np.bincount(coarser, family.parent)[coarser]
-        members.append(np.unique(groups[is_minority])[:, None] == groups)
-    cells = np.concatenate(members).astype(float)
-    return np.where(np.arange(len(cells)) == 0, _SIZE, _MAKE_UP), cells
+        minorities += [groups == group for group in np.unique(groups[is_minority])]
+    whole = np.ones(len(family.parent))
+    if not minorities:
+        return np.array([_SIZE]), whole[None]
+    kinds = np.array([_SIZE, _DIVERSITY] + [_MAKE_UP] * len(minorities))
+    return kinds, np.array([whole, np.any(minorities, axis=0), *minorities])
