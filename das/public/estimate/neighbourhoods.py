@@ -9,6 +9,9 @@ A lean is relative: 0.1 is a tenth more records. There are three kinds. One is i
 share. One is in make-up, for each related group that is a minority of the coarser group around it. One is in diversity,
 which all those minorities share, since they tend to live in the same places. A family is divided in two ways, and each
 has its own leans: by the geography's columns, and into the halves of its order, in which neighbours are close.
+
+Diversity also has a trend: where blocks are large, as in streets of flats, it tends to be higher. TopDown and GLS take
+rare groups out of large blocks, so that trend adds to their bias in a district. Its slope is learned in the same way.
 """
 
 from dataclasses import dataclass
@@ -28,25 +31,47 @@ _MOST_CHILDREN = 300  # in a family that is learned from, since the work grows w
 
 
 @dataclass(frozen=True)
+class Leans:
+    """How much neighbours lean together."""
+
+    deviations: Floats  # standard ones, by kind and then division
+    slopes: Floats  # of diversity on `_densities`, by division
+
+
+@dataclass(frozen=True)
 class Equations:
-    """The normal equations of the variance components, for each kind of lean. Those of families add up."""
+    """The normal equations of the variance components, by kind of lean, and of the slopes. Families' add up."""
 
     matrices: Floats
     sums: Floats
+    slope_matrix: Floats
+    slope_sums: Floats
 
     def __add__(self, other: "Equations") -> "Equations":
-        return Equations(self.matrices + other.matrices, self.sums + other.sums)
+        return Equations(
+            matrices=self.matrices + other.matrices,
+            sums=self.sums + other.sums,
+            slope_matrix=self.slope_matrix + other.slope_matrix,
+            slope_sums=self.slope_sums + other.slope_sums,
+        )
 
-    def deviations(self) -> Floats:
-        """Give the standard deviations of the leans, by kind and then division."""
-        found = []
+    def solve(self) -> Leans:
+        """Give the leans that fit best."""
+        variances = []
         for matrix, sums in zip(self.matrices, self.sums):
             root = np.linalg.cholesky(matrix + 1e-6 * np.diag(1 + matrix.diagonal()))  # two components may coincide
-            found.append(optimize.nnls(root.T, np.linalg.solve(root, sums))[0][-_DIVISIONS:])
-        return np.sqrt(found)
+            variances.append(optimize.nnls(root.T, np.linalg.solve(root, sums))[0][-_DIVISIONS:])
+        # A standard normal prior keeps the slopes small where there is little to learn them from.
+        slopes = np.linalg.solve(self.slope_matrix + np.eye(_DIVISIONS), self.slope_sums)
+        return Leans(np.sqrt(variances), slopes)
 
 
-NO_EQUATIONS = Equations(np.zeros((_KINDS, _COMPONENTS, _COMPONENTS)), np.zeros((_KINDS, _COMPONENTS)))
+NO_EQUATIONS = Equations(
+    matrices=np.zeros((_KINDS, _COMPONENTS, _COMPONENTS)),
+    sums=np.zeros((_KINDS, _COMPONENTS)),
+    slope_matrix=np.zeros((_DIVISIONS, _DIVISIONS)),
+    slope_sums=np.zeros(_DIVISIONS),
+)
 
 
 @dataclass(frozen=True)
@@ -54,15 +79,17 @@ class Neighbourhoods:
     """Some blocks' codes in the geography, and how much neighbours lean together."""
 
     codes: Ints  # by block, then column
-    deviations: Floats  # as `Equations.deviations` gives them
+    leans: Leans
 
     def draw_leans(self, family: Family, rows: slice, rng: np.random.Generator) -> Floats:
         """Draw the lean of each of a family's entries, by cell and then child."""
         leans = np.zeros(family.noisy.shape)
         kinds, members = _leaning_groups(family)
         for division, parts in enumerate(divisions(self.codes[rows])):
-            drawn = rng.normal(size=(len(kinds), parts.max() + 1)) * self.deviations[kinds, division, None]
-            leans += members.T @ drawn[:, parts]
+            drawn = rng.normal(size=(len(kinds), parts.max() + 1)) * self.leans.deviations[kinds, division, None]
+            of_children = drawn[:, parts]
+            of_children[kinds == _DIVERSITY] += self.leans.slopes[division] * _densities(family.expected, parts)
+            leans += members.T @ of_children
         shares = family.expected / family.parent[:, None]
         return leans - (leans * shares).sum(axis=1, keepdims=True)  # the parent's counts stay as they are
 
@@ -103,10 +130,20 @@ def equations_of(family: Family, parts: Ints) -> Equations:
     components = np.stack(np.broadcast_arrays(*patterns), axis=1)
     projected = projection[:, None] @ components
     scores = np.einsum("gij,gj->gi", projection, leans)
+    densities = np.array([_densities(expected, part) for part in parts])
     return Equations(
         matrices=sum_by(np.einsum("gkij,glji->gkl", projected, projected), kinds, _KINDS),
         sums=sum_by(np.einsum("gi,gkij,gj->gk", scores, components, scores), kinds, _KINDS),
+        slope_matrix=densities @ projection[kinds == _DIVERSITY].sum(axis=0) @ densities.T,
+        slope_sums=densities @ scores[kinds == _DIVERSITY].sum(axis=0),
     )
+
+
+def _densities(expected: Floats, parts: Ints) -> Floats:
+    """Give, for each child, the logarithm of how many records the children of its part are expected to have each."""
+    sizes = expected.sum(axis=0)
+    open_children = np.maximum(np.bincount(parts, sizes > 0), 1)
+    return np.log1p(np.bincount(parts, sizes) / open_children)[parts]
 
 
 def _leaning_groups(family: Family) -> tuple[Ints, Floats]:

@@ -33,6 +33,7 @@ class Draw:
 
     seed: int
     neighbourhoods: Neighbourhoods | None = None  # of the geounits, if they are blocks
+    keeps_exact_gls: bool = False  # to leave undrawn the levels for which it has estimates
 
 
 class Priors:

@@ -10,8 +10,9 @@ from das.files.digests import Digests, digest
 from das.files.folder import Folder
 from das.files.places import folder_at
 from das.model.agreement import agreement_of
-from das.model.arrays import Floats, Histograms
+from das.model.arrays import Histograms
 from das.model.tree import Geounits
+from das.public.estimate.neighbourhoods import Leans
 from das.public.release.method import Method
 from das.store.mdf import mdf_bytes, read_mdf
 from das.store.release import Release, level_file
@@ -22,7 +23,8 @@ class StandIn:
     """How to draw a stand-in for the truth."""
 
     seed: int
-    leans: Floats  # their deviations: see `das.public.estimate.neighbourhoods`
+    leans: Leans
+    keeps_exact_gls: bool  # to take its estimates, and no draw, above the blocks
 
 
 @dataclass(frozen=True)

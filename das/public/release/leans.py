@@ -6,20 +6,20 @@ import numpy as np
 
 from das.engine.tasks import Engine
 from das.files.parquet import parquet_table
-from das.model.arrays import Floats, Ints, Texts, numbered, positions
+from das.model.arrays import Ints, Texts, numbered, positions
 from das.model.tree import Shard, add_up
 from das.public.estimate.level import families, own_evidence
-from das.public.estimate.neighbourhoods import NO_EQUATIONS, Equations, divisions, equations_of
+from das.public.estimate.neighbourhoods import NO_EQUATIONS, Equations, Leans, divisions, equations_of
 from das.public.estimate.prior import Priors
 from das.public.release.reading import pack_bounds, read_measurements
 from das.store.release import PublicFiles, Release, geography_file
 
 
-def learn_leans(engine: Engine, release: Release) -> Floats:
-    """Give the deviations of the leans, from the blocks' measurements and the published counts of their parents."""
+def learn_leans(engine: Engine, release: Release) -> Leans:
+    """Learn the leans from the blocks' measurements and the published counts of their parents."""
     task = partial(_pack_equations, release)
     packs = engine.map("Comparing neighbours", task, release.shards()[-1], size=release.size("nmf/"))
-    return sum(packs, NO_EQUATIONS).deviations()
+    return sum(packs, NO_EQUATIONS).solve()
 
 
 def geography_codes(release: PublicFiles, pack: int, geoids: Texts) -> Ints:

@@ -47,7 +47,7 @@ class Method:
         """
         if isinstance(known, Estimates):
             measured = subtree_evidence(basis_of(product), geounits.level, known)
-            if draw is not None:  # above the blocks, exact GLS is as rough as the truth, and owes nothing to the prior
+            if draw is not None and draw.keeps_exact_gls:
                 return measured
         else:
             # In the lowest areas, the prior fixes the totals.

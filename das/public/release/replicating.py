@@ -12,7 +12,7 @@ from das.files.folder import Folder
 from das.files.lock import locked
 from das.files.outputs import delete_temporaries, is_temporary
 from das.model.agreement import agreement_of
-from das.model.arrays import Floats
+from das.public.estimate.neighbourhoods import Leans
 from das.public.release.job import StandIn
 from das.public.release.leans import learn_leans
 from das.public.release.rerun import Mechanism, draw_start, rerun
@@ -100,7 +100,7 @@ def _is_whole(folder: Folder, index: Index, number: int) -> bool:
     return bool(files) and all(folder.holds(name, file) for name, file in files.items())
 
 
-def _make(engine: Engine, wanted: Replication, leans: Floats, number: int, folder: Folder, staging: Folder) -> Digests:
+def _make(engine: Engine, wanted: Replication, leans: Leans, number: int, folder: Folder, staging: Folder) -> Digests:
     """Make one replicate in the staging folder, and copy its blocks to `folder`."""
     release, given = wanted.release, wanted.given
     name = f"{manifest_sha256(release)} {number}"
@@ -111,8 +111,10 @@ def _make(engine: Engine, wanted: Replication, leans: Floats, number: int, folde
     # The seed is public, so that anyone can make the same replicates. What it hides is only a simulation.
     seed = int.from_bytes(hashlib.sha256(name.encode()).digest()[:16])
     earlier = {kind: None if given is None else given.counts(number, kind) for kind in (START, RERUN)}
-    start = draw_start(engine, release, f"{staging.uri}/{_WORK}/{START}", StandIn(seed, leans), earlier[START])
     estimator = read_document(release.folder, MANIFEST)["estimator"]
+    # A stand-in flatters the estimator that made it. So `bayes` is tried on what GLS gives, and the others on a draw.
+    stand_in = StandIn(seed, leans, keeps_exact_gls=estimator == "bayes")
+    start = draw_start(engine, release, f"{staging.uri}/{_WORK}/{START}", stand_in, earlier[START])
     result = rerun(
         engine,
         start,

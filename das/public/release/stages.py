@@ -220,7 +220,7 @@ def _draw_of(job: Job, shard: int, geounits: Geounits) -> Draw | None:
     if job.stand_in is None:
         return None
     if geounits.level < job.release.product.hierarchy.lowest:
-        return Draw(job.stand_in.seed)
+        return Draw(job.stand_in.seed, keeps_exact_gls=job.stand_in.keeps_exact_gls)
     codes = geography_codes(job.release, shard, geounits.geocodes)
     return Draw(job.stand_in.seed, Neighbourhoods(codes, job.stand_in.leans))
 

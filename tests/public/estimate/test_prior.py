@@ -9,7 +9,7 @@ from scipy import stats
 from tiny import PRODUCT, tables, write_product
 
 from das import protect
-from das.public.estimate.neighbourhoods import NO_EQUATIONS, Neighbourhoods, divisions, equations_of
+from das.public.estimate.neighbourhoods import NO_EQUATIONS, Leans, Neighbourhoods, divisions, equations_of
 from das.public.estimate.one_count import lay_out, log_likelihood, moments, new_scratch, quantile
 from das.public.estimate.posterior import Family, Posterior
 from das.public.estimate.unshrinking import enclave_lifts, unshrunk_totals
@@ -141,10 +141,43 @@ def test_the_lean_of_neighbourhoods_is_learned_from_many_families(lean):
     rng = np.random.default_rng(7)
     codes = np.column_stack([np.arange(30) % 2, np.arange(30)])  # a district, and a column that groups nothing
     equations = sum((equations_of(made_up(rng, lean=lean)[0], divisions(codes)) for _ in range(400)), NO_EQUATIONS)
-    deviations = equations.deviations()
+    learned = equations.solve()
+    deviations = learned.deviations
     assert deviations[0, 0] ** 2 == pytest.approx(lean**2, abs=0.0004 + 0.4 * lean**2) and deviations[0, 1] < 0.03
 
     family, _ = made_up(rng)
-    leans = np.array([Neighbourhoods(codes, deviations).draw_leans(family, slice(None), rng)[0] for _ in range(400)])
+    leans = np.array([Neighbourhoods(codes, learned).draw_leans(family, slice(None), rng)[0] for _ in range(400)])
     assert leans @ family.expected[0] == pytest.approx(0, abs=1e-9)
     assert (leans[:, 0] - leans[:, 1]).std() == pytest.approx(2**0.5 * deviations[0, 0], rel=0.2)
+
+
+def with_minorities(rng, slope, lean):
+    """A family whose districts have blocks of different sizes, and whose four minorities lean together."""
+    district = np.arange(30) % 2
+    sizes = rng.uniform(20, 80, 2)[district]
+    diversity = (sizes / sizes.mean()) ** slope * np.exp(lean * rng.normal(size=2))[district]
+    truth = rng.poisson(np.vstack([sizes, np.outer([0.04] * 4, sizes * diversity)]))
+    parent = truth.sum(axis=1)
+    return Family(
+        noisy=truth + rng.normal(0, NOISE, truth.shape),
+        precision=np.full(truth.shape, NOISE**-2),
+        parent=parent,
+        expected=np.outer(parent, sizes / sizes.sum()),
+        groups=np.array([[0] * 5, np.arange(5) + 1]),
+    )
+
+
+@pytest.mark.parametrize(("slope", "lean"), [(0, 0), (0.3, 0), (0, 0.2)])
+def test_what_minorities_share_is_learned_and_drawn(slope, lean):
+    """Each bound is at least 4 standard errors."""
+    rng, codes = np.random.default_rng(8), np.arange(30)[:, None] % 2
+    families = [with_minorities(rng, slope, lean) for _ in range(600)]
+    learned = sum((equations_of(family, divisions(codes)) for family in families), NO_EQUATIONS).solve()
+    assert learned.slopes[0] == pytest.approx(slope, abs=0.11 + 0.4 * lean)
+    if not slope:
+        assert learned.deviations[1, 0] ** 2 == pytest.approx(lean**2, abs=0.007 + 0.4 * lean**2)
+
+    only_the_trend = Neighbourhoods(codes, Leans(deviations=0 * learned.deviations, slopes=np.array([slope, 0])))
+    leans, sizes = only_the_trend.draw_leans(families[0], slice(None), rng), families[0].expected.sum(axis=0)
+    assert not leans[0].any()
+    assert leans[1:, 0] - leans[1:, 1] == pytest.approx(slope * np.log(sizes[0] / sizes[1]), abs=0.01)
