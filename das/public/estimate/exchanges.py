@@ -29,6 +29,18 @@ def exchange(whole: Ints, x: Floats, types: Ints, tables: Ints) -> None:
     _exchange(whole, x, np.unique(types, return_inverse=True)[1], np.ascontiguousarray(answers.T))
 
 
+def exchange_alone(whole: Ints, x: Floats, types: Ints, tables: Ints) -> None:
+    """Do the same for geounits that have no parent's cells to keep, such as the root.
+
+    Each exchanges with a made-up sibling, which holds what it lacks of its ceilings, and so has the opposite misses.
+    """
+    for i in range(x.shape[1]):
+        ceilings = np.maximum(np.ceil(x[:, i]).astype(whole.dtype), whole[:, i])
+        pair = np.column_stack([whole[:, i], ceilings - whole[:, i]])
+        exchange(pair, np.column_stack([x[:, i], ceilings - x[:, i]]), types, tables)
+        whole[:, i] = pair[:, 0]
+
+
 @kernel(nogil=True)
 def _exchange(whole: Ints, x: Floats, types: Ints, answers: Ints) -> None:
     """Sweep over the entries that were rounded up. `answers` is by cell, then table, and no two tables share one."""

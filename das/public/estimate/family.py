@@ -7,7 +7,7 @@ import numpy as np
 
 from das.model.arrays import Floats, Ints
 from das.public.estimate.descent import coordinate_descent
-from das.public.estimate.exchanges import exchange
+from das.public.estimate.exchanges import exchange, exchange_alone
 from das.public.estimate.general import solve_general
 from das.public.estimate.problem import Constraints, Objective, Weighted, fits_exact_areas
 from das.public.estimate.rounding import FlowSolver, cheapest_flow, round_family
@@ -52,8 +52,10 @@ def solve_family(
         constraints = replace(constraints, groups=np.arange(children), totals=whole_totals)
     x, cells_fell_back = solver.least_squares(objective, constraints)
     whole = round_family(x, constraints, nesting, solver.flow)
-    if tables is not None:
+    if tables is not None and len(constraints.parent):
         exchange(whole, x, constraints.types, tables)
+    elif tables is not None:
+        exchange_alone(whole, x, constraints.types, tables)
     return whole, totals_fell_back or cells_fell_back
 
 

@@ -1,13 +1,14 @@
 """Exchanges after rounding: they keep every constraint, and bring tables that cross the nesting nearer."""
 
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from families import random_family, violation
 
 from das.public.estimate.exchanges import exchange
-from das.public.estimate.family import NATIVE
+from das.public.estimate.family import NATIVE, solve_family
 from das.public.estimate.rounding import round_family
 
 
@@ -35,6 +36,20 @@ def test_exchanges_keep_the_constraints_and_leave_no_good_one_undone(seed):
         other[[j, k, j, k], [a, b, b, a]] += [-1, -1, 1, 1]
         if c.types[j] == c.types[k] and (np.abs(other - x) < 1 - 1e-5).all():
             assert misses(other, x, tables) > least - 0.03
+
+
+def test_a_root_keeps_its_tables_near_too():
+    plain, exchanged = 0, 0
+    for seed in range(40):
+        family = random_family(seed, max_children=2, with_areas=seed % 4 == 0)
+        c = replace(family.constraints, parent=np.zeros(0, np.int64))
+        x, _ = NATIVE.least_squares(family.objective, c)
+        tables = np.random.default_rng(seed).integers(0, 2, (3, len(x)))
+        before, whole = (solve_family(NATIVE, family.objective, c, family.nesting, None, t)[0] for t in (None, tables))
+        assert violation(c, whole) <= 0 and (np.abs(whole - x) < 1.001).all()
+        assert (c.type_sums(whole) == c.type_sums(before)).all()
+        plain, exchanged = plain + misses(before, x, tables), exchanged + misses(whole, x, tables)
+    assert exchanged < 0.95 * plain
 
 
 def test_a_table_that_drifts_under_many_small_fractions_is_brought_back():

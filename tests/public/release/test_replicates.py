@@ -193,7 +193,10 @@ def test_the_published_tables_get_both_ends_of_every_cell(release, tmp_path):
 @pytest.mark.long
 @pytest.mark.parametrize("estimator", ["topdown", "gls", "bayes"])
 def test_intervals_cover_the_truth_nine_times_in_ten(tiny, estimator):
-    """With 600 figures, whose errors are weakly related, a right method fails under once in 10,000 times."""
+    """Were the 600 figures independent, a right method would fail once in 10 million times.
+
+    Were they worth only 300, it would fail once in 8,000.
+    """
     truth = tables()["persons"].groupby(["TOWN", "AGE", "SEX"]).size().to_numpy()
     covered = []
     for seed in range(20):
