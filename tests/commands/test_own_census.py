@@ -76,14 +76,15 @@ def test_a_refusal_names_the_part_of_the_yaml(tiny, capsys, sections, key):
     assert key in capsys.readouterr().err and tiny.is_untouched()
 
 
-def test_only_the_zero_that_is_broken_is_named_and_so_is_what_rules_out_gls(tiny, capsys):
+def test_only_the_zero_that_is_broken_is_named_and_so_is_what_rules_out_exact_gls(tiny, capsys):
     attributes = PRODUCT["attributes"] | {"age": {"column": "AGE", "codes": "0..400"}}
     zeros = [{"age": 7, "sex": 1}, {"age": 0, "sex": 2}]
     product = write_product(tiny.folder / "p.yaml", attributes=attributes, structural_zeros=zeros)
     assert tiny.das("run", product=product) == 2
     assert re.findall(r"structural_zeros\[\d\]", capsys.readouterr().err) == ["structural_zeros[1]"]
-    assert tiny.das("run", product=product, estimator="gls") == 2
-    assert "structural_zeros (age, sex)" in capsys.readouterr().err
+    product = write_product(tiny.folder / "kept.yaml", attributes=attributes, structural_zeros=zeros[:1])
+    assert tiny.das("check", product=product, estimator="gls") == 0
+    assert "structural_zeros (age, sex)" in " ".join(capsys.readouterr().out.split())
 
 
 def test_a_population_column_is_not_published_with_households(tiny):

@@ -164,8 +164,9 @@ def test_noise_that_is_left_out_further_back_in_a_chain_is_still_reported(tiny):
         releases.append(protect(input=tiny.source, product=product, output=output, given=releases[-1]))
     replicates = releases[2].replicate(tiny.folder / "r1", count=2)
     last = releases[3].replicate(tiny.folder / "r2", count=2, given=releases[2], given_replicates=replicates)
-    with pytest.warns(DasWarning, match="leave out the noise in the p0 release"):
+    with pytest.warns(DasWarning) as warned:
         releases[3].table("age", replicates=last)
+    assert any("leave out the noise in the p0 release" in str(warning.message) for warning in warned)
 
 
 def test_a_cross_that_only_the_detailed_query_measures_is_warned_of_past_exact_gls(made, monkeypatch):
