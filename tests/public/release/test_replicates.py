@@ -198,7 +198,7 @@ def test_intervals_cover_the_truth_nine_times_in_ten(tiny, estimator):
 
     Were they worth only 300, it would fail once in 8,000.
     """
-    truth = tables()["persons"].groupby(["TOWN", "AGE", "SEX"]).size().to_numpy()
+    truth = tables()["persons"].groupby(["TOWN", "AGE", "SEX"]).size().unstack(fill_value=0).to_numpy().ravel()
     covered = []
     for seed in range(20):
         output = tiny.folder / f"out{seed}"
