@@ -15,7 +15,7 @@ import pandas as pd
 import das
 from benchmarks.common import counted, real_input, report
 
-DRAWS = 6
+SEEDS = range(200, 208)  # none of which was used in developing the stand-in
 INPUTS = {"Rhode Island": "rhode_island_2010", "Alaska": "alaska_2000"}
 ESTIMATORS = ("gls", "bayes")
 LEVELS = {"blocks": 15, "block groups": 12, "tracts": 11}
@@ -74,7 +74,7 @@ def main() -> None:
         plans = plans_of(source)
         truth = true_figures(source, plans)
         for estimator in sys.argv[1:] or ESTIMATORS:
-            for seed in range(DRAWS):
+            for seed in SEEDS:
                 with tempfile.TemporaryDirectory() as scratch:
                     output = Path(scratch, "release")
                     release = das.protect(

@@ -2,16 +2,21 @@
 
 The prior takes siblings as independent. Truly, one side of a block group has larger households than the other, or more
 of some group, and districts often follow that line. The prior then errs in one direction in all of a district's blocks,
-and those errors add up. The lean is too slight to see in one family, so its variance is learned from all of them
-together, by minimum norm quadratic estimation (Rao, 1971). Each draw then gets leans of that size.
+and those errors add up. One family shows its leans only roughly, so their variances are learned from all the families
+together, by minimum norm quadratic estimation (Rao, 1971). A stand-in draws each family's leans from their posterior,
+adds fresh ones for those that the noise may hide, and draws its counts under a prior that leans so.
 
 A lean is relative: 0.1 is a tenth more records. There are three kinds. One is in size, which all of a type's cells
 share. One is in make-up, for each related group that is a minority of the coarser group around it. One is in diversity,
-which all those minorities share, since they tend to live in the same places. A family is divided in two ways, and each
-has its own leans: by the geography's columns, and into the halves of its order, in which neighbours are close.
+which all those minorities share, since they tend to live in the same places.
 
-Diversity also has a trend: where blocks are large, as in streets of flats, it tends to be higher. TopDown and GLS take
-rare groups out of large blocks, so that trend adds to their bias in a district. Its slope is learned in the same way.
+A family is divided in several ways, and each has its own variances: into the halves of its order, in which neighbours
+are close; by all the geography's columns together; and by each column, since a village's edge tends to part blocks
+that differ more than a school district's does.
+
+Each kind also has a trend. Where blocks are large, as in streets of flats, households tend to be smaller and more
+diverse. Estimators treat large and small blocks differently, so a trend adds to their bias in a district. Its slope is
+learned in the same way.
 """
 
 from dataclasses import dataclass
@@ -19,79 +24,67 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import optimize
 
-from das.model.arrays import Bools, Floats, Ints, distinct_rows, sum_by
+from das.model.arrays import Bools, Floats, Ints, distinct_rows
 from das.public.estimate.posterior import Family
 
 _KINDS = 3
 _SIZE, _DIVERSITY, _MAKE_UP = range(_KINDS)
-_DIVISIONS = 2
-_COMPONENTS = 2 + _DIVISIONS  # of variance. The first two are the noise and each child's own lean.
-_OWN_VARIANCE = 0.1  # a guess at a child's own lean, for weights. A wrong one costs precision, and adds no bias.
-_MOST_CHILDREN = 300  # in a family that is learned from, since the work grows with their square
+_NOISE, _OWN, _FIRST_DIVISION = range(3)  # the components of variance. `_OWN` is a lean that a child has alone.
+_GENERAL = 2  # the first divisions, which are no one column's: the halves, and all the columns together
+_UPPER_LIMIT = 1.96  # standard errors, at the top of a 95% interval. A stand-in leans as far as the data allow.
+_GUESS_AT_OWN = 0.1  # for weights in learning. A wrong one costs precision, and adds no bias.
+_LEAST_NOISE = 0.25  # as a share of the variance that `_Shown` expects, since too few families may show none
+_LEAST_KEPT = 0.1  # of an entry's expected count, however its leans add up
+_MOST_CHILDREN = 300  # in a family whose leans are inferred, since the work grows with their cube
 
 
 @dataclass(frozen=True)
 class Leans:
     """How much neighbours lean together."""
 
-    deviations: Floats  # standard ones, by kind and then division
-    slopes: Floats  # of diversity on `_densities`, by division
+    variances: Floats  # by kind, then component
+    errors: Floats  # the standard error of each variance, were the others known
+    slopes: Floats  # on `_densities`, by kind and then general division
 
 
 @dataclass(frozen=True)
 class Equations:
-    """The normal equations of the variance components, by kind of lean, and of the slopes. Families' add up."""
+    """The normal equations of the variance components and of the slopes, by kind of lean. Families' add up."""
 
     matrices: Floats
     sums: Floats
-    slope_matrix: Floats
+    slope_matrices: Floats
     slope_sums: Floats
 
     def __add__(self, other: "Equations") -> "Equations":
         return Equations(
             matrices=self.matrices + other.matrices,
             sums=self.sums + other.sums,
-            slope_matrix=self.slope_matrix + other.slope_matrix,
+            slope_matrices=self.slope_matrices + other.slope_matrices,
             slope_sums=self.slope_sums + other.slope_sums,
         )
 
     def solve(self) -> Leans:
-        """Give the leans that fit best."""
-        variances = []
+        """Give the leans that fit best. Standard normal priors keep them small where there is little to learn from."""
+        variances, errors = [], []
         for matrix, sums in zip(self.matrices, self.sums):
-            root = np.linalg.cholesky(matrix + 1e-6 * np.diag(1 + matrix.diagonal()))  # two components may coincide
-            variances.append(optimize.nnls(root.T, np.linalg.solve(root, sums))[0][-_DIVISIONS:])
-        # A standard normal prior keeps the slopes small where there is little to learn them from.
-        slopes = np.linalg.solve(self.slope_matrix + np.eye(_DIVISIONS), self.slope_sums)
-        return Leans(np.sqrt(variances), slopes)
+            information = matrix / 2 + np.eye(len(matrix))
+            root = np.linalg.cholesky(information)
+            variances.append(optimize.nnls(root.T, np.linalg.solve(root, sums / 2))[0])
+            errors.append(information.diagonal() ** -0.5)
+        slopes = np.linalg.solve(self.slope_matrices + np.eye(_GENERAL), self.slope_sums[:, :, None])
+        return Leans(variances=np.array(variances), errors=np.array(errors), slopes=slopes[:, :, 0])
 
 
-NO_EQUATIONS = Equations(
-    matrices=np.zeros((_KINDS, _COMPONENTS, _COMPONENTS)),
-    sums=np.zeros((_KINDS, _COMPONENTS)),
-    slope_matrix=np.zeros((_DIVISIONS, _DIVISIONS)),
-    slope_sums=np.zeros(_DIVISIONS),
-)
-
-
-@dataclass(frozen=True)
-class Neighbourhoods:
-    """Some blocks' codes in the geography, and how much neighbours lean together."""
-
-    codes: Ints  # by block, then column
-    leans: Leans
-
-    def draw_leans(self, family: Family, rows: slice, rng: np.random.Generator) -> Floats:
-        """Draw the lean of each of a family's entries, by cell and then child."""
-        leans = np.zeros(family.noisy.shape)
-        kinds, members = _leaning_groups(family)
-        for division, parts in enumerate(divisions(self.codes[rows])):
-            drawn = rng.normal(size=(len(kinds), parts.max() + 1)) * self.leans.deviations[kinds, division, None]
-            of_children = drawn[:, parts]
-            of_children[kinds == _DIVERSITY] += self.leans.slopes[division] * _densities(family.expected, parts)
-            leans += members.T @ of_children
-        shares = family.expected / family.parent[:, None]
-        return leans - (leans * shares).sum(axis=1, keepdims=True)  # the parent's counts stay as they are
+def no_equations(division_count: int) -> Equations:
+    """Give the equations of no family."""
+    components = _FIRST_DIVISION + division_count
+    return Equations(
+        matrices=np.zeros((_KINDS, components, components)),
+        sums=np.zeros((_KINDS, components)),
+        slope_matrices=np.zeros((_KINDS, _GENERAL, _GENERAL)),
+        slope_sums=np.zeros((_KINDS, _GENERAL)),
+    )
 
 
 def divisions(codes: Ints) -> Ints:
@@ -100,43 +93,111 @@ def divisions(codes: Ints) -> Ints:
     A column in which most of the children differ, such as their land area, names no neighbourhoods.
     """
     children = len(codes)
-    grouping = [column for column in codes.T if 2 * len(np.unique(column)) <= children]
-    by_columns = distinct_rows(np.column_stack([np.zeros(children, np.int64), *grouping]))[1]
-    return np.stack([by_columns, 2 * np.arange(children) // children])
+    by_each = np.zeros(codes.T.shape, np.int64)
+    for column, values in enumerate(codes.T):
+        distinct, parts = np.unique(values, return_inverse=True)
+        if 2 * len(distinct) <= children:
+            by_each[column] = parts
+    halves = 2 * np.arange(children) // children
+    return np.vstack([halves, distinct_rows(by_each.T)[1], by_each])
+
+
+class _Shown:
+    """The leans that a family's measurements show. Its arrays leave out the children that can have no record."""
+
+    def __init__(self, family: Family, parts: Ints) -> None:
+        self.is_open = family.expected.any(axis=0)
+        expected, noisy, precision = (
+            each[:, self.is_open] for each in (family.expected, family.noisy, family.precision)
+        )
+        self.kinds, self.members = kinds, members = _leaning_groups(family)
+
+        # Estimate each child's lean in each group, without bias. The variance of a count is taken as twice its mean.
+        weights = expected / (1 / precision + 2 * expected)
+        self.noise = 1 / (members @ (weights * expected))  # a variance, by group and then child
+        self.leans = members @ (weights * (noisy - expected)) * self.noise
+        # Each kind's lean is what it has beyond the kind before it.
+        self.leans[kinds == _MAKE_UP] -= self.leans[kinds == _DIVERSITY].sum(axis=0)
+        self.leans[kinds == _DIVERSITY] -= self.leans[kinds == _SIZE]
+
+        self.parts = [np.unique(part, return_inverse=True)[1] for part in parts[:, self.is_open]]
+        self.densities = np.array([_densities(expected, part) for part in self.parts[:_GENERAL]])
+
+    def designs(self) -> list[Bools]:
+        """Say, for each division, which child is in which part."""
+        return [part[:, None] == np.unique(part) for part in self.parts]
 
 
 def equations_of(family: Family, parts: Ints) -> Equations:
     """Give what one family tells of the leans. `parts` are its `divisions`."""
-    is_open = family.expected.any(axis=0)
-    if not len(family.groups) or not 2 < is_open.sum() <= _MOST_CHILDREN:
-        return NO_EQUATIONS
-    expected, parts = family.expected[:, is_open], parts[:, is_open]
-    kinds, members = _leaning_groups(family)
+    equations, children = no_equations(len(parts)), family.expected.any(axis=0).sum()
+    if not len(family.groups) or not 2 < children <= _MOST_CHILDREN:
+        return equations
+    shown, identity = _Shown(family, parts), np.eye(children)
+    # A component's covariance is Z Z', where Z has a column for each of its independent effects.
+    designs = [identity, identity, *shown.designs()]
+    effects, starts = np.hstack(designs), np.cumsum([0] + [design.shape[1] for design in designs[:-1]])
+    for kind, leans, noise in zip(shown.kinds, shown.leans, shown.noise):
+        effects[:, :children] = identity * np.sqrt(noise)
+        # What all the children share cannot be seen, so it is projected out.
+        weights = 1 / (noise + _GUESS_AT_OWN)
+        projection = np.diag(weights) - np.outer(weights, weights) / weights.sum()
+        scores, overlaps = projection @ leans, (effects.T @ projection @ effects) ** 2
+        equations.matrices[kind] += np.add.reduceat(np.add.reduceat(overlaps, starts, axis=0), starts, axis=1)
+        equations.sums[kind] += np.add.reduceat((scores @ effects) ** 2, starts)
+        equations.slope_matrices[kind] += shown.densities @ projection @ shown.densities.T
+        equations.slope_sums[kind] += shown.densities @ scores
+    return equations
 
-    # Estimate each child's lean in each group, without bias. The variance of a count is taken as twice its mean.
-    weights = expected / (1 / family.precision[:, is_open] + 2 * expected)
-    precisions = members @ (weights * expected)
-    leans = members @ (weights * (family.noisy[:, is_open] - expected)) / precisions
-    # Each kind's lean is what it has beyond the kind before it.
-    leans[kinds == _MAKE_UP] -= leans[kinds == _DIVERSITY].sum(axis=0)
-    leans[kinds == _DIVERSITY] -= leans[kinds == _SIZE]
-    precisions = 1 / (1 / precisions + _OWN_VARIANCE)
 
-    # What all the children share cannot be seen, so it is projected out. Arrays are by group, and then child.
-    identity = np.eye(is_open.sum())
-    shared = precisions[:, :, None] * precisions[:, None, :] / precisions.sum(axis=1)[:, None, None]
-    projection = precisions[:, :, None] * identity - shared
-    patterns = [identity / precisions[:, :, None], identity, *(part[:, None] == part for part in parts)]
-    components = np.stack(np.broadcast_arrays(*patterns), axis=1)
-    projected = projection[:, None] @ components
-    scores = np.einsum("gij,gj->gi", projection, leans)
-    densities = np.array([_densities(expected, part) for part in parts])
-    return Equations(
-        matrices=sum_by(np.einsum("gkij,glji->gkl", projected, projected), kinds, _KINDS),
-        sums=sum_by(np.einsum("gi,gkij,gj->gk", scores, components, scores), kinds, _KINDS),
-        slope_matrix=densities @ projection[kinds == _DIVERSITY].sum(axis=0) @ densities.T,
-        slope_sums=densities @ scores[kinds == _DIVERSITY].sum(axis=0),
-    )
+def with_drawn_leans(family: Family, parts: Ints, learned: Leans, rng: np.random.Generator) -> Family:
+    """Draw a family's leans, and move its expected counts by them. `parts` are its `divisions`."""
+    if not len(family.groups):
+        return family
+    shown = _Shown(family, parts)
+    variances = learned.variances[shown.kinds]
+    own_variances = variances[:, [_OWN]]
+    weights = 1 / (np.maximum(variances[:, [_NOISE]], _LEAST_NOISE) * shown.noise + own_variances)
+    deviations = np.sqrt(variances + _UPPER_LIMIT * learned.errors[shown.kinds])[:, _FIRST_DIVISION:]
+
+    leans = _centred(learned.slopes[shown.kinds] @ shown.densities, weights)
+    if shown.is_open.sum() <= _MOST_CHILDREN:
+        leans += _draw_parts(shown.leans - leans, weights, shown.designs(), deviations, rng)
+        # A release errs most where the noise hides a lean, and there the posterior has little of it.
+        drawn_afresh = shown.parts[:_GENERAL]
+    else:
+        drawn_afresh = shown.parts
+    trust = own_variances * weights  # that what a child shows beyond its neighbours is not noise
+    leans += rng.normal(trust * (shown.leans - leans), np.sqrt(own_variances * (1 - trust)))
+    for part, deviation in zip(drawn_afresh, deviations.T):
+        fresh = rng.normal(size=(len(deviation), part.max() + 1)) * deviation[:, None]
+        leans += _centred(fresh[:, part], weights)
+
+    expected = family.expected.copy()
+    expected[:, shown.is_open] *= np.maximum(1 + shown.members.T @ leans, _LEAST_KEPT)
+    return family._replace(expected=expected * (family.parent / expected.sum(axis=1))[:, None])
+
+
+def _draw_parts(
+    leans: Floats, weights: Floats, designs: list[Bools], deviations: Floats, rng: np.random.Generator
+) -> Floats:
+    """Draw the sum of each child's parts' leans from its Gaussian posterior, given the `leans` that the children show.
+
+    Those have the precisions `weights`, and both are by group and then child. `deviations` is by group and division.
+    """
+    # A part's lean is a standard normal effect, scaled. This is by effect, then group, then child.
+    scaled = [design.T[:, None] * deviation[:, None] for design, deviation in zip(designs, deviations.T)]
+    effects = _centred(np.concatenate(scaled), weights).transpose(1, 2, 0)
+    weighted = (effects * weights[:, :, None]).transpose(0, 2, 1)
+    precision = weighted @ effects + np.eye(effects.shape[2])
+    scatter = np.linalg.cholesky(precision) @ rng.normal(size=(*precision.shape[:2], 1))
+    drawn = np.linalg.solve(precision, weighted @ leans[:, :, None] + scatter)
+    return (effects @ drawn)[:, :, 0]
+
+
+def _centred(leans: Floats, weights: Floats) -> Floats:
+    """Take out what all the children share, which cannot be seen, and which the parent's counts undo."""
+    return leans - (leans * weights).sum(axis=-1, keepdims=True) / weights.sum(axis=-1, keepdims=True)
 
 
 def _densities(expected: Floats, parts: Ints) -> Floats:

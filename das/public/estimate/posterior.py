@@ -77,8 +77,8 @@ class Posterior:
             _sweep(self.family, state, _NUDGE)
         return np.maximum((state.counts - self.mean).sum(axis=0) / _NUDGE, self.variance.sum(axis=0))
 
-    def draw(self, rng: np.random.Generator, leans: Floats) -> Floats:
-        """Draw whole counts from the posterior, by Gibbs sampling. `leans` moves each mean by a share of itself.
+    def draw(self, rng: np.random.Generator) -> Floats:
+        """Draw whole counts from the posterior, by Gibbs sampling.
 
         One family tells the prior's weights only roughly, and a draw under the best of them would flatter the estimator
         that uses them. So it is made under the roughest that the data allow. Most cells add up to the parent's, and the
@@ -86,10 +86,8 @@ class Posterior:
         """
         state = self._copy_of_state()
         _roughen(self.family, state)
-        shown = np.minimum(self.variance * self.family.precision, 1)  # of a true lean, which the mean has already
-        nudges = np.clip(leans * np.sqrt(1 - shown**2) * self.mean / (self.variance + 1e-9), -1.0, 1.0)
         for _ in range(self._further_sweeps):
-            _draw_sweep(self.family, state, nudges, rng)
+            _draw_sweep(self.family, state, rng)
         return state.counts
 
     @property
@@ -152,12 +150,14 @@ def _sweep(family: Family, state: _State, nudge: float) -> None:
     for j in range(m):
         for i in range(n):
             if family.expected[j, i] > 0:
-                mean, state.variance[j, i] = moments(scratch, _lay_out_entry(scratch, family, state, j, i, nudge))
+                size, odds = _prior(family, state, j, i)
+                used = _lay_out_entry(scratch, family, j, i, size, odds, state.tilts[j] + nudge)
+                mean, state.variance[j, i] = moments(scratch, used)
                 _set(family, state, j, i, mean)
 
 
 @kernel(error_model="numpy", nogil=True)
-def _draw_sweep(family: Family, state: _State, nudges: Floats, rng: np.random.Generator) -> None:
+def _draw_sweep(family: Family, state: _State, rng: np.random.Generator) -> None:
     """Draw each cell in turn, given the others, and again until the children add up to the parent.
 
     To mend the sum afterwards would spread the missing records evenly, and leave a rare group less clumped than it is.
@@ -167,9 +167,12 @@ def _draw_sweep(family: Family, state: _State, nudges: Floats, rng: np.random.Ge
     drawn, best = np.zeros(n), np.zeros(n)
     for j in range(m):
         children = np.flatnonzero(family.expected[j] > 0)
-        cell_nudges = nudges[j] + _share_keeping_nudges(family, state, j)
+        sizes, odds = np.zeros(n), np.zeros(n)
         for i in children:
-            used[i] = _lay_out_entry(scratch[i], family, state, j, i, cell_nudges[i])
+            sizes[i], odds[i] = _prior(family, state, j, i)
+        tilts = state.tilts[j] + _share_keeping_nudges(sizes, odds, family.parent[j])
+        for i in children:
+            used[i] = _lay_out_entry(scratch[i], family, j, i, sizes[i], odds[i], tilts[i])
         least_gap = np.inf
         for _ in range(_TRIES):
             gap = float(family.parent[j])
@@ -185,30 +188,23 @@ def _draw_sweep(family: Family, state: _State, nudges: Floats, rng: np.random.Ge
 
 
 @kernel(error_model="numpy")
-def _share_keeping_nudges(family: Family, state: _State, j: int) -> Floats:
+def _share_keeping_nudges(sizes: Floats, odds: Floats, parent: int) -> Floats:
     """Give the nudges under which each child keeps its prior share of a cell, in draws that add up to the parent's.
 
     Large children's priors have long tails, which the parent's count cuts off, so they would get too few of a rare
     group. The remedy is exact for a parent's count of one, and right to first order for the others.
     """
-    n = family.noisy.shape[1]
-    means, excesses = np.zeros(n), np.zeros(n)  # a variance is mean * (1 + excess)
-    for i in range(n):
-        if family.expected[j, i] > 0:
-            size, odds = _prior(family, state, j, i)
-            excesses[i] = odds / (1 - odds)
-            means[i] = size * excesses[i]
+    excesses = odds / (1 - odds)  # a variance is mean * (1 + excess)
+    means = sizes * excesses
     usual = (means * excesses).sum() / means.sum()
-    return np.log1p((excesses - usual) / (family.parent[j] * (1 + usual)))
+    return np.log1p((excesses - usual) / (parent * (1 + usual)))
 
 
 @kernel(error_model="numpy", inline="always")
-def _lay_out_entry(scratch: Floats, family: Family, state: _State, j: int, i: int, nudge: float) -> int:
-    """Write one entry's posterior, given the others. Returns how many counts it has."""
-    size, odds = _prior(family, state, j, i)
+def _lay_out_entry(scratch: Floats, family: Family, j: int, i: int, size: float, odds: float, tilt: float) -> int:
+    """Write one entry's posterior, under a tilted prior. Returns how many counts it has."""
     precision = family.precision[j, i]
-    noisy = family.noisy[j, i] + (state.tilts[j] + nudge) / precision
-    return lay_out(scratch, noisy, precision, size, odds, family.parent[j])
+    return lay_out(scratch, family.noisy[j, i] + tilt / precision, precision, size, odds, family.parent[j])
 
 
 @kernel(inline="always")

@@ -16,7 +16,7 @@ from das.model.tree import Geounits
 from das.public.estimate.descent import coordinate_descent
 from das.public.estimate.general import solve_general
 from das.public.estimate.level import Evidence, cells_of
-from das.public.estimate.neighbourhoods import Neighbourhoods
+from das.public.estimate.neighbourhoods import Leans, divisions, with_drawn_leans
 from das.public.estimate.posterior import Family, Posterior
 from das.public.estimate.problem import Constraints, Fit, Objective, Weighted
 from das.public.estimate.unshrinking import enclave_lifts, unshrunk_totals
@@ -25,6 +25,14 @@ PRIOR_VERSION = 2  # so that a run which was stopped under another prior is esti
 _LEAST_VARIANCE = 0.1  # added to a posterior's, since weights that span many orders of magnitude stall the solver
 _LEAST_PRECISION = 1e-12  # of an entry that was not measured: far less than any noise has
 _NONE = np.zeros(0, np.int64)
+
+
+@dataclass(frozen=True)
+class Neighbourhoods:
+    """Some blocks' codes in the geography, and how much neighbours lean together."""
+
+    codes: Ints  # by block, then column
+    leans: Leans
 
 
 @dataclass(frozen=True)
@@ -115,10 +123,14 @@ def with_prior(product: Product, geounits: Geounits, measured: Evidence, draw: D
         fit = measured(rows, present, constraints)
         if not len(constraints.parent):  # the root has no parent to resemble
             return fit
-        posteriors = _Posteriors(fit, constraints.types, priors.of_types(fit, present, constraints))
+        of_types = priors.of_types(fit, present, constraints)
         if draw is not None:
             rng = np.random.default_rng([draw.seed, geounits.level, geounits.ordinals[rows.start]])
-            return _drawn(posteriors, constraints, draw.neighbourhoods, rows, rng)
+            if draw.neighbourhoods is not None:
+                parts, leans = divisions(draw.neighbourhoods.codes[rows]), draw.neighbourhoods.leans
+                of_types = {type_: with_drawn_leans(family, parts, leans, rng) for type_, family in of_types.items()}
+            return _drawn(_Posteriors(fit, constraints.types, of_types), constraints, rng)
+        posteriors = _Posteriors(fit, constraints.types, of_types)
         if priors.is_lowest and not priors.is_given:
             return _unshrunk(posteriors, constraints, np.unique(enclaves[present], return_inverse=True)[1])
         return replace(fit, objective=posteriors.objective(posteriors.mean, constraints))
@@ -134,20 +146,9 @@ def _least_squares(objective: Objective, constraints: Constraints) -> Floats:
     return x
 
 
-def _drawn(
-    posteriors: _Posteriors,
-    constraints: Constraints,
-    neighbourhoods: Neighbourhoods | None,
-    rows: slice,
-    rng: np.random.Generator,
-) -> Fit:
+def _drawn(posteriors: _Posteriors, constraints: Constraints, rng: np.random.Generator) -> Fit:
     """Fit a family to a draw from its posterior."""
-    drawn = {}
-    for type_, posterior in posteriors.each.items():
-        leans = np.zeros(posterior.mean.shape)
-        if neighbourhoods is not None:
-            leans = neighbourhoods.draw_leans(posterior.family, rows, rng)
-        drawn[type_] = posterior.draw(rng, leans)
+    drawn = {type_: posterior.draw(rng) for type_, posterior in posteriors.each.items()}
     return replace(posteriors.fit, objective=posteriors.objective(posteriors.gathered(drawn), constraints))
 
 

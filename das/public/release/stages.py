@@ -22,8 +22,7 @@ from das.public.estimate.family import Solver
 from das.public.estimate.gls import Estimates, from_children
 from das.public.estimate.level import solve_level
 from das.public.estimate.measurements import Measurements
-from das.public.estimate.neighbourhoods import Neighbourhoods
-from das.public.estimate.prior import PRIOR_VERSION, Draw
+from das.public.estimate.prior import PRIOR_VERSION, Draw, Neighbourhoods
 from das.public.estimate.repair import repair
 from das.public.release.job import Job, write_mdf
 from das.public.release.leans import geography_codes

@@ -9,7 +9,6 @@ from scipy import stats
 from tiny import PRODUCT, tables, write_product
 
 from das import protect
-from das.public.estimate.neighbourhoods import NO_EQUATIONS, Leans, Neighbourhoods, divisions, equations_of
 from das.public.estimate.one_count import lay_out, log_likelihood, moments, new_scratch, quantile
 from das.public.estimate.posterior import Family, Posterior
 from das.public.estimate.unshrinking import enclave_lifts, unshrunk_totals
@@ -50,11 +49,10 @@ def test_bayes_keeps_to_well_measured_sums_when_the_cells_are_hardly_measured(tm
     assert np.abs(release.table("age", geolevel="town")["count"] - truth).mean() < 5
 
 
-def made_up(rng, clump=2, children=30, lean=0.0):
+def made_up(rng, clump=2, children=30):
     """A family of one common cell and seven rarer ones, whose records come in clumps, and its true counts."""
     units = rng.gamma(1.5, 15, children) + 1
-    leans = np.exp(lean * rng.normal(size=2))[np.arange(children) % 2]
-    truth = clump * rng.poisson(np.outer([2, 0.4, 0.2, 0.1, 0.1, 0.05, 0.05, 0.05], units * leans) / clump)
+    truth = clump * rng.poisson(np.outer([2, 0.4, 0.2, 0.1, 0.1, 0.05, 0.05, 0.05], units) / clump)
     truth = truth[truth.any(axis=1)]
     parent = truth.sum(axis=1)
     family = Family(
@@ -86,7 +84,7 @@ def test_draws_are_whole_near_the_parent_and_as_rough_as_the_truth():
     for _ in range(30):
         family, truth = made_up(rng)
         posterior = Posterior(family)
-        drawn = posterior.draw(rng, leans=np.zeros(truth.shape))
+        drawn = posterior.draw(rng)
         assert (drawn == drawn.round()).all() and drawn.min() >= 0
         gaps += list(np.abs(drawn.sum(axis=1) - family.parent))
         roughness += [((counts - family.expected)[1:] ** 2).sum() for counts in (truth, drawn, posterior.mean)]
@@ -103,7 +101,7 @@ def test_draws_give_a_large_child_its_share_of_rare_groups():
     precision = np.full(expected.shape, 1e-12)
     precision[0] = 10.0
     posterior = Posterior(Family(expected, precision, parent, expected, groups))
-    rare = np.array([posterior.draw(rng, leans=np.zeros(expected.shape))[1:] for _ in range(400)])
+    rare = np.array([posterior.draw(rng)[1:] for _ in range(400)])
     assert rare[:, :, 0].sum() / rare.sum() == pytest.approx(shares[0], abs=0.015)
 
 
@@ -134,50 +132,3 @@ def test_lifts_take_much_of_the_undercount_out_of_enclaves_and_keep_the_sums():
         before += list((posterior.mean - truth)[largest][largest[0] > 0])
         after += list((posterior.mean + lifts - truth)[largest][largest[0] > 0])
     assert np.mean(before) < -1.5 and np.mean(after) > np.mean(before) + 0.5
-
-
-@pytest.mark.parametrize("lean", [0, 0.15])
-def test_the_lean_of_neighbourhoods_is_learned_from_many_families(lean):
-    rng = np.random.default_rng(7)
-    codes = np.column_stack([np.arange(30) % 2, np.arange(30)])  # a district, and a column that groups nothing
-    equations = sum((equations_of(made_up(rng, lean=lean)[0], divisions(codes)) for _ in range(400)), NO_EQUATIONS)
-    learned = equations.solve()
-    deviations = learned.deviations
-    assert deviations[0, 0] ** 2 == pytest.approx(lean**2, abs=0.0004 + 0.4 * lean**2) and deviations[0, 1] < 0.03
-
-    family, _ = made_up(rng)
-    leans = np.array([Neighbourhoods(codes, learned).draw_leans(family, slice(None), rng)[0] for _ in range(400)])
-    assert leans @ family.expected[0] == pytest.approx(0, abs=1e-9)
-    assert (leans[:, 0] - leans[:, 1]).std() == pytest.approx(2**0.5 * deviations[0, 0], rel=0.2)
-
-
-def with_minorities(rng, slope, lean):
-    """A family whose districts have blocks of different sizes, and whose four minorities lean together."""
-    district = np.arange(30) % 2
-    sizes = rng.uniform(20, 80, 2)[district]
-    diversity = (sizes / sizes.mean()) ** slope * np.exp(lean * rng.normal(size=2))[district]
-    truth = rng.poisson(np.vstack([sizes, np.outer([0.04] * 4, sizes * diversity)]))
-    parent = truth.sum(axis=1)
-    return Family(
-        noisy=truth + rng.normal(0, NOISE, truth.shape),
-        precision=np.full(truth.shape, NOISE**-2),
-        parent=parent,
-        expected=np.outer(parent, sizes / sizes.sum()),
-        groups=np.array([[0] * 5, np.arange(5) + 1]),
-    )
-
-
-@pytest.mark.parametrize(("slope", "lean"), [(0, 0), (0.3, 0), (0, 0.2)])
-def test_what_minorities_share_is_learned_and_drawn(slope, lean):
-    """Each bound is at least 4 standard errors."""
-    rng, codes = np.random.default_rng(8), np.arange(30)[:, None] % 2
-    families = [with_minorities(rng, slope, lean) for _ in range(600)]
-    learned = sum((equations_of(family, divisions(codes)) for family in families), NO_EQUATIONS).solve()
-    assert learned.slopes[0] == pytest.approx(slope, abs=0.11 + 0.4 * lean)
-    if not slope:
-        assert learned.deviations[1, 0] ** 2 == pytest.approx(lean**2, abs=0.007 + 0.4 * lean**2)
-
-    only_the_trend = Neighbourhoods(codes, Leans(deviations=0 * learned.deviations, slopes=np.array([slope, 0])))
-    leans, sizes = only_the_trend.draw_leans(families[0], slice(None), rng), families[0].expected.sum(axis=0)
-    assert not leans[0].any()
-    assert leans[1:, 0] - leans[1:, 1] == pytest.approx(slope * np.log(sizes[0] / sizes[1]), abs=0.01)
