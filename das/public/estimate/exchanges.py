@@ -30,9 +30,9 @@ def exchange(whole: Ints, x: Floats, types: Ints, tables: Ints) -> None:
 
 
 def exchange_alone(whole: Ints, x: Floats, types: Ints, tables: Ints) -> None:
-    """Do the same for geounits that have no parent's cells to keep, such as the root.
+    """Do the same for the root, which has no parent's cells to keep.
 
-    Each exchanges with a made-up sibling, which holds what it lacks of its ceilings, and so has the opposite misses.
+    It exchanges with a made-up sibling, which holds what it lacks of its ceilings, and so has the opposite misses.
     """
     for i in range(x.shape[1]):
         ceilings = np.maximum(np.ceil(x[:, i]).astype(whole.dtype), whole[:, i])

@@ -19,6 +19,7 @@ diverse. Estimators treat large and small blocks differently, so a trend adds to
 learned in the same way.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,10 +33,10 @@ _SIZE, _DIVERSITY, _MAKE_UP = range(_KINDS)
 _NOISE, _OWN, _FIRST_DIVISION = range(3)  # the components of variance. `_OWN` is a lean that a child has alone.
 _GENERAL = 2  # the first divisions, which are no one column's: the halves, and all the columns together
 _UPPER_LIMIT = 1.96  # standard errors, at the top of a 95% interval. A stand-in leans as far as the data allow.
-_GUESS_AT_OWN = 0.1  # for weights in learning. A wrong one costs precision, and adds no bias.
+_GUESS_AT_OWN = 0.1  # weighs the children in learning. One that is too high overstates the standard errors.
 _LEAST_NOISE = 0.25  # as a share of the variance that `_Shown` expects, since too few families may show none
 _LEAST_KEPT = 0.1  # of an entry's expected count, however its leans add up
-_MOST_CHILDREN = 300  # in a family whose leans are inferred, since the work grows with their cube
+_MOST_CHILDREN = 300  # that are compared at once, since the work grows with their cube
 
 
 @dataclass(frozen=True)
@@ -103,39 +104,42 @@ def divisions(codes: Ints) -> Ints:
 
 
 class _Shown:
-    """The leans that a family's measurements show. Its arrays leave out the children that can have no record."""
+    """The leans that the measurements of some of a family's children show."""
 
-    def __init__(self, family: Family, parts: Ints) -> None:
-        self.is_open = family.expected.any(axis=0)
-        expected, noisy, precision = (
-            each[:, self.is_open] for each in (family.expected, family.noisy, family.precision)
-        )
+    def __init__(self, family: Family, parts: Ints, children: Ints) -> None:
+        expected, noisy, precision = (each[:, children] for each in (family.expected, family.noisy, family.precision))
         self.kinds, self.members = kinds, members = _leaning_groups(family)
 
-        # Estimate each child's lean in each group, without bias. The variance of a count is taken as twice its mean.
+        # Estimate each child's lean in each group. The variance of a count is taken as twice its mean.
         weights = expected / (1 / precision + 2 * expected)
         self.noise = 1 / (members @ (weights * expected))  # a variance, by group and then child
         self.leans = members @ (weights * (noisy - expected)) * self.noise
-        # Each kind's lean is what it has beyond the kind before it.
+        # Each kind's lean is what it has beyond the kind before it. That alters its noise, by a factor which is learned
+        # as the component `_NOISE`.
         self.leans[kinds == _MAKE_UP] -= self.leans[kinds == _DIVERSITY].sum(axis=0)
         self.leans[kinds == _DIVERSITY] -= self.leans[kinds == _SIZE]
 
-        self.parts = [np.unique(part, return_inverse=True)[1] for part in parts[:, self.is_open]]
+        self.parts = [np.unique(part, return_inverse=True)[1] for part in parts[:, children]]
         self.densities = np.array([_densities(expected, part) for part in self.parts[:_GENERAL]])
-
-    def designs(self) -> list[Bools]:
-        """Say, for each division, which child is in which part."""
-        return [part[:, None] == np.unique(part) for part in self.parts]
 
 
 def equations_of(family: Family, parts: Ints) -> Equations:
     """Give what one family tells of the leans. `parts` are its `divisions`."""
-    equations, children = no_equations(len(parts)), family.expected.any(axis=0).sum()
-    if not len(family.groups) or not 2 < children <= _MOST_CHILDREN:
+    equations, children = no_equations(len(parts)), _open_children(family)
+    if not len(family.groups) or len(children) < 2:
         return equations
-    shown, identity = _Shown(family, parts), np.eye(children)
+    # A large family is split at random, so that each sample has some of every large part.
+    shuffled = np.random.default_rng(0).permutation(children)
+    for sample in np.array_split(shuffled, math.ceil(len(children) / _MOST_CHILDREN)):
+        equations += _equations_shown(_Shown(family, parts, sample))
+    return equations
+
+
+def _equations_shown(shown: _Shown) -> Equations:
+    equations, children = no_equations(len(shown.parts)), shown.leans.shape[1]
     # A component's covariance is Z Z', where Z has a column for each of its independent effects.
-    designs = [identity, identity, *shown.designs()]
+    identity = np.eye(children)
+    designs = [identity, identity, *(part[:, None] == np.unique(part) for part in shown.parts)]
     effects, starts = np.hstack(designs), np.cumsum([0] + [design.shape[1] for design in designs[:-1]])
     for kind, leans, noise in zip(shown.kinds, shown.leans, shown.noise):
         effects[:, :children] = identity * np.sqrt(noise)
@@ -154,45 +158,64 @@ def with_drawn_leans(family: Family, parts: Ints, learned: Leans, rng: np.random
     """Draw a family's leans, and move its expected counts by them. `parts` are its `divisions`."""
     if not len(family.groups):
         return family
-    shown = _Shown(family, parts)
-    variances = learned.variances[shown.kinds]
-    own_variances = variances[:, [_OWN]]
-    weights = 1 / (np.maximum(variances[:, [_NOISE]], _LEAST_NOISE) * shown.noise + own_variances)
-    deviations = np.sqrt(variances + _UPPER_LIMIT * learned.errors[shown.kinds])[:, _FIRST_DIVISION:]
-
-    leans = _centred(learned.slopes[shown.kinds] @ shown.densities, weights)
-    if shown.is_open.sum() <= _MOST_CHILDREN:
-        leans += _draw_parts(shown.leans - leans, weights, shown.designs(), deviations, rng)
-        # A release errs most where the noise hides a lean, and there the posterior has little of it.
-        drawn_afresh = shown.parts[:_GENERAL]
-    else:
-        drawn_afresh = shown.parts
-    trust = own_variances * weights  # that what a child shows beyond its neighbours is not noise
-    leans += rng.normal(trust * (shown.leans - leans), np.sqrt(own_variances * (1 - trust)))
-    for part, deviation in zip(drawn_afresh, deviations.T):
-        fresh = rng.normal(size=(len(deviation), part.max() + 1)) * deviation[:, None]
-        leans += _centred(fresh[:, part], weights)
-
+    children = _open_children(family)
+    shown = _Shown(family, parts, children)
+    factors = np.maximum(1 + shown.members.T @ _draw_leans(shown, learned, rng), _LEAST_KEPT)
     expected = family.expected.copy()
-    expected[:, shown.is_open] *= np.maximum(1 + shown.members.T @ leans, _LEAST_KEPT)
+    expected[:, children] *= factors
     return family._replace(expected=expected * (family.parent / expected.sum(axis=1))[:, None])
 
 
-def _draw_parts(
-    leans: Floats, weights: Floats, designs: list[Bools], deviations: Floats, rng: np.random.Generator
-) -> Floats:
-    """Draw the sum of each child's parts' leans from its Gaussian posterior, given the `leans` that the children show.
+def _draw_leans(shown: _Shown, learned: Leans, rng: np.random.Generator) -> Floats:
+    """Draw the children's leans, by group and then child: the sum of a trend, their parts' leans and their own."""
+    variances = learned.variances[shown.kinds]
+    own_variances = variances[:, [_OWN]]
+    weights = 1 / (np.maximum(variances[:, [_NOISE]], _LEAST_NOISE) * shown.noise + own_variances)
+    # The standard deviation of a part's lean, by group and then division.
+    deviations = np.sqrt(variances + _UPPER_LIMIT * learned.errors[shown.kinds])[:, _FIRST_DIVISION:]
 
-    Those have the precisions `weights`, and both are by group and then child. `deviations` is by group and division.
+    trend = _centred(learned.slopes[shown.kinds] @ shown.densities, weights)
+    if shown.leans.shape[1] <= _MOST_CHILDREN:
+        inferred = _draw_from_posterior(shown.leans - trend, shown.parts, deviations, weights, rng)
+        # A release errs most where the noise hides a lean, and there the posterior has little of it.
+        fresh = _draw_afresh(shown.parts[:_GENERAL], deviations[:, :_GENERAL], weights, rng)
+    else:
+        inferred = np.zeros(shown.leans.shape)
+        fresh = _draw_afresh(shown.parts, deviations, weights, rng)
+    trust = own_variances * weights  # that what a child shows beyond its neighbours is not noise
+    own = rng.normal(trust * (shown.leans - trend - inferred), np.sqrt(own_variances * (1 - trust)))
+    return trend + inferred + fresh + own
+
+
+def _draw_afresh(parts: list[Ints], deviations: Floats, weights: Floats, rng: np.random.Generator) -> Floats:
+    """Draw a lean for each part, whatever the measurements show, and give each child the sum of its parts'."""
+    sums = np.zeros(weights.shape)
+    for part, deviation in zip(parts, deviations.T):
+        sums += rng.normal(size=(len(deviation), part.max() + 1))[:, part] * deviation[:, None]
+    return _centred(sums, weights)
+
+
+def _draw_from_posterior(
+    observed: Floats, parts: list[Ints], deviations: Floats, weights: Floats, rng: np.random.Generator
+) -> Floats:
+    """Draw the same sums given the `observed` ones, which have the precisions `weights`.
+
+    This is Matheron's rule: simulate the leans and their observation, and correct them by how far that misses.
     """
-    # A part's lean is a standard normal effect, scaled. This is by effect, then group, then child.
-    scaled = [design.T[:, None] * deviation[:, None] for design, deviation in zip(designs, deviations.T)]
-    effects = _centred(np.concatenate(scaled), weights).transpose(1, 2, 0)
-    weighted = (effects * weights[:, :, None]).transpose(0, 2, 1)
-    precision = weighted @ effects + np.eye(effects.shape[2])
-    scatter = np.linalg.cholesky(precision) @ rng.normal(size=(*precision.shape[:2], 1))
-    drawn = np.linalg.solve(precision, weighted @ leans[:, :, None] + scatter)
-    return (effects @ drawn)[:, :, 0]
+    share_a_part = np.array([part[:, None] == part for part in parts])
+    covariances = np.tensordot(deviations**2, share_a_part, axes=1)  # by group, then child, then child
+    covariances = _centred(_centred(covariances, weights[:, None]).transpose(0, 2, 1), weights[:, None])
+    noise_covariances = np.eye(weights.shape[1]) / weights[:, None]
+
+    simulated = _draw_afresh(parts, deviations, weights, rng)
+    misses = observed - rng.normal(simulated, weights**-0.5)
+    corrections = covariances @ np.linalg.solve(covariances + noise_covariances, misses[:, :, None])
+    return simulated + corrections[:, :, 0]
+
+
+def _open_children(family: Family) -> Ints:
+    """Give the children that can have a record."""
+    return np.flatnonzero(family.expected.any(axis=0))
 
 
 def _centred(leans: Floats, weights: Floats) -> Floats:
@@ -208,7 +231,10 @@ def _densities(expected: Floats, parts: Ints) -> Floats:
 
 
 def _leaning_groups(family: Family) -> tuple[Ints, Floats]:
-    """Give the kind and the cells of each group that leans: the whole type, all its minorities, and each of those."""
+    """Give the kind and the cells of each group that leans: the whole type, all its minorities, and each of those.
+
+    A minority within a minority takes both groups' leans, and so leans somewhat too far.
+    """
     minorities: list[Bools] = []
     for coarser, groups in zip(family.groups, family.groups[1:]):
         is_minority = 2 * np.bincount(groups, family.parent)[groups] <= np.bincount(coarser, family.parent)[coarser]

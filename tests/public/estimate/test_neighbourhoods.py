@@ -38,8 +38,8 @@ def made_up(rng, size=(0, 0), diversity=(0, 0), slopes=(0, 0), children=30):
     )
 
 
-def learned_from(families):
-    parts = divisions(codes_of(30))
+def learned_from(families, children=30):
+    parts = divisions(codes_of(children))
     return sum((equations_of(family, parts) for family in families), no_equations(len(parts))).solve()
 
 
@@ -111,3 +111,12 @@ def test_fresh_leans_stand_for_hidden_ones_and_for_all_of_a_large_familys(compon
     family = made_up(rng, children=children)
     unmeasured = family._replace(precision=np.full(family.precision.shape, 1e-9))
     assert drawn_gaps(unmeasured, only(component, variance), rng).var() == pytest.approx(2 * times * variance, rel=0.25)
+
+
+@pytest.mark.parametrize("children", [2, 300, 301, 700])
+def test_a_family_of_any_size_that_shows_no_lean_is_given_little(children):
+    rng = np.random.default_rng(13)
+    family = made_up(rng, children=children)
+    learned = learned_from([family], children)
+    assert learned.errors[SIZE, HALVES] < 0.3
+    assert drawn_gaps(family, learned, rng, draws=30).std() < (1 if children == 2 else 0.25)
