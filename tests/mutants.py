@@ -23,7 +23,7 @@ TESTS = {
     "counting": ["custody", "every_record", "geography", "marks", "bad_input"],
     "tables": ["protect", "ordinary_files", "own_census"],
     "estimating": ["exchanges", "prior", "by_query"],
-    "margins": ["replicates"],
+    "margins": ["neighbourhoods", "replicates"],
     "verifying": ["noise_size", "statements", "verify"],
 }
 
@@ -160,6 +160,8 @@ MUTANTS = [
            "misses = observed - rng", "misses = -rng"),
     Mutant("margins", "a stand-in has no lean that the noise hides", "public/estimate/neighbourhoods.py",
            "return trend + inferred + fresh + own", "return trend + inferred + own"),
+    Mutant("margins", "bayes is tried on its own draws", "public/release/replicating.py",
+           'keeps_exact_gls=estimator == "bayes"', "keeps_exact_gls=False"),
     Mutant("margins", "another release's replicates are taken", "store/replicates.py",
            "if manifest_sha256(release) == index.release_sha256:", "if True:"),
     Mutant("margins", "the given release is not rerun", "public/release/rerun.py",

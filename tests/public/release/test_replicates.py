@@ -177,6 +177,16 @@ def test_a_cross_that_only_the_detailed_query_measures_is_warned_of_past_exact_g
     assert len(release.table("total", replicates=made.replicates).attrs["notes"]) == 1
 
 
+@pytest.mark.parametrize(("estimator", "is_drawn"), [("bayes", False), ("gls", True)])
+def test_a_stand_in_is_not_made_by_the_estimator_that_is_tried_on_it(tiny, estimator, is_drawn):
+    """Above the lowest areas, a draw differs each time, and the estimates of GLS do not."""
+    release = protect(input=tiny.source, product=tiny.product, output=tiny.out, estimator=estimator, test_seed=1)
+    release.replicate(tiny.folder / "replicates", count=COUNT)
+    starts = [simulated(tiny.folder / "replicates", number + 1, "start") for number in range(COUNT)]
+    regions = {start.groupby([start.geocode.str[:4], "age", "sex"])["count"].sum().to_csv() for start in starts}
+    assert (len(regions) > 1) == is_drawn
+
+
 def test_the_published_tables_get_both_ends_of_every_cell(release, tmp_path):
     assert das("replicate", release=release, output=tmp_path / "r", count=2) == 0
     assert (
