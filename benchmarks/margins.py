@@ -15,7 +15,7 @@ import pandas as pd
 import das
 from benchmarks.common import counted, real_input, report
 
-SEEDS = range(200, 208)  # none of which was used in developing the stand-in
+SEEDS = range(300, 308)  # none of which was used in developing the stand-in
 INPUTS = {"Rhode Island": "rhode_island_2010", "Alaska": "alaska_2000"}
 ESTIMATORS = ("gls", "bayes")
 LEVELS = {"blocks": 15, "block groups": 12, "tracts": 11}

@@ -177,11 +177,10 @@ def _draw_leans(shown: _Shown, learned: Leans, rng: np.random.Generator) -> Floa
     trend = _centred(learned.slopes[shown.kinds] @ shown.densities, weights)
     if shown.leans.shape[1] <= _MOST_CHILDREN:
         inferred = _draw_from_posterior(shown.leans - trend, shown.parts, deviations, weights, rng)
-        # A release errs most where the noise hides a lean, and there the posterior has little of it.
-        fresh = _draw_afresh(shown.parts[:_GENERAL], deviations[:, :_GENERAL], weights, rng)
     else:
         inferred = np.zeros(shown.leans.shape)
-        fresh = _draw_afresh(shown.parts, deviations, weights, rng)
+    # A release errs most where the noise hides a lean, and there the posterior has little of it.
+    fresh = _draw_afresh(shown.parts, deviations, weights, rng)
     trust = own_variances * weights  # that what a child shows beyond its neighbours is not noise
     own = rng.normal(trust * (shown.leans - trend - inferred), np.sqrt(own_variances * (1 - trust)))
     return trend + inferred + fresh + own

@@ -92,7 +92,7 @@ def test_a_trend_is_drawn():
     assert gaps == pytest.approx(-0.1 * np.log((1 + sizes[0]) / (1 + sizes[1])), rel=0.02)
 
 
-def test_a_columns_lean_is_drawn_from_its_posterior():
+def test_a_columns_lean_is_a_draw_from_its_posterior_and_a_fresh_one():
     rng, variance = np.random.default_rng(11), 0.04**2
     family = made_up(rng, size=(0.1, -0.1))
     weights = family.expected / (NOISE**2 + 2 * family.expected)
@@ -102,10 +102,10 @@ def test_a_columns_lean_is_drawn_from_its_posterior():
 
     gaps = drawn_gaps(family, only(DISTRICT, variance), rng)
     assert gaps.mean() == pytest.approx(trust * (shown[0] - shown[1]), abs=0.012)
-    assert gaps.var() == pytest.approx(2 * variance * (1 - trust), rel=0.27)
+    assert gaps.var() == pytest.approx(2 * variance * (1 - trust) + 2 * variance, rel=0.27)
 
 
-@pytest.mark.parametrize(("component", "children", "times"), [(ALL_COLUMNS, 30, 2), (DISTRICT, 400, 1)])
+@pytest.mark.parametrize(("component", "children", "times"), [(ALL_COLUMNS, 30, 2), (DISTRICT, 30, 2), (DISTRICT, 400, 1)])
 def test_fresh_leans_stand_for_hidden_ones_and_for_all_of_a_large_familys(component, children, times):
     rng, variance = np.random.default_rng(12), 0.04**2
     family = made_up(rng, children=children)
