@@ -105,7 +105,9 @@ def test_a_columns_lean_is_a_draw_from_its_posterior_and_a_fresh_one():
     assert gaps.var() == pytest.approx(2 * variance * (1 - trust) + 2 * variance, rel=0.27)
 
 
-@pytest.mark.parametrize(("component", "children", "times"), [(ALL_COLUMNS, 30, 2), (DISTRICT, 30, 2), (DISTRICT, 400, 1)])
+@pytest.mark.parametrize(
+    ("component", "children", "times"), [(ALL_COLUMNS, 30, 2), (DISTRICT, 30, 2), (DISTRICT, 400, 1)]
+)
 def test_fresh_leans_stand_for_hidden_ones_and_for_all_of_a_large_familys(component, children, times):
     rng, variance = np.random.default_rng(12), 0.04**2
     family = made_up(rng, children=children)
