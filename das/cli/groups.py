@@ -129,8 +129,11 @@ class Schedule:
 class Spine:
     """`spine` and `spine.follow`."""
 
-    name: str = key(
-        "standard, optimized or bureau2020", defaults.SPINE, read=values.choice(*defaults.SPINES), names_group=True
+    name: str | None = key(
+        "standard, optimized or bureau2020",
+        read=values.choice(*defaults.SPINES),
+        names_group=True,
+        otherwise=f"the product's own, or {defaults.SPINE}",
     )
     follow: tuple[str, ...] = key(
         "more area columns for the optimized spine to follow, such as SLDL,SDUNI",

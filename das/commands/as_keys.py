@@ -45,7 +45,7 @@ def run_keys(options: "RunOptions") -> Keys:
 def _plan_keys(plan: PlanChoice) -> Keys:
     return {
         "product": plan.product if plan.product in presets("product") else normal_uri(plan.product),
-        "spine": _unless(defaults.SPINE, plan.spine),
+        "spine": plan.spine,
         "spine.follow": ",".join(plan.follow) or None,
         "given.release": plan.given and normal_uri(plan.given),
         "budget.mechanism": plan.budget.mechanism,

@@ -72,11 +72,11 @@ def evaluate(
 
 
 def _by_product(subjects: list[Subject]) -> dict[str, list[Subject]]:
-    """Group subjects by their product's name, and refuse any of one name that cannot be compared."""
+    """Group subjects by the product that they stand for, and refuse any of one name that cannot be compared."""
     groups: dict[str, list[Subject]] = {}
     for subject in subjects:
         product = subject.plan.product
-        alike = groups.setdefault(product.name, [])
+        alike = groups.setdefault(product.namesake, [])
         alike.append(subject)
         first = alike[0].plan.product
         if product.schema != first.schema or product.hierarchy != first.hierarchy:

@@ -44,7 +44,7 @@ class PlanChoice:
     """All that a user chooses of a plan."""
 
     product: str = defaults.PRODUCT  # a preset, or the path of a YAML file
-    spine: str = defaults.SPINE
+    spine: str | None = None  # by default the product's own, or else the standard one
     follow: tuple[str, ...] = ()  # further area columns for the optimized spine
     given: str | None = None  # the folder of an earlier release to agree with
     budget: BudgetChoice = BudgetChoice()
@@ -69,7 +69,7 @@ def plan_of(
     document["budget"] = _budget_section(Node(document, source=choice.product)["budget"], choice.budget)
     product = _checked_product(document, choice.product, output=output, work=work)
     spine = SpineRule(
-        name=one_of(defaults.SPINES, choice.spine, key="spine"),
+        name=one_of(defaults.SPINES, choice.spine or product.default_spine or defaults.SPINE, key="spine"),
         follow=tuple(sorted({column_key(column) for column in choice.follow})),
     )
     not_private = []

@@ -180,7 +180,7 @@ def _exported_names(layout: str, releases: list[Release]) -> list[str]:
 
 def _open(releases: Sequence[str], output: str) -> tuple[list[Release], Folder]:
     opened = [open_release(uri) for uri in check_some(releases)]
-    if len({release.product.name for release in opened}) < len(opened):
+    if len({release.product.namesake for release in opened}) < len(opened):
         raise BadInput("release lists two releases of one product. Give each its own output.path.")
     check_not_in_a_release(output)
     return opened, folder_at(output)

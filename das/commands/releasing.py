@@ -18,11 +18,11 @@ from das.files.places import normal_uri
 from das.model.accounting import statement
 from das.model.neighbours import Earlier
 from das.model.plan import Plan
-from das.model.product import Product
+from das.model.product import ESTIMATORS, Product
 from das.public.estimate.basis import basis_of
 from das.public.release import finish
 from das.public.release.manifest import check_charged, check_claims, check_fit_to_publish, check_plan
-from das.public.release.method import ESTIMATORS, Method, choose_method
+from das.public.release.method import Method, choose_method
 from das.public.release.verify import verify as verify_files
 from das.store.command import Command
 from das.store.earlier import builds_on

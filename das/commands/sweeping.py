@@ -25,9 +25,9 @@ from das.files.places import is_s3
 from das.files.report_csv import write_csv
 from das.model.budget import GAUSSIAN, GEOMETRIC
 from das.model.plan import FORMAT_VERSION, Plan
-from das.model.product import Product
+from das.model.product import ESTIMATORS, Product
 from das.model.us.census import AREA_LEVELS
-from das.public.release.method import ESTIMATORS, choose_method
+from das.public.release.method import choose_method
 
 METRICS = ("mae", "rmse", "mape")
 

@@ -1,7 +1,8 @@
 """Agreeing with an earlier release, the given one: all that this changes in measuring, solving and verifying.
 
 The given release is public, so using it costs no privacy. What a product needs of it is boiled down to `given`, a
-histogram for each block, which is added up the tree like any other. With no given release it has no columns.
+histogram for each block, which is added up the tree like any other. With no given release it has no columns, unless
+the product skips impossible answers: the units, which are public too, then fill it.
 """
 
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from das.errors import BadInput
-from das.model.arrays import Histograms, Ints, Texts, entry_rows, merge_cells
+from das.model.arrays import Histograms, Ints, Texts, distinct_rows, entry_rows, merge_cells
 from das.model.bounds import Bounds, block_bounds, no_exact_areas
 from das.model.document import Node
 from das.model.product import OccupancyRule, PartitionRule, Product
@@ -47,8 +48,12 @@ class Agreement:
 
     def check_earlier(self, earlier: Product, uri: str) -> None:
         """Refuse a given release, at `uri`, whose product this one cannot agree with."""
-        if earlier.name != self.earlier_product:
+        if self.earlier_product not in (earlier.name, earlier.namesake):
             raise BadInput(f"given.release is a release of {earlier.name}. Give one of {self.earlier_product}.")
+
+    def given_by_units(self, units: Ints) -> Histograms:
+        """Give the given counts of some blocks in a release that builds on none, from their units by kind."""
+        return nothing_given(len(units))
 
     def given_from(self, earlier: Product, counts: Histograms, uri: str) -> Histograms:
         """Boil the given release's histograms of some blocks down to their given counts."""
@@ -144,7 +149,55 @@ class Occupancy(Agreement):
 
 
 @dataclass(frozen=True)
-class Partition(Agreement):
+class _Selective(Agreement):
+    """Only some answers are measured: those with a possible cell in a part of `held` whose given count is not zero."""
+
+    measures_all = False
+
+    def measured_answers(self, query: Query, given: Histograms) -> tuple[Ints, Ints]:
+        """Measure the answers that such parts reach."""
+        found = (given > 0) @ _answers_reached(self.product, self.held, query)
+        found.sort_indices()
+        return found.indices.astype(np.int32, copy=False), found.indptr
+
+    def count_answers(self, given: Histograms) -> int:
+        """Add up the answers of each such part."""
+        return int(self._answers_by_part[given.indices].sum())
+
+    @cached_property
+    def _answers_by_part(self) -> Ints:
+        """At most how many answers each part adds to a geounit."""
+        reached = (_answers_reached(self.product, self.held, query) for query in self.product.queries)
+        return np.sum([np.diff(each.indptr) for each in reached], axis=0)
+
+
+@dataclass(frozen=True)
+class OnlyPossible(_Selective):
+    """There is no given release, and an answer is not measured where the units or the structural zeros rule it out.
+
+    An input that breaks those is refused, so such an answer is known to be zero.
+    """
+
+    def given_by_units(self, units: Ints) -> Histograms:
+        """Count a block once in each type that it can hold."""
+        return sparse.csr_array((block_bounds(self.product, units).upper > 0).astype(np.int64))
+
+    def measured_answers(self, query: Query, given: Histograms) -> tuple[Ints, Ints]:
+        """Work out the answers once for each set of types, since most geounits can hold the same ones."""
+        first, pattern = distinct_rows(given.toarray() > 0)
+        answers, starts = super().measured_answers(query, given[first])
+        by_pattern = np.split(answers, starts[1:-1])
+        lengths = np.diff(starts)[pattern]
+        return np.concatenate([by_pattern[each] for each in pattern.tolist()]), np.append(0, np.cumsum(lengths))
+
+    @property
+    def usual_answers(self) -> int:
+        """Take the answers of the largest type."""
+        return int(self._answers_by_part.max())
+
+
+@dataclass(frozen=True)
+class Partition(_Selective):
     """In every block, the counts on a partition of the cells are exactly the given release's.
 
     Where that release has no record in a part, every cell of the part is impossible, and an answer whose cells are all
@@ -154,7 +207,6 @@ class Partition(Agreement):
     rule: PartitionRule
 
     repeats_counts = True
-    measures_all = False
     breach = "does not agree with the given release"
 
     def check_earlier(self, earlier: Product, uri: str) -> None:
@@ -193,16 +245,6 @@ class Partition(Agreement):
         attributes = (Attribute(axis.name, (), ((),) * axis.size, axis.labels) for axis in self.held.axes)
         return Schema(tuple(attributes), ())
 
-    def measured_answers(self, query: Query, given: Histograms) -> tuple[Ints, Ints]:
-        """Measure the answers that share a possible cell with a part that has records."""
-        found = (given > 0) @ _answers_reached(self.product, self.held, query)
-        found.sort_indices()
-        return found.indices.astype(np.int32, copy=False), found.indptr
-
-    def count_answers(self, given: Histograms) -> int:
-        """Add up the answers of each part that has records."""
-        return int(self._answers_by_part[given.indices].sum())
-
     @property
     def usual_answers(self) -> int:
         """Take the answers of a few of the largest parts."""
@@ -233,12 +275,6 @@ class Partition(Agreement):
         cells_in_part = np.bincount(parts, minlength=self.held.size)
         return np.bincount(entry_rows(given), np.minimum(given.data, cells_in_part[given.indices]), len(geounits))
 
-    @cached_property
-    def _answers_by_part(self) -> Ints:
-        """At most how many answers each part adds to a geounit that has records in it."""
-        reached = (_answers_reached(self.product, self.held, query) for query in self.product.queries)
-        return np.sum([np.diff(each.indptr) for each in reached], axis=0)
-
 
 def agreement_of(product: Product) -> Agreement:
     """How this product agrees with a given release."""
@@ -246,6 +282,8 @@ def agreement_of(product: Product) -> Agreement:
         return Occupancy(product, product.given)
     if isinstance(product.given, PartitionRule):
         return Partition(product, product.given)
+    if product.skips_impossible:
+        return OnlyPossible(product)
     return Agreement(product)
 
 

@@ -4,6 +4,9 @@ Neighbouring inputs differ in the values of one record. Every query partitions t
 partitions the blocks, so one answer of a query falls by 1 and one rises by 1: the L1 sensitivity and the squared
 L2 sensitivity are both 2. The two answers may lie in different geounits, each of which then bears half the cost
 of its own query. As every root-to-block path spends the whole budget, so does the pair of half-paths.
+
+Tribal paths may divide the budget in their own way. They leave the other paths at the root, and both kinds give the
+root the same shares, so each geounit has one set of scales and each path still spends the whole.
 """
 
 import itertools
@@ -12,6 +15,7 @@ from bisect import bisect_left
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import lru_cache
+from typing import NamedTuple
 
 from das.errors import BadInput
 
@@ -85,6 +89,13 @@ def bound_on_sum(noise: Noise, draws: int, chance: float) -> float:
     return scale * math.sqrt(8 * max(draws, log_odds) * log_odds)
 
 
+class Shares(NamedTuple):
+    """How a path from the root to a block divides the budget."""
+
+    levels: tuple[Fraction, ...]
+    queries: tuple[tuple[Fraction, ...], ...]  # by level, then query; 0 where a query is not measured
+
+
 @dataclass(frozen=True)
 class Budget:
     """A total, and its exact shares by geolevel and query."""
@@ -94,11 +105,16 @@ class Budget:
     delta: Fraction
     level_shares: tuple[Fraction, ...]
     query_shares: tuple[tuple[Fraction, ...], ...]  # by level, then query; 0 where a query is not measured
+    tribal: Shares | None = None  # in place of those two, on the paths to tribal blocks
+    keeps_child_queries: bool = False  # whether a parent spends an only child's share on the child's own queries
 
     def __post_init__(self) -> None:
-        for shares in (self.level_shares, *self.query_shares):
-            if sum(shares) != 1 or min(shares) < 0:
-                raise BadInput(f"Budget shares sum to {sum(shares)}. Make them sum to exactly 1.")
+        for path in self.all_shares:
+            for shares in (path.levels, *path.queries):
+                if sum(shares) != 1 or min(shares) < 0:
+                    raise BadInput(f"Budget shares sum to {sum(shares)}. Make them sum to exactly 1.")
+            if (path.levels[0], path.queries[0]) != (self.level_shares[0], self.query_shares[0]):
+                raise BadInput("Every path begins at the root. Give it the same shares in budget.tribal as in budget.")
         if not _LEAST_TOTAL <= self.total <= _MOST_TOTAL:
             raise BadInput(f"budget.{self.unit} is out of range. Give a number from 1e-12 to 1e12.")
         self._check_widest_noise()
@@ -107,7 +123,8 @@ class Budget:
         """Refuse a budget whose smallest share buys noise that is too wide to draw."""
         smallest = min(
             level_share * query_share
-            for level_share, query_shares in zip(self.level_shares, self.query_shares)
+            for path in self.all_shares
+            for level_share, query_shares in zip(path.levels, path.queries)
             for query_share in query_shares
             if query_share > 0
         )
@@ -143,12 +160,30 @@ class Budget:
             return float(self.total * share), Fraction(0)
         return epsilon_of(self.total * share, self.delta), self.delta
 
-    def noise(self, level: int, reach: int, query: int) -> Noise | None:
-        """Give the noise on a query of a geounit that spends the shares of `reach` levels, from its own down.
+    def shares(self, *, is_tribal: bool) -> Shares:
+        """Give the shares of the paths to tribal blocks, or of the others."""
+        if is_tribal and self.tribal:
+            return self.tribal
+        return Shares(self.level_shares, self.query_shares)
 
-        Returns None if the query is not measured there.
-        """
-        share = sum(self.level_shares[level : level + reach]) * self.query_shares[level][query]
+    @property
+    def all_shares(self) -> tuple[Shares, ...]:
+        """The usual shares, and then the tribal paths' if they have their own."""
+        usual = self.shares(is_tribal=False)
+        return (usual, self.tribal) if self.tribal else (usual,)
+
+    def share(self, level: int, reach: int, query: int, *, is_tribal: bool = False) -> Fraction:
+        """Give the share of the budget for one query of a geounit that spends `reach` levels', from its own down."""
+        shares = self.shares(is_tribal=is_tribal)
+        share = Fraction(0)
+        for spent in range(level, level + reach):
+            divided_as = spent if self.keeps_child_queries else level
+            share += shares.levels[spent] * shares.queries[divided_as][query]
+        return share
+
+    def noise(self, level: int, reach: int, query: int, *, is_tribal: bool = False) -> Noise | None:
+        """Give the noise that such a `share` buys, or None if the query is not measured there."""
+        share = self.share(level, reach, query, is_tribal=is_tribal)
         if share == 0:
             return None
         return Noise.costing(self.mechanism, self.total * share)

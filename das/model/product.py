@@ -12,6 +12,7 @@ from das.model.hierarchy import Hierarchy
 from das.model.schema import Attribute, Query, Schema, Selection, answer_of_cell
 
 MAX_RECORDS = 2_000_000_000  # noisy answers are 32-bit
+ESTIMATORS = ("gls", "topdown", "bayes")
 
 
 def too_many_records(table: str) -> BadInput:
@@ -53,6 +54,7 @@ class Product:
     """A data product, as its YAML describes it. `das.model.product_yaml.parse_product` makes one."""
 
     name: str
+    namesake: str  # the product that this one stands for in ledgers, agreements and exports; by default, itself
     title: str
     table: str  # the input table whose rows are protected
     noun: str  # what one of those rows is, such as "person" or "household"
@@ -60,6 +62,7 @@ class Product:
     hierarchy: Hierarchy
     queries: tuple[Query, ...]
     budget: Budget
+    skips_impossible: bool  # whether answers that the units or the structural zeros rule out are left unmeasured
     units: Units | None
     types: Query  # the one partition of the cells that bounds apply to
     zeros: tuple[Selection, ...]  # the structural zeros: cells that no record can be in
@@ -68,6 +71,8 @@ class Product:
     nesting: tuple[Query, ...]  # ever finer partitions of the agreement's `held`, whose sums rounding also keeps close
     given: OccupancyRule | PartitionRule | None  # the engine asks `agreement_of` the product, and not this
     tables: tuple[Query, ...]  # what is tabulated and evaluated unless the user says otherwise
+    default_spine: str | None
+    default_estimator: str | None
 
     def answers(self, query: Query) -> Ints:
         """Give the answer of a query that each cell counts in."""

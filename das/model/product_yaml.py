@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from das.model.budget import GAUSSIAN, MECHANISMS, Budget
+from das.model.budget import GAUSSIAN, MECHANISMS, Budget, Shares
 from das.model.document import Node
 from das.model.hierarchy import Hierarchy
-from das.model.product import OccupancyRule, PartitionRule, Product, Units
+from das.model.product import ESTIMATORS, OccupancyRule, PartitionRule, Product, Units
 from das.model.schema import Axis, Query, Schema
 from das.model.schema_yaml import (
     attribute_from_rows,
@@ -22,10 +22,11 @@ from das.model.schema_yaml import (
     parse_selection,
     select,
 )
+from das.model.spine import SPINES
 
 SECTIONS = (
     *("name", "title", "records", "geography", "attributes", "recodes", "units", "bounds_on"),
-    *("structural_zeros", "exact_totals", "budget", "estimation", "given", "tables"),
+    *("structural_zeros", "exact_totals", "budget", "estimation", "given", "tables", "stands_for", "defaults"),
 )
 MAX_QUERIES = 255  # the noise address has one byte for the query
 _MAX_DENOMINATOR = 10**100
@@ -55,8 +56,11 @@ def parse_product(document: dict[str, Any], source: str) -> Product:
     exact = node.get("exact_totals")
     partition = _partition(node.get("given"), schema)
     held = partition.query.axes if partition else types
+    defaults = node.get("defaults").only("spine", "estimator")
+    namesake = node.get("stands_for", node["name"].value)
     product = Product(
         name=checked_name(node["name"].text(), node["name"]),
+        namesake=checked_name(namesake.text(), namesake),
         title=node.get("title", node["name"].value).text(),
         table=table,
         noun=_noun(records.get("unit"), table),
@@ -64,6 +68,7 @@ def parse_product(document: dict[str, Any], source: str) -> Product:
         hierarchy=hierarchy,
         queries=queries,
         budget=budget,
+        skips_impossible=node["budget"].get("answers", "all").choice("all", "possible") == "possible",
         units=_units(node, types),
         types=Query("types", types),
         zeros=tuple(parse_selection(zero, schema) for zero in node.get("structural_zeros").each()),
@@ -72,6 +77,8 @@ def parse_product(document: dict[str, Any], source: str) -> Product:
         nesting=_nesting(estimation.get("rounding"), schema, held),
         given=partition or _occupancy(node.get("given"), types),
         tables=_tables(node.get("tables"), schema),
+        default_spine=_optional_choice(defaults.get("spine"), SPINES),
+        default_estimator=_optional_choice(defaults.get("estimator"), ESTIMATORS),
     )
     _check_together(product, node)
     return product
@@ -87,6 +94,12 @@ def _check_together(product: Product, node: Node) -> None:
         node["given"].fail(f"occupancy needs each {hierarchy.levels[-1]}'s total to be exact. Set exact_totals to it.")
     if isinstance(product.given, PartitionRule) and product.exact_level not in (-1, hierarchy.lowest):
         node["exact_totals"].fail("the earlier release fixes every total. Remove this key.")
+    if product.given and product.skips_impossible:
+        node["budget"]["answers"].fail("the `given` section settles which answers are measured. Remove this key.")
+
+
+def _optional_choice(node: Node, choices: tuple[str, ...]) -> str | None:
+    return node.choice(*choices) if node else None
 
 
 def _table(node: Node) -> str:
@@ -142,7 +155,7 @@ def _nesting(node: Node, schema: Schema, held: tuple[Axis, ...]) -> tuple[Query,
 
 def _budget(node: Node, schema: Schema, hierarchy: Hierarchy) -> tuple[tuple[Query, ...], Budget]:
     """Read the `budget` section: the queries, and the budget that they share."""
-    node.only("mechanism", "rho", "epsilon", "delta", "geolevels", "queries")
+    node.only("mechanism", "rho", "epsilon", "delta", "geolevels", "queries", "tribal", "only_children", "answers")
     mechanism = node.get("mechanism", GAUSSIAN).choice(*MECHANISMS)
     unit, other = ("rho", "epsilon") if mechanism == GAUSSIAN else ("epsilon", "rho")
     if node.get(other) or not node.get(unit):
@@ -151,27 +164,43 @@ def _budget(node: Node, schema: Schema, hierarchy: Hierarchy) -> tuple[tuple[Que
             f"Set budget.{unit}, or change budget.mechanism."
         )
     delta = delta_of(node.get("delta"))
-    geolevels = node["geolevels"].only(*hierarchy.levels)
-    level_shares = tuple(geolevels[name].positive() for name in hierarchy.levels)
-    _check_sum(geolevels, level_shares)
     rows = node["queries"].items()
     if len(rows) > MAX_QUERIES:
         node["queries"].fail(f"there are {len(rows)} queries, and the limit is {MAX_QUERIES}. Drop some.")
-    queries = []
+    queries = {}
     for name, row in rows:
         with row.blamed():
-            queries.append(schema.query(name))
-    by_query = [_shares_by_level(row, hierarchy) for _, row in rows]
-    by_level = tuple(zip(*by_query))
-    for level, shares in zip(hierarchy.levels, by_level):
-        _check_sum(node["queries"], shares, f" at the level {level}")
-        if not any(share and query.size == schema.size for query, share in zip(queries, shares)):
-            node["queries"].fail(f"no query tells the cells apart at the level {level}. Give `detailed` a share there.")
+            queries[name] = schema.query(name)
+    usual, tribal = _shares(node, queries, schema, hierarchy), None
+    if node.get("tribal"):
+        tribal = _shares(node["tribal"].only("geolevels", "queries"), queries, schema, hierarchy)
+    only_children = node.get("only_children", "parent_queries").choice("parent_queries", "own_queries")
     total = node[unit].positive()
     with node.blamed():
-        return tuple(queries), Budget(
-            mechanism, total=total, delta=delta, level_shares=level_shares, query_shares=by_level
+        return tuple(queries.values()), Budget(
+            mechanism,
+            total=total,
+            delta=delta,
+            level_shares=usual.levels,
+            query_shares=usual.queries,
+            tribal=tribal,
+            keeps_child_queries=only_children == "own_queries",
         )
+
+
+def _shares(node: Node, queries: dict[str, Query], schema: Schema, hierarchy: Hierarchy) -> Shares:
+    """Read a section's `geolevels` and `queries`. A query that it leaves out has no share."""
+    geolevels = node["geolevels"].only(*hierarchy.levels)
+    level_shares = tuple(geolevels[name].positive() for name in hierarchy.levels)
+    _check_sum(geolevels, level_shares)
+    rows = dict(node["queries"].only(*queries).items())
+    by_query = [_shares_by_level(rows.get(name, Node("0")), hierarchy) for name in queries]
+    by_level = tuple(tuple(shares[level] for shares in by_query) for level in range(len(hierarchy.levels)))
+    for level, shares in zip(hierarchy.levels, by_level):
+        _check_sum(node["queries"], shares, f" at the level {level}")
+        if not any(share and query.size == schema.size for query, share in zip(queries.values(), shares)):
+            node["queries"].fail(f"no query tells the cells apart at the level {level}. Give `detailed` a share there.")
+    return Shares(level_shares, by_level)
 
 
 def delta_of(node: Node) -> Fraction:

@@ -19,6 +19,7 @@ from das.model.us.spine import AREA_COLUMNS, TRIBAL_SUFFIX, area_numbers, bureau
 
 STANDARD = "standard"  # the spine whose geounits are the tabulation areas
 OPTIMIZED = "optimized"
+SPINES = ("bureau2020", OPTIMIZED, STANDARD)
 
 
 @dataclass(frozen=True)

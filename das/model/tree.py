@@ -5,13 +5,27 @@ is a run of that level's geounits, which sees their children but nothing lower.
 """
 
 import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from das.model.arrays import Histograms, Ints, Texts, as_texts, consecutive_batches, merge_rows, run_starts, sum_by
+from das.model.arrays import (
+    Bools,
+    Histograms,
+    Ints,
+    Texts,
+    as_texts,
+    consecutive_batches,
+    merge_rows,
+    run_starts,
+    sum_by,
+)
+from das.model.budget import Budget, Noise
 from das.model.product import Product
+from das.model.us.spine import TRIBAL_SUFFIX
 
 
 @dataclass(frozen=True)
@@ -24,6 +38,7 @@ class Geounits:
     parents: Ints  # positions in the geounits above
     ordinals: Ints  # the rank of its first block in the geography: its address for noise
     reach: Ints  # how many levels' shares it spends: 0 for an only child, more than 1 for the parent of one
+    is_tribal: Bools  # whether it spends the tribal shares; never, in a budget that has none
     totals: Ints  # the invariant total of its area; -1 below the exact level
     shards: Ints  # the number of the shard that holds it
 
@@ -33,6 +48,15 @@ class Geounits:
     def take(self, rows: Ints) -> "Geounits":
         """Take some of the geounits. Their `parents` are not renumbered."""
         return Geounits(self.level, *(getattr(self, field.name)[rows] for field in fields(self)[1:]))
+
+    def by_noise(self, budget: Budget) -> Iterator[tuple[Ints, list[Noise | None]]]:
+        """Yield the rows of each set of geounits that are measured alike, with its noise on each query."""
+        queries = range(len(budget.query_shares[0]))
+        for reach in np.unique(self.reach[self.reach > 0]).tolist():
+            for is_tribal in (False, True):
+                rows = np.flatnonzero((self.reach == reach) & (self.is_tribal == is_tribal))
+                if len(rows):
+                    yield rows, [budget.noise(self.level, reach, query, is_tribal=is_tribal) for query in queries]
 
     def area_groups(self) -> tuple[Ints, Ints]:
         """Give each geounit's area as a number from 0, and the first geounit of each area."""
@@ -77,6 +101,7 @@ def grow(product: Product, rows: pa.Table, first: int, last: int) -> Tree:
     hierarchy, exact_level = product.hierarchy, product.exact_level
     layers: list[Geounits] = []
     parent_starts = np.zeros(1, np.int64)
+    is_tribal = _tribal_rows(product, rows)
     for level in range(first, last + 1):
         codes = as_texts(rows[hierarchy.levels[level]])
         starts = run_starts(codes)
@@ -94,6 +119,8 @@ def grow(product: Product, rows: pa.Table, first: int, last: int) -> Tree:
                 parents=np.searchsorted(parent_starts, starts, side="right") - 1,
                 ordinals=np.minimum.reduceat(rows["ordinal"].to_numpy(), starts),
                 reach=rows["reach"].to_numpy()[starts],
+                # A root above nothing but tribal geounits is one too, since it may spend their shares.
+                is_tribal=np.logical_and.reduceat(is_tribal, starts),
                 totals=totals,
                 shards=np.zeros_like(starts),
             )
@@ -102,6 +129,13 @@ def grow(product: Product, rows: pa.Table, first: int, last: int) -> Tree:
     for below in reversed(range(1, len(layers))):
         layers[below - 1], layers[below] = _settle(layers[below - 1], layers[below], exact_level)
     return tuple(layers)
+
+
+def _tribal_rows(product: Product, rows: pa.Table) -> Bools:
+    """Flag the rows whose paths spend the tribal shares. That is settled just below the root, for the whole path."""
+    if product.budget.tribal is None:
+        return np.zeros(len(rows), bool)
+    return pc.ends_with(rows[product.hierarchy.levels[1]], TRIBAL_SUFFIX).to_numpy()
 
 
 def _settle(parents: Geounits, children: Geounits, exact_level: int) -> tuple[Geounits, Geounits]:

@@ -5,39 +5,48 @@ of one tabulation area may have no geounit in common but the root.
 """
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from fractions import Fraction
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from das.model.arrays import Ints, as_arrow, distinct_rows, numbered
+from das.model.budget import Shares
 from das.model.hierarchy import Hierarchy
 from das.model.plan import Plan
 from das.model.product import Product
 from das.model.spine import STANDARD
 from das.model.tree import Tree
 
-Reaches = tuple[int, ...]  # the reach of each geounit from the root to a block
 Forks = dict[int, int]  # by tabulation level: the highest geolevel at which the paths to two blocks of one area fork
+
+
+class Path(NamedTuple):
+    """All that the budget needs to know of a path from the root to a block."""
+
+    reaches: tuple[int, ...]  # of each of its geounits
+    is_tribal: bool
 
 
 @dataclass(frozen=True)
 class SpineShape:
     """All that the worst cases need to know of a real spine."""
 
-    paths: frozenset[Reaches]
+    paths: frozenset[Path]
     forks: Forks  # a level whose areas each have one block is left out
 
 
-def paths_of(tree: Tree) -> frozenset[Reaches]:
+def paths_of(tree: Tree) -> frozenset[Path]:
     """Find the distinct paths from the tree's highest level to its lowest."""
     reaches: Ints = tree[0].reach[:, None]
     for geounits in tree[1:]:
         reaches = np.column_stack([reaches[geounits.parents], geounits.reach])
-    distinct, _ = distinct_rows(reaches)
-    return frozenset(tuple(path) for path in reaches[distinct].tolist())
+    is_tribal = tree[-1].is_tribal
+    distinct, _ = distinct_rows(np.column_stack([reaches, is_tribal]))
+    return frozenset(Path(tuple(reaches[row].tolist()), bool(is_tribal[row])) for row in distinct)
 
 
 def forks_of(hierarchy: Hierarchy, rows: pa.Table, lowest: int) -> Forks:
@@ -74,21 +83,32 @@ def attribute_share(plan: Plan, attribute: int, spine: SpineShape | None) -> Fra
     """
     if plan.is_imported:  # another program chose the scales
         return Fraction(1)
-    level_shares = plan.product.budget.level_shares
-    splitting = _splitting_shares(plan.product, attribute)
+    product = plan.product
+    splitting = [
+        number
+        for number, query in enumerate(product.queries)
+        if any(axis.attribute == attribute and axis.size > 1 for axis in query.axes)
+    ]
     if spine is None:
-        # Any level's share may pass up to any level above it, so the worst is the one that splits the most.
-        most_at_or_above = itertools.accumulate(splitting, max)
-        return sum((share * most for share, most in zip(level_shares, most_at_or_above)), Fraction(0))
-    return max(_share_on_path(path, level_shares, splitting) for path in spine.paths)
+        return max(_most_on_any_path(product, shares, splitting) for shares in product.budget.all_shares)
+    return max(_share_on_path(product, path, splitting) for path in spine.paths)
 
 
-def _share_on_path(path: Reaches, level_shares: Sequence[Fraction], splitting: Sequence[Fraction]) -> Fraction:
-    """Add up what the geounits of one path spend on the splitting queries. Each uses its own level's query shares."""
+def _most_on_any_path(product: Product, shares: Shares, queries: list[int]) -> Fraction:
+    """Give the most that a path with these shares can spend on some queries, whichever geounits are only children."""
+    within: Iterable[Fraction] = [sum((row[query] for query in queries), Fraction(0)) for row in shares.queries]
+    if not product.budget.keeps_child_queries:
+        # Any level's share may pass up to any level above it, so the worst is the one that gives them the most.
+        within = itertools.accumulate(within, max)
+    return sum((share * fraction for share, fraction in zip(shares.levels, within)), Fraction(0))
+
+
+def _share_on_path(product: Product, path: Path, queries: list[int]) -> Fraction:
+    """Add up what the geounits of one path spend on some queries."""
     share = Fraction(0)
-    for level, reach in enumerate(path):
-        spent = sum(level_shares[level : level + reach])
-        share += spent * splitting[level]
+    for level, reach in enumerate(path.reaches):
+        for query in queries:
+            share += product.budget.share(level, reach, query, is_tribal=path.is_tribal)
     return share
 
 
@@ -108,10 +128,8 @@ def move_shares(plan: Plan, exact_level: int, spine: SpineShape | None) -> dict[
         forks = dict.fromkeys(levels, 0)
     if plan.is_imported:
         return dict.fromkeys(forks, Fraction(1))
-    return {level: sum(plan.product.budget.level_shares[fork + 1 :], Fraction(0)) for level, fork in forks.items()}
-
-
-def _splitting_shares(product: Product, attribute: int) -> list[Fraction]:
-    """Give, for each geolevel, the fraction of its share that goes to queries that split on the attribute."""
-    splits = [any(axis.attribute == attribute and axis.size > 1 for axis in query.axes) for query in product.queries]
-    return [sum(itertools.compress(shares, splits), Fraction(0)) for shares in product.budget.query_shares]
+    all_shares = plan.product.budget.all_shares
+    return {
+        level: max(sum(shares.levels[fork + 1 :], Fraction(0)) for shares in all_shares)
+        for level, fork in forks.items()
+    }

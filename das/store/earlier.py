@@ -50,7 +50,7 @@ def with_earlier(release: Release) -> list[Earlier]:
     product, earlier = release.product, builds_on(release)
     loss, exact = loss_of(product), invariant_level(product, earlier)
     own = Earlier(
-        product=product.name,
+        product=product.namesake,
         manifest_sha256=manifest_digest(release),
         noise_id=noise_id(release),
         rho=str(loss.rho),

@@ -43,7 +43,7 @@ def charge_for(plan: Plan, output: str, revision: str | None, builds_on: Sequenc
     """Give the charge for one release of a plan."""
     product = plan.product
     return Charge(
-        product=product.name,
+        product=product.namesake,
         revision=revision,
         budget=product.budget,
         plan_sha256=plan.digest,

@@ -13,7 +13,7 @@ from das.model.budget import Noise, variance
 
 # Against dictionary encoding, deltas write half as fast again, for a seventh more space.
 WRITE_OPTIONS: dict[str, Any] = {
-    "compression": "none",
+    "compression": {"answer.list.element": "zstd"},  # those repeat, and noise does not
     "use_dictionary": ["geocode", "query", "variance", "mechanism", "scale"],
     "column_encoding": {"value.list.element": "DELTA_BINARY_PACKED", "answer.list.element": "DELTA_BINARY_PACKED"},
     "write_statistics": False,

@@ -35,4 +35,7 @@ def product_document(name: str, depth: int = 0) -> dict[str, Any]:
     is_bare_file_name = base_name not in presets("product") and "/" not in base_name
     if is_bare_file_name and "/" in name:  # it lies beside the file that names it
         base_name = f"{name.rpartition('/')[0]}/{base_name}"
-    return product_document(base_name, depth + 1) | document
+    inherited = product_document(base_name, depth + 1)
+    if document.get("name", inherited.get("name")) != inherited.get("name"):  # a new name makes it another product
+        inherited.pop("stands_for", None)
+    return inherited | document

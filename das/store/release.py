@@ -17,7 +17,7 @@ from das.files.digests import digest
 from das.files.folder import Folder
 from das.files.parquet import parquet_table, part
 from das.files.places import folder_at, is_s3, normal_uri
-from das.model.agreement import RESIDENTS, agreement_of, nothing_given
+from das.model.agreement import RESIDENTS, agreement_of
 from das.model.arrays import Histograms, Ints, Texts, as_texts, run_starts
 from das.model.plan import Plan, check_version, plan_from
 from das.model.product import Product
@@ -147,7 +147,7 @@ class PublicFiles(CheckedFiles):
             return read_mdf(schema, [self.read(given_file(pack))], as_texts(blocks["GEOID"]))
         if RESIDENTS in blocks.column_names:
             return sparse.csr_array(blocks[RESIDENTS].to_numpy()[:, None])
-        return nothing_given(len(blocks))
+        return agreement_of(self.product).given_by_units(units_in(blocks))
 
 
 @dataclass(frozen=True)

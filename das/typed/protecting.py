@@ -32,7 +32,7 @@ def protect(
     epsilon: Exact | None = None,
     delta: Exact | None = None,
     mechanism: str | None = None,
-    spine: str = defaults.SPINE,
+    spine: str | None = None,
     follow: str | Sequence[str] = (),
     given: Path | Release | None = None,
     publish: str | Sequence[str] | None = None,

@@ -25,7 +25,7 @@ from das.errors import BadInput
 from das.files.digests import json_bytes
 from das.files.folder import Folder
 from das.files.parquet import parquet_bytes
-from das.model.agreement import agreement_of, nothing_given
+from das.model.agreement import agreement_of
 from das.model.arrays import Histograms, Ints, as_arrow, as_texts, sum_by
 from das.model.plan import Plan
 from das.model.product import MAX_RECORDS, Product, too_many_records
@@ -162,7 +162,7 @@ def _write_pack(job: _Job, pack: int, counted: Counted) -> _PackCount:
     geoids, records = as_texts(geography["GEOID"]), truth.sum(axis=1)
     exact_totals, area_records = _invariant_totals(product, as_arrow(geography["GEOID"]), records)
 
-    given, surplus = nothing_given(len(geoids)), Counter[str]()
+    given, surplus = agreement.given_by_units(units), Counter[str]()
     if job.earlier:
         given = given_counts(job.earlier, product, geoids)
         if fault := agreement.mismatch(given, exact_totals, geoids):

@@ -50,7 +50,7 @@ def _may_total(earlier: Release, records: int) -> bool:
     rows = parquet_table(earlier.read(level_file("nmf", earlier.product, level=0, shard=0)))
     for values, mechanism, scale in zip(rows["value"], rows["mechanism"].to_pylist(), rows["scale"].to_pylist()):
         excess = int(values.values.to_numpy().sum(dtype=np.int64)) - records
-        if not agreement_of(earlier.product).measures_all:  # so it may well fall short
+        if agreement_of(earlier.product).repeats_counts:  # so it may well fall short
             excess = max(excess, 0)
         if abs(excess) > bound_on_sum(Noise(mechanism, Fraction(scale)), len(values), _FALSE_ALARMS / len(rows)):
             return False

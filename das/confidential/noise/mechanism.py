@@ -12,6 +12,7 @@ from das.confidential.noise.stream import LANES, RunKey
 from das.model.agreement import agreement_of, nothing_given
 from das.model.arrays import Histograms, Ints, entry_rows
 from das.model.budget import GAUSSIAN, Noise
+from das.model.kernels import kernel
 from das.model.product import Product
 from das.model.tree import Geounits
 from das.store.nmf import NoisyAnswers
@@ -29,28 +30,32 @@ def measure(
     agreement = agreement_of(product)
     if given is None:
         given = nothing_given(len(geounits))
-    for reach in np.unique(geounits.reach[geounits.reach > 0]).tolist():
-        rows = np.flatnonzero(geounits.reach == reach)
+    for rows, noises in geounits.by_noise(product.budget):
         counts, own_given, ordinals = truth[rows], given[rows], geounits.ordinals[rows]
         owners, records = entry_rows(counts), counts.data.astype(np.int32)
-        for number, query in enumerate(product.queries):
-            noise = product.budget.noise(geounits.level, reach, number)
+        for number, (query, noise) in enumerate(zip(product.queries, noises)):
             if noise is None:
                 continue
-            # Where each non-zero cell counts, if every geounit's answers lay end to end.
-            places = owners * query.size + product.answers(query)[counts.indices]
+            counted_in = product.answers(query)[counts.indices]  # the answer of each cell that has records
             measured = agreement.measured_answers(query, own_given)
             if measured is None:
                 values = draw(key, noise, geounits.level, number, ordinals, query.size)
-                np.add.at(values.reshape(-1), places, records)
+                np.add.at(values.reshape(-1), owners * query.size + counted_in, records)
             else:
                 answers, starts = measured
-                values = draw_at(key, noise, geounits.level, number, np.repeat(ordinals, np.diff(starts)), answers)
-                measured_places = np.repeat(np.arange(len(rows)) * query.size, np.diff(starts)) + answers
-                at = np.searchsorted(measured_places, places)
-                is_measured = np.append(measured_places, -1)[at] == places
-                np.add.at(values, at[is_measured], records[is_measured])
+                values = draw_at(key, noise, geounits.level, number, ordinals, answers, starts)
+                _add_records(values, answers, starts, owners, counted_in, records)
             yield NoisyAnswers(geounits.geocodes[rows], query.name, noise, values, measured)
+
+
+@kernel()
+def _add_records(values: Ints, answers: Ints, starts: Ints, owners: Ints, counted_in: Ints, records: Ints) -> None:
+    """Add each cell's records to the answer that they count in, if their geounit measures it."""
+    for cell in range(len(records)):
+        start, stop = starts[owners[cell]], starts[owners[cell] + 1]
+        at = start + np.searchsorted(answers[start:stop], counted_in[cell])
+        if at < stop and answers[at] == counted_in[cell]:
+            values[at] += records[cell]
 
 
 def measure_simulation(
@@ -75,7 +80,7 @@ def address_fingerprint(product: Product) -> str:
         level = number % len(product.hierarchy.levels)
         drawn = (
             draw(key, noise, level, number, ordinals, 2 * LANES),
-            draw_at(key, noise, level, number, ordinals, answers),
+            draw_at(key, noise, level, number, ordinals, answers, starts=np.arange(len(ordinals) + 1)),
         )
         for numbers in (product.answers(query), *drawn):
             sha.update(numbers.astype("<i4").tobytes())

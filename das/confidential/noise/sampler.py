@@ -41,18 +41,47 @@ def draw(key: RunKey, noise: Noise, level: int, query: int, ordinals: Ints, answ
     return draw_from(partial(random_blocks, key, level, query), noise, ordinals, answers)
 
 
-def draw_at(key: RunKey, noise: Noise, level: int, query: int, ordinals: Ints, answers: Ints) -> Ints:
-    """Give what `draw` does, at just these pairs of a geounit and an answer."""
+def draw_at(key: RunKey, noise: Noise, level: int, query: int, ordinals: Ints, answers: Ints, starts: Ints) -> Ints:
+    """Give what `draw` does, at just some answers. They lie end to end, and each geounit's begin at its `starts`."""
     bits, table = partial(random_blocks, key, level, query), _table(noise)
-    prefixes = np.empty(len(answers), np.uint16)
-    for start in range(0, len(answers), _BATCH // LANES):
-        rows = slice(start, start + _BATCH // LANES)
-        lanes = bits(0, ordinals[rows], answers[rows] // LANES).view("<u2").ravel()
-        prefixes[rows] = lanes[np.arange(0, len(lanes), LANES) + answers[rows] % LANES]
-    draws = table.by_prefix[prefixes]
+    answers, starts = answers.astype(np.int32, copy=False), starts.astype(np.int64)
+    draws, prefixes = np.empty(len(answers), np.int32), np.empty(len(answers), np.uint16)
+    for first in range(0, len(answers), _BATCH):
+        batch = slice(first, first + _BATCH)
+        owners, blocks, places = _blocks_of(answers[batch], starts - first)
+        lanes = bits(0, ordinals[owners], blocks).view("<u2").ravel()
+        _look_up_at(table.by_prefix, lanes, places, prefixes[batch], draws[batch])
     if len(rest := np.flatnonzero(draws == UNSETTLED)):
-        draws[rest] = _refine(bits, noise, prefixes[rest].astype(np.uint64), ordinals[rest], answers[rest])
+        owners = np.searchsorted(starts, rest, side="right") - 1
+        draws[rest] = _refine(bits, noise, prefixes[rest].astype(np.uint64), ordinals[owners], answers[rest])
     return draws
+
+
+@kernel()
+def _blocks_of(answers: Ints, starts: Ints) -> tuple[Ints, Ints, Ints]:
+    """List the blocks of bits that some answers need, each once, by geounit and number.
+
+    Also gives each answer's lane, with those blocks end to end.
+    """
+    owners, blocks, places = np.empty((3, len(answers)), np.int64)
+    found = 0
+    for owner in range(len(starts) - 1):
+        last = -1
+        for at in range(max(starts[owner], 0), min(starts[owner + 1], len(answers))):
+            block = answers[at] // LANES
+            if block != last:
+                owners[found], blocks[found], last = owner, block, block
+                found += 1
+            places[at] = (found - 1) * LANES + answers[at] % LANES
+    return owners[:found], blocks[:found], places
+
+
+@kernel()
+def _look_up_at(by_prefix: Ints, lanes: Ints, places: Ints, prefixes: Ints, draws: Ints) -> None:
+    """Fill `prefixes` from these places of `lanes`, and `draws` from the table."""
+    for at in range(len(places)):
+        prefixes[at] = lanes[places[at]]
+        draws[at] = by_prefix[prefixes[at]]
 
 
 def draw_from(bits: Bits, noise: Noise, ordinals: Ints, answers: int) -> Ints:

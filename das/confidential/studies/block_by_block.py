@@ -49,8 +49,9 @@ def check_size(product: Product) -> None:
 def block_by_block(engine: Engine, truth: TrueCounts, plan: Plan, output: Folder, seed: int | None) -> dict[str, Any]:
     """Measure and solve each block alone, and write the result. Returns its `baseline.json`."""
     budget = plan.product.budget
-    all_on_blocks = replace(budget, level_shares=(Fraction(1),), query_shares=budget.query_shares[-1:])
-    task = partial(_protect_pack, truth, replace(plan.product, budget=all_on_blocks), output, seed)
+    all_on_blocks = replace(budget, level_shares=(Fraction(1),), query_shares=budget.query_shares[-1:], tribal=None)
+    product = replace(plan.product, budget=all_on_blocks, skips_impossible=False)
+    task = partial(_protect_pack, truth, product, output, seed)
     pieces = engine.map("Measuring and solving each block", task, truth.public.pack_numbers())
     description = f"each block alone, at {headline(budget, unit_of(plan.product))}"
     return finish_baseline(output, plan, pieces, method="block_by_block", description=description)

@@ -21,8 +21,9 @@ from das.errors import BadInput
 from das.files.folder import Folder
 from das.files.places import folder_at
 from das.model.plan import Plan
+from das.model.product import ESTIMATORS
 from das.public.release import finish
-from das.public.release.method import ESTIMATORS, Method
+from das.public.release.method import Method
 
 SCRATCH = "scratch"
 _LOCK_SECONDS = 120

@@ -16,6 +16,7 @@ def unrelated_geounits(level: int, ordinals: Ints) -> Geounits:
         geocodes=unused,
         areas=unused,
         parents=unused,
+        is_tribal=np.zeros(len(ordinals), bool),
         totals=unused,
         shards=unused,
     )

@@ -60,7 +60,7 @@ class Basis:
     @property
     def obstacle(self) -> str | None:
         """Why GLS cannot work in this basis, if it cannot."""
-        if not agreement_of(self.product).measures_all:
+        if agreement_of(self.product).repeats_counts:
             return "each of its geounits measures only the answers that an earlier release leaves possible"
         if self.entries > MAX_ENTRIES:
             size = f"it would hold {self.entries:,} numbers for each geounit, and the limit is {MAX_ENTRIES:,}"

@@ -201,19 +201,26 @@ def _in_basis(basis: Basis, query: Query, answers: Floats) -> Floats:
 def _pooled(basis: Basis, measured: Measurements, pool: Ints, pools: int) -> Floats:
     """Add up each pool's answers, with the queries end to end."""
     sizes = np.array([query.size for query in basis.product.queries])
-    return _sum_answers(measured.values, measured.offsets, measured.weights, sizes, pool, pools)
+    return _sum_answers(measured.arrays, sizes, pool, pools)
 
 
 @kernel()
-def _sum_answers(values: Ints, offsets: Ints, weights: Floats, sizes: Ints, pool: Ints, pools: int) -> Floats:
+def _sum_answers(stored: tuple, sizes: Ints, pool: Ints, pools: int) -> Floats:
+    """An answer that was left out of a query counts as zero. Its cells are closed, so no estimate depends on it."""
+    values, offsets, weights, numbers, ends, _ = stored
     sums = np.zeros((pools, sizes.sum()))
     for i in range(len(pool)):
         start = 0
         for q, size in enumerate(sizes):
-            if weights[i, q] > 0:
-                into = sums[pool[i], start : start + size]
+            into = sums[pool[i], start : start + size]
+            start += size
+            if weights[i, q] == 0:
+                continue
+            if len(ends):
+                for at in range(offsets[i, q], ends[i, q]):
+                    into[numbers[at]] += values[at]
+            else:
                 answers = values[offsets[i, q] : offsets[i, q] + size]
                 for a in range(size):
                     into[a] += answers[a]
-            start += size
     return sums

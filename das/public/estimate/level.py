@@ -66,7 +66,7 @@ def own_evidence(product: Product, level: int, measured: Measurements, one_pass:
     """
     cells = cells_of(product)
     total = cells.total_query
-    has_total = total >= 0 and product.budget.query_shares[level][total] > 0
+    has_total = total >= 0 and all(shares.queries[level][total] > 0 for shares in product.budget.all_shares)
     totals_first = (
         level in product.totals_first and has_total and not one_pass and not agreement_of(product).repeats_counts
     )

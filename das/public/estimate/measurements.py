@@ -98,7 +98,9 @@ def _look_up(found: Floats, found_weights: Floats, stored: tuple, q: int, first:
         if weight > 0 and not len(ends):
             value = values[offsets[i, q] + answer]
         elif weight > 0:  # only some answers were measured
-            at = offsets[i, q] + np.searchsorted(numbers[offsets[i, q] : ends[i, q]], answer)
+            at = offsets[i, q] + answer  # which is its place if none before it was left out
+            if at >= ends[i, q] or numbers[at] != answer:
+                at = offsets[i, q] + np.searchsorted(numbers[offsets[i, q] : ends[i, q]], answer)
             if at < ends[i, q] and numbers[at] == answer:
                 value = values[at]
             else:

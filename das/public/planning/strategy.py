@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -12,7 +13,7 @@ from das.engine.tasks import Engine
 from das.errors import BadInput
 from das.model.arrays import Bools, Floats, Ints
 from das.model.bounds import block_bounds
-from das.model.budget import GAUSSIAN, variance
+from das.model.budget import GAUSSIAN, Noise, variance
 from das.model.document import Node
 from das.model.plan import Plan
 from das.model.product import Product
@@ -101,7 +102,7 @@ def compare_plans(
         "current": {},
         "chosen": choose_budget(plan.product, workload, shape),
     }
-    documents = {name: plan.source | {"budget": plan.source["budget"] | change} for name, change in changes.items()}
+    documents = {name: _with_shares(plan.source, change) for name, change in changes.items()}
     variances = {}
     for name, document in documents.items():
         product = parse_product(document, f"the {name} plan")
@@ -121,6 +122,14 @@ def compare_plans(
         }
     overall = {name: overall_error(workload, found) for name, found in variances.items()}
     return {"overall": overall, "errors": errors, "product": documents[best]}
+
+
+def _with_shares(document: dict[str, Any], change: dict[str, Any]) -> dict[str, Any]:
+    """Change a product's shares, if there is any change. The new ones then serve tribal paths too."""
+    if not change:
+        return document
+    kept = {key: value for key, value in document["budget"].items() if key != "tribal"}
+    return document | {"budget": kept | change}
 
 
 def choose_budget(product: Product, workload: Workload, shape: Shape) -> dict[str, Any]:
@@ -214,19 +223,18 @@ def _in_thousandths(shares: Floats) -> list[str]:
     return [f"{thousandths / _THOUSAND:g}" for thousandths in rounded]
 
 
-def _weights(product: Product, level: int, reach: int) -> list[float]:
-    """Give each query's 1 / variance at a geounit of this level and reach, or 0 if it is not measured there."""
-    weights = [0.0] * len(product.queries)
-    for query in range(len(product.queries)):
-        if noise := product.budget.noise(level, reach, query):
-            weights[query] = 1 / max(variance(noise), LEAST_LINEAR_VARIANCE)
-    return weights
+def _weights(noises: Iterable[Noise | None]) -> list[float]:
+    """Give the 1 / variance of each query's noise, or 0 for one that is not measured."""
+    return [1 / max(variance(noise), LEAST_LINEAR_VARIANCE) if noise else 0.0 for noise in noises]
 
 
 def regular_variances(product: Product, workload: Workload, areas: Floats) -> Floats:
     """Give the mean variance of a cell, by level and table, on a regular tree whose blocks can hold every type."""
     basis = _basis(product, workload)
-    weights = np.array([_weights(product, level, reach=1) for level in range(len(areas))])
+    noises = (
+        [product.budget.noise(level, 1, query) for query in range(len(product.queries))] for level in range(len(areas))
+    )
+    weights = np.array([_weights(of_level) for of_level in noises])
     (all_cells,) = basis.open_cells(np.ones((1, product.types.size), bool))
     return _by_table(basis, workload, RegularTree(basis, areas, all_cells).by_level(weights))
 
@@ -248,11 +256,13 @@ def spine_variances(engine: Engine, release: Release, product: Product, workload
 
 def _unanswered(product: Product, geounits: Geounits, shards: Ints) -> Measurements:
     """Stand in for the measurements of these geounits: the product's weights, and zero for every answer."""
-    by_reach = np.array([_weights(product, geounits.level, reach) for reach in range(geounits.reach.max() + 1)])
+    weights = np.zeros((len(geounits), len(product.queries)))
+    for rows, noises in geounits.by_noise(product.budget):
+        weights[rows] = _weights(noises)
     zeros = np.zeros(product.schema.size, np.int32)
     zeros.flags.writeable = False
     offsets = np.zeros((len(geounits), len(product.queries)), np.int64)
-    return Measurements(values=zeros, offsets=offsets, weights=by_reach[geounits.reach])
+    return Measurements(values=zeros, offsets=offsets, weights=weights)
 
 
 def _pack_sums(linear: Linear, top: Top) -> tuple[Floats, Ints]:

@@ -121,7 +121,7 @@ def _about_blanks(product: Product, *, blanks: int, figures: int) -> str:
     """Say how many figures have no unbiased estimate, why, and what to do."""
     cause = "some of their cells were not measured there"
     remedies = "Ask for broader cells, larger areas or areas on the spine"
-    if not agreement_of(product).measures_all:
+    if agreement_of(product).repeats_counts:
         cause = "the given release had nobody in some of their cells there, so those were not measured"
         remedies += f", ask the given release ({agreement_of(product).earlier_product})"
     return (

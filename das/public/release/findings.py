@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from fractions import Fraction
 
+from das.model.arrays import Histograms
 from das.public.release.noise_size import Sample
 from das.store.release import Release
 
@@ -15,6 +16,7 @@ class Findings:
     faults: list[str] = field(default_factory=list)
     read: set[str] = field(default_factory=set)  # the files whose digests have been checked
     spent: dict[str, set[Fraction]] = field(default_factory=dict)  # by geocode: on each path from it to a block
+    given: Histograms | None = None  # of a pack's highest geounits, where those say which answers are measured
     residuals: list[Sample] = field(default_factory=list)
     tally: Counter[str] = field(default_factory=Counter)
 

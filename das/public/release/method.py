@@ -15,7 +15,6 @@ from das.public.estimate.prior import Draw, with_prior
 from das.public.estimate.subtree import subtree_evidence
 from das.store.release import PublicFiles
 
-ESTIMATORS = ("gls", "topdown", "bayes")
 EXACT, BY_QUERY = "exact", "by_query"  # the two forms of GLS
 # These presets were released with this default, so a command that names no estimator must keep giving it.
 _DEFAULT_TO_TOPDOWN = ("demo2010_persons", "dhc_households", "dhc_persons")
@@ -73,8 +72,8 @@ def gls_form(product: Product) -> str:
 
 def choose_method(product: Product, estimator: str | None, solver: str | None) -> Method:
     """Fill in the defaults."""
-    default = "topdown" if product.name in _DEFAULT_TO_TOPDOWN else "gls"
-    return Method(estimator=estimator or default, solver=solver or "native")
+    usual = "topdown" if product.name in _DEFAULT_TO_TOPDOWN else "gls"
+    return Method(estimator=estimator or product.default_estimator or usual, solver=solver or "native")
 
 
 def check_solver(engine: Engine, method: Method, release: PublicFiles) -> None:

@@ -4,7 +4,7 @@ A parent's answer is the sum of its children's. An impossible cell is zero. An e
 answers. In a large file, evenly spaced answers stand for the rest.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -13,6 +13,7 @@ import numpy as np
 from das.model.agreement import agreement_of
 from das.model.arrays import Bools, Ints, sum_by
 from das.model.budget import Noise
+from das.model.kernels import kernel
 from das.model.tree import Geounits, Tree
 from das.public.estimate.measurements import Measurements
 from das.public.release.noise_size import Sample, sample_of
@@ -63,37 +64,51 @@ class Level:
 
     def _search(self, rows: Ints, query: int, answers: Ints) -> tuple[Ints, Bools]:
         """Find where these answers are among the values, and which are there at all."""
-        numbers = self.measured.numbers
-        at = np.zeros(answers.shape, np.int64)
-        is_measured = np.zeros(answers.shape, bool)
-        for row, (start, end) in enumerate(zip(self.measured.offsets[rows, query], self.measured.ends[rows, query])):
-            if start < end:
-                at[row] = np.minimum(start + np.searchsorted(numbers[start:end], answers[row]), end - 1)
-                is_measured[row] = numbers[at[row]] == answers[row]
-        return at, is_measured
+        spans = self.measured.offsets[rows, query], self.measured.ends[rows, query]
+        wanted = np.array(np.broadcast_to(answers, (len(rows), answers.shape[1])), np.int64, order="C")
+        at = _places(self.measured.numbers, *spans, wanted)
+        return at, at >= 0
+
+    def count_answers(self, rows: Ints, query: int, size: int) -> Ints:
+        """Count the answers to a query that each of these geounits has, as a column."""
+        if not self.is_partial:
+            return np.full((len(rows), 1), size)
+        return self.measured.ends[rows, query, None] - self.measured.offsets[rows, query, None]
 
 
-def residual_samples(release: Release, tree: Tree, own: range, open_types: Bools | None) -> list[Sample]:
+@kernel()
+def _places(numbers: Ints, starts: Ints, ends: Ints, wanted: Ints) -> Ints:
+    """Find each geounit's `wanted` answers in its span of `numbers`, or -1."""
+    places = np.full(wanted.shape, -1)
+    for i in range(len(wanted)):
+        for j, answer in enumerate(wanted[i]):
+            at = starts[i] + np.searchsorted(numbers[starts[i] : ends[i]], answer)
+            if at < ends[i] and numbers[at] == answer:
+                places[i, j] = at
+    return places
+
+
+def read_level(release: Release, geounits: Geounits) -> Level:
+    """Read the noisy answers of some geounits, from the files of their shards."""
+    measured = read_measurements(release, geounits, geounits.shards)
+    noises, which = read_noises(release, geounits, geounits.shards)
+    return Level(geounits, measured, noises, which, is_partial=not agreement_of(release.product).measures_all)
+
+
+def residual_samples(
+    release: Release, tree: Tree, own: range, level: Callable[[int], Level], open_types: Bools | None
+) -> list[Sample]:
     """Sample the residuals of the levels `own` of a tree that runs down from the root, and of the families below them.
 
-    `open_types` says which types each geounit of the lowest level can hold, if that is known.
+    `level` reads a level's answers. `open_types` has the types that each geounit of the lowest can hold, if known.
     """
-    levels: dict[int, Level] = {}
-    measures_all = agreement_of(release.product).measures_all
-
-    def level(number: int) -> Level:
-        if number not in levels:
-            geounits = tree[number]
-            measured = read_measurements(release, geounits, geounits.shards)
-            noises, which = read_noises(release, geounits, geounits.shards)
-            levels[number] = Level(geounits, measured, noises, which, is_partial=not measures_all)
-        return levels[number]
-
+    agreement = agreement_of(release.product)
     samples: list[Sample] = []
     for number in own:
-        if measures_all:  # or else the answers that are not measured may hold records
+        if agreement.measures_all:
             is_lowest = number == len(tree) - 1
             samples += _impossible_cells(release, level(number), open_types if is_lowest else None)
+        if not agreement.repeats_counts:  # or else the answers that are not measured may hold records
             samples += _exact_totals(release, level(number))
         if number + 1 < len(tree):
             for top, families, stand_ins in _stand_ins(tree, number):
@@ -166,7 +181,8 @@ def _exact_totals(release: Release, level: Level) -> Iterator[Sample]:
         if len(rows):
             values, noises = level.values_at(rows, number, np.arange(query.size)[None])
             residuals = values.sum(axis=1, dtype=np.int64, keepdims=True) - geounits.totals[rows, None]
-            draws = {noise: np.where(where, query.size, 0) for noise, where in noises.items()}
+            answers = level.count_answers(rows, number, query.size)
+            draws = {noise: np.where(where.any(axis=1, keepdims=True), answers, 0) for noise, where in noises.items()}
             group = f"the exact total of each {_name(release, level)}"
             yield sample_of(group, residuals, used=np.ones(1, bool), draws=draws, is_centred=_is_centred(release))
 
@@ -176,8 +192,8 @@ def _most_answers(geounits: int) -> int:
 
 
 def _is_centred(release: Release) -> bool:
-    """Say whether the true answers surely cancel. Another program's may not, and those not measured do not."""
-    return not release.plan.is_imported and agreement_of(release.product).measures_all
+    """Say whether the true answers surely cancel. Another program's may not, nor those under a given release."""
+    return not release.plan.is_imported and not agreement_of(release.product).repeats_counts
 
 
 def _name(release: Release, level: Level) -> str:

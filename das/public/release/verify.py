@@ -1,25 +1,26 @@
 """Checking a release against its own digests, invariants and budget. No confidential data is needed."""
 
 from collections import Counter
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from fractions import Fraction
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import pyarrow as pa
+from scipy import sparse
 
 from das.engine.tasks import Engine
 from das.engine.walk import climb, descend
 from das.errors import DasError
 from das.model.agreement import agreement_of
-from das.model.arrays import Histograms, merge_cells, sum_by
+from das.model.arrays import Histograms, merge_cells, positions, sum_by
 from das.model.bounds import block_bounds
 from das.model.product import Product
 from das.model.tree import Geounits, Shard, Tree, add_up, lineage
 from das.public.estimate.repair import outside_bounds
 from das.public.release.findings import Findings
-from das.public.release.noise_size import Sample, noise_faults, would_find_no_noise
-from das.public.release.residuals import residual_samples
+from das.public.release.noise_size import noise_faults, would_find_no_noise
+from das.public.release.residuals import Level, read_level, residual_samples
 from das.public.release.verify_nmf import answer_faults, budget_faults, extend_paths, own_costs
 from das.store import release as names
 from das.store.mdf import read_mdf
@@ -33,6 +34,15 @@ class VerificationFailure(DasError):
     """A release has a fault, and must not be published."""
 
 
+@dataclass(frozen=True)
+class _Task:
+    """A shard to check."""
+
+    shard: Shard
+    above: Tree  # its lineage from the root
+    given: Histograms | None  # of its geounits, if it is above the packs and only some answers are measured
+
+
 def verify(engine: Engine, release: Release) -> Counter[str]:
     """Raise `VerificationFailure` with every fault of a release.
 
@@ -41,9 +51,16 @@ def verify(engine: Engine, release: Release) -> Counter[str]:
     """
     _refuse(release, _file_faults(release))
     upper = release.upper_tree()
-    shards = [shard for level in reversed(release.shards()) for shard in level]
-    tasks = [(shard, lineage(upper, shard)) for shard in shards]
+    *upper_levels, packs = release.shards()
+    above_packs = [shard for level in reversed(upper_levels) for shard in level]
+    shards = packs + above_packs
+    tasks = [_Task(shard, lineage(upper, shard), given=None) for shard in packs]
     findings = engine.map("Verifying", partial(_check_shard, release), tasks, size=release.size())
+    given = _given_above_packs(upper, packs, findings)
+    tasks = [_Task(shard, lineage(upper, shard), _own_given(upper, given, shard)) for shard in above_packs]
+    findings += engine.map(
+        "Verifying the upper levels", partial(_check_shard, release), tasks, size=_size(release, upper[:-1])
+    )
 
     unread = sorted(release.files.keys() - {name for found in findings for name in found.read})
     faults = [fault for found in findings for fault in found.faults]
@@ -56,6 +73,27 @@ def verify(engine: Engine, release: Release) -> Counter[str]:
     _refuse(release, noise_faults(samples))
     residuals = sum(sample.count for sample in samples) if would_find_no_noise(samples) else 0
     return sum((found.tally for found in findings), Counter(residuals=residuals))
+
+
+def _size(release: Release, levels: Tree) -> int:
+    """Give the bytes of the measurements that these levels' checks read, which include the next level's."""
+    names = release.product.hierarchy.levels[: len(levels) + 1]
+    return sum(release.size(f"nmf/geolevel={name}/") for name in names)
+
+
+def _given_above_packs(upper: Tree, packs: list[Shard], findings: list[Findings]) -> list[Histograms] | None:
+    """Add the packs' given counts up the tree. There are none if every answer is measured, or if a pack is damaged."""
+    if any(found.given is None for found in findings):
+        return None
+    geocodes = np.concatenate([shard.geounits.geocodes for shard in packs])
+    tops = sparse.vstack([found.given for found in findings], format="csr")
+    return climb(upper, tops[positions(upper[-1].geocodes, geocodes)], add_up)
+
+
+def _own_given(upper: Tree, given: list[Histograms] | None, shard: Shard) -> Histograms | None:
+    if given is None:
+        return None
+    return given[shard.level][positions(shard.geounits.geocodes, upper[shard.level].geocodes)]
 
 
 def _is_stray(unread: str) -> bool:
@@ -102,9 +140,9 @@ def _seal_faults(release: Release) -> list[str]:
     return [f"{name} is not as it was sealed" for name in changed]
 
 
-def _check_shard(release: Release, task: tuple[Shard, Tree]) -> Findings:
-    """Check one shard, given its lineage from the root."""
-    shard, above = task
+def _check_shard(release: Release, task: _Task) -> Findings:
+    """Check one shard."""
+    shard = task.shard
     found = Findings()
     release = replace(release, remembered={})
     try:
@@ -112,7 +150,7 @@ def _check_shard(release: Release, task: tuple[Shard, Tree]) -> Findings:
         _check_counts(release, shard, pack, found)
         _add_up_spend(release, shard, pack.tree if pack else (shard.geounits,), found)
         if not found.faults:
-            found.residuals = _residuals(release, shard, above, pack)
+            _check_answers(release, task, pack, found)
     except DasError as error:
         first_sentence = str(error).removeprefix(f"{release.folder.uri}/").split(". ")[0]
         found.faults.append(first_sentence)
@@ -129,7 +167,6 @@ def _check_counts(release: Release, shard: Shard, pack: Pack | None, found: Find
     if shard.level == 0:
         own = _read_level(release, shard, shard.geounits, found)
         found.faults += _total_faults(product, shard.geounits, own)
-    found.faults += answer_faults(release, shard, shard.geounits, own)
 
     def step(parents: Geounits, children: Geounits, above: Histograms) -> Histograms:
         below = _read_level(release, shard, children, found)
@@ -138,8 +175,6 @@ def _check_counts(release: Release, shard: Shard, pack: Pack | None, found: Find
                 f"the MDF at {product.hierarchy.levels[parents.level]} is not the sum of the level below"
             )
         found.faults += _total_faults(product, children, below)
-        if pack:  # above the packs, the children's measurements belong to other shards
-            found.faults += answer_faults(release, shard, children, below)
         return below
 
     if pack:
@@ -159,15 +194,31 @@ def _add_up_spend(release: Release, shard: Shard, measured: Tree, found: Finding
     found.spent = dict(zip(shard.geounits.geocodes, spent))
 
 
-def _residuals(release: Release, shard: Shard, above: Tree, pack: Pack | None) -> list[Sample]:
-    """Sample the noise of the levels that a shard measured."""
+def _check_answers(release: Release, task: _Task, pack: Pack | None, found: Findings) -> None:
+    """Check which answers there are at the levels that a shard measured, and sample their noise."""
+    product, shard = release.product, task.shard
     if pack is None:
         assert shard.children is not None
-        return residual_samples(release, (*above, shard.children), range(shard.level, shard.level + 1), open_types=None)
-    lower = (replace(geounits, shards=np.full(len(geounits), shard.number)) for geounits in pack.tree[1:])
-    tree = (*above, *lower)
-    open_types = block_bounds(release.product, pack.units).upper > 0
-    return residual_samples(release, tree, range(shard.level, len(tree)), open_types)
+        tree, own = (*task.above, shard.children), range(shard.level, shard.level + 1)
+        given, open_types = [task.given], None
+    else:
+        lower = (replace(geounits, shards=np.full(len(geounits), shard.number)) for geounits in pack.tree[1:])
+        tree = (*task.above, *lower)
+        own, open_types = range(shard.level, len(tree)), block_bounds(product, pack.units).upper > 0
+        given = [None]
+        if not agreement_of(product).measures_all:
+            given = list(climb(pack.tree, pack.given, add_up))
+            found.given = given[0]
+
+    @cache
+    def level(number: int) -> Level:
+        return read_level(release, tree[number])
+
+    for number, own_given in zip(own, given):
+        if own_given is not None:
+            found.faults += answer_faults(product, tree[number], level(number).measured, own_given)
+    if not found.faults:
+        found.residuals = residual_samples(release, tree, own, level, open_types)
 
 
 def _read_level(release: Release, shard: Shard, geounits: Geounits, found: Findings) -> Histograms:

@@ -8,13 +8,15 @@ import pyarrow.parquet as pq
 
 from das.engine.walk import climb
 from das.model.agreement import agreement_of
-from das.model.arrays import Histograms, Ints, distinct_rows, merge_cells
+from das.model.arrays import Histograms, Ints, distinct_rows
 from das.model.budget import Noise, variance
+from das.model.kernels import kernel
 from das.model.plan import Plan
 from das.model.product import Product
 from das.model.tree import Geounits, Shard, Tree
+from das.public.estimate.measurements import Measurements
 from das.public.release.findings import Findings
-from das.public.release.reading import places_of, read_measurements
+from das.public.release.reading import places_of
 from das.store import release as names
 from das.store.nmf import TEXT_COLUMNS
 from das.store.release import Release
@@ -62,20 +64,24 @@ def own_costs(release: Release, shard: Shard, geounits: Geounits, found: Finding
         return [{Fraction(0)}] * len(geounits)
     noises, which = _checked_noises(release, name, geounits, found)
 
+    if not release.plan.is_imported and (which != _planned_noises(product, geounits, noises)).any():
+        found.faults.append(f"{name} has scales that are not the plan's")
+
     # Most geounits are measured alike, so each pattern is worked out once.
-    patterns = np.column_stack([geounits.reach, which])
-    firsts, pattern_of = distinct_rows(patterns)
+    firsts, pattern_of = distinct_rows(which)
     costs = []
-    for reach, *numbers in patterns[firsts].tolist():
-        used = [noises[number] if number >= 0 else None for number in numbers]
-        if not release.plan.is_imported and used != _planned_noises(product, geounits.level, reach):
-            found.faults.append(f"{name} has scales that are not the plan's")
-        costs.append({sum((noise.cost for noise in used if noise), Fraction(0))})
+    for numbers in which[firsts].tolist():
+        costs.append({sum((noises[number].cost for number in numbers if number >= 0), Fraction(0))})
     return [costs[pattern] for pattern in pattern_of.tolist()]
 
 
-def _planned_noises(product: Product, level: int, reach: int) -> list[Noise | None]:
-    return [product.budget.noise(level, reach, query) for query in range(len(product.queries))]
+def _planned_noises(product: Product, geounits: Geounits, noises: list[Noise]) -> Ints:
+    """Give the place in `noises` of the plan's, by geounit and query: -1 for none, and -2 if it is not there."""
+    places: dict[Noise | None, int] = {None: -1, **{noise: place for place, noise in enumerate(noises)}}
+    planned = np.full((len(geounits), len(product.queries)), -1)
+    for rows, own in geounits.by_noise(product.budget):
+        planned[rows] = [places.get(noise, -2) for noise in own]
+    return planned
 
 
 def _checked_noises(release: Release, name: str, geounits: Geounits, found: Findings) -> tuple[list[Noise], Ints]:
@@ -110,20 +116,24 @@ def _count_values(file: pq.ParquetFile) -> int:
     return sum(file.metadata.row_group(group).column(column).num_values for group in range(file.num_row_groups))
 
 
-def answer_faults(release: Release, shard: Shard, geounits: Geounits, counts: Histograms) -> list[str]:
-    """Where only some answers are measured, find a geounit whose answers are not those that its counts call for."""
-    product, agreement = release.product, agreement_of(release.product)
-    if agreement.measures_all:
-        return []
-    measured = read_measurements(release, geounits, [shard.number])
-    given = merge_cells(counts, product.answers(agreement.held), agreement.held.size)
+def answer_faults(product: Product, geounits: Geounits, measured: Measurements, given: Histograms) -> list[str]:
+    """Where only some answers are measured, find a geounit whose answers are not those that public facts call for."""
     for number, query in enumerate(product.queries):
         rows = np.flatnonzero(measured.weights[:, number])
-        expected_answers = agreement.measured_answers(query, given[rows])
-        assert expected_answers is not None
-        answers, starts = expected_answers
-        for row, expected in zip(rows, np.split(answers, starts[1:-1])):
-            start, end = measured.offsets[row, number], measured.ends[row, number]
-            if not np.array_equal(measured.numbers[start:end], expected):
-                return [f"{geounits.geocodes[row]} has other answers to {query.name} than the given release calls for"]
+        expected = agreement_of(product).measured_answers(query, given[rows]) if len(rows) else None
+        if expected is None:
+            continue
+        spans = measured.offsets[rows, number], measured.ends[rows, number]
+        wrong = _first_to_differ(measured.numbers, *spans, expected[0], expected[1].astype(np.int64))
+        if wrong >= 0:
+            return [f"{geounits.geocodes[rows[wrong]]} has other answers to {query.name} than the plan calls for"]
     return []
+
+
+@kernel()
+def _first_to_differ(numbers: Ints, starts: Ints, ends: Ints, expected: Ints, expected_starts: Ints) -> int:
+    """Find the first geounit whose span of `numbers` is not its span of `expected`, or -1."""
+    for i in range(len(starts)):
+        if not np.array_equal(numbers[starts[i] : ends[i]], expected[expected_starts[i] : expected_starts[i + 1]]):
+            return i
+    return -1

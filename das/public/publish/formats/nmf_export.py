@@ -47,7 +47,7 @@ class _Constraint:
 def export_nmf(release: Release, output: Folder) -> None:
     """Write one run's folder, and add a persons release's state totals to their file."""
     product = release.product
-    if product.name not in layout.RUNS or product.budget.mechanism != GAUSSIAN:
+    if product.namesake not in layout.RUNS or product.budget.mechanism != GAUSSIAN:
         raise BadInput(f"format=bureau_nmf holds only {', '.join(layout.RUNS)}, with discrete Gaussian noise.")
     tree, packs, names = release.upper_tree(), release.shards()[-1], product.hierarchy.levels
     codes = _upper_codes(product, tree)
@@ -60,7 +60,7 @@ def export_nmf(release: Release, output: Folder) -> None:
         upper += _level_rows(release, geounits, geounits.shards, codes[geounits.level], units[geounits.level])
 
     state_level = names.index("state")
-    with progress.stage(f"Writing {layout.RUNS[product.name]}"):
+    with progress.stage(f"Writing {layout.RUNS[product.namesake]}"):
         if names[0] == "us":
             _write(release, output, [_NATION], iter(upper))
         for state in sorted({_state_of(code) for code in codes[state_level]}):
@@ -149,7 +149,22 @@ def _query_rows(product: Product, measured: pa.Table, geounits: Geounits, codes:
     queries = positions(measured["query"], [query.name for query in product.queries])
     geocodes = as_arrow(codes[positions(measured["geocode"], geounits.geocodes)])
     table = pa.Table.from_pylist(descriptions).take(queries).add_column(0, "geocode", geocodes)
-    return table.append_column("value", measured["value"]).append_column("variance", measured["variance"])
+    return table.append_column("value", _every_answer(product, measured, queries)).append_column(
+        "variance", measured["variance"]
+    )
+
+
+def _every_answer(product: Product, measured: pa.Table, queries: Ints) -> pa.ChunkedArray | pa.Array:
+    """Give each row's values. The layout cannot leave an answer out, so an impossible one is written as its true 0."""
+    if "answer" not in measured.column_names:
+        return measured["value"]
+    starts = np.append(0, np.cumsum(np.array([query.size for query in product.queries])[queries]))
+    rows = pc.list_parent_indices(measured["answer"].combine_chunks()).to_numpy()
+    values = np.zeros(starts[-1], np.int32)
+    values[starts[rows] + pc.list_flatten(measured["answer"]).to_numpy()] = pc.list_flatten(
+        measured["value"]
+    ).to_numpy()
+    return pa.ListArray.from_arrays(starts.astype(np.int32), values)
 
 
 def _constraint_rows(constraint: _Constraint, codes: Texts) -> pa.Table:
@@ -228,7 +243,7 @@ def _folders(product: Product, owners: list[str]) -> dict[tuple[int, str, str], 
     folders = {}
     for level, name in enumerate(product.hierarchy.levels):
         for kind, owner in itertools.product((layout.QUERIES, layout.CONSTRAINTS), owners):
-            folder = f"{layout.RUNS[product.name]}/{layout.LEVELS[name]}.parquet/{kind}"
+            folder = f"{layout.RUNS[product.namesake]}/{layout.LEVELS[name]}.parquet/{kind}"
             if name == "us" and owner == _NATION:
                 folders[level, kind, owner] = folder
             elif name != "us" and owner != _NATION:

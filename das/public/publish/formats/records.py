@@ -61,7 +61,7 @@ def export_records(form: str, releases: list[Release], output: Folder) -> None:
 def records_file(form: str, release: Release) -> str:
     """Name a release's file in this layout."""
     ending = "txt" if form == "mdf_text" else "csv"
-    return f"{release.product.name}.{ending}"
+    return f"{release.product.namesake}.{ending}"
 
 
 def write_bare(stream: IO[bytes], rows: pa.Table, delimiter: str) -> None:
