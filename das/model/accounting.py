@@ -10,6 +10,7 @@ from typing import Any
 from das.model.agreement import agreement_of
 from das.model.budget import GAUSSIAN, Budget, epsilon_of, variance
 from das.model.figures import digits_up, up
+from das.model.loss_distribution import FALSE_ALARMS, Exposure, exposure
 from das.model.neighbours import Earlier, Loss, fixed_level, loss_of, neighbours_of, totals_by_unit, unit_of
 from das.model.plan import Plan
 from das.model.product import Product
@@ -17,7 +18,7 @@ from das.model.worst_case import SpineShape, attribute_share, move_shares
 
 
 def statement(plan: Plan, spine: SpineShape | None = None, earlier: Sequence[Earlier] = ()) -> dict[str, Any]:
-    """Give every privacy figure of a plan, as a JSON document. Exact figures are text, and the rest are numbers.
+    """Give every privacy figure of a plan, as a JSON document. Fractions are text, and the rest are numbers.
 
     Without the real `spine`, the figures are the worst that the spine's rule allows. `earlier` has the releases whose
     counts this one shows, the given one first.
@@ -25,16 +26,20 @@ def statement(plan: Plan, spine: SpineShape | None = None, earlier: Sequence[Ear
     product, budget = plan.product, plan.product.budget
     levels = product.hierarchy.levels
     _, delta = budget.guarantee()
+    exact = exposure(plan, spine)
     return {
         "product": product.name,
         "title": product.title,
         "mechanism": budget.mechanism,
         **_spend(budget, share=Fraction(1)),
         "delta": float(delta),
+        "epsilon_exact": exact.epsilon,
+        "epsilon_exact_note": _exact_text(budget, exact, spine),
+        "attacker_power": exact.power,
         "private": plan.private,
         "unit": unit_of(product),
         "neighbours": neighbours_of(product),
-        "meaning": meaning(budget),
+        "meaning": meaning(budget, exact),
         "invariants": product.invariants(),
         "builds_on": [asdict(each) | {"text": _earlier_text(each)} for each in earlier],
         "together": _together(product, earlier),
@@ -131,22 +136,35 @@ def _queries(product: Product, level: int) -> dict[str, Any]:
     return queries
 
 
-def meaning(budget: Budget) -> str:
-    """Explain what the budget's epsilon promises, for a reader who does not know the word."""
-    epsilon, delta = budget.guarantee()
+def _exact_text(budget: Budget, exact: Exposure, spine: SpineShape | None) -> str:
+    """Say how the two epsilons differ, or nothing if exact accounting gives no smaller one."""
+    epsilon, _ = budget.guarantee()
+    if exact.epsilon == epsilon:
+        return ""
+    where = "on any geography" if spine is None else "on this release's own spine"
+    return (
+        f"Exact accounting gives epsilon = {up(exact.epsilon)} at the same delta, for the worst pair of neighbours "
+        f"{where}. It is worked out from this plan's own noise. The {up(epsilon)}, like every other epsilon here, is "
+        "converted from rho, which is safe but overstates the loss."
+    )
+
+
+def meaning(budget: Budget, exact: Exposure) -> str:
+    """Explain what the tightest figures promise, for a reader who does not know the word epsilon."""
+    _, delta = budget.guarantee()
     chance = f", give or take a probability of {digits_up(delta)}" if delta else ""
-    power = _most_power(budget.rho, epsilon, delta)
-    if power < 0.99:
+    if exact.power < 0.99:
+        percent = up(100 * exact.power, decimals=1)
         test = (
             "Someone who knows all the other records, and tests a guess about that one so as to be wrongly convinced "
-            f"1% of the time, is rightly convinced at most {math.ceil(power * 100)}% of the time "
-            "(1% would be no evidence)."
+            f"{FALSE_ALARMS:.0%} of the time, is rightly convinced at most {percent}% of the time "
+            f"({FALSE_ALARMS:.0%} would be no evidence)."
         )
     else:
         test = "A budget this large gives no useful guarantee."
     return (
-        f"If any one record had been different, no outcome of the release would be more than {_factor(epsilon)} times "
-        f"as likely or unlikely{chance}. {test} This holds given the invariants, which are published exactly."
+        f"If any one record had been different, no outcome of the release would be more than {_factor(exact.epsilon)} "
+        f"times as likely or unlikely{chance}. {test} This holds given the invariants, which are published exactly."
     )
 
 
@@ -157,16 +175,6 @@ def _factor(epsilon: float) -> str:
     if epsilon < 30:
         return up(math.exp(epsilon), decimals=0)
     return f"e^{up(epsilon, decimals=0)}"
-
-
-def _most_power(rho: Fraction, epsilon: float, delta: Fraction) -> float:
-    """Bound the power of any test between two neighbours whose rate of false alarms, a, is 1 in 100."""
-    # Under zCDP it is bounded through each order of Renyi divergence, which gives exp(-(sqrt(ln 1/a) - sqrt(rho))^2).
-    gap = max(math.sqrt(math.log(100)) - math.sqrt(rho), 0)
-    power = math.exp(-(gap**2))
-    if delta == 0:  # under pure DP it is also at most a e^epsilon, which is far past 1 at an epsilon of 10
-        power = min(power, math.exp(min(epsilon, 10)) / 100)
-    return power
 
 
 def headline(budget: Budget, unit: str) -> str:
@@ -196,7 +204,6 @@ def statement_text(plan: Plan, found: dict[str, Any]) -> str:
     notes = [
         "An only child is not measured. Its share goes to its parent, whose noise is then smaller than shown.",
         *guarantee_notes(found),
-        f"What epsilon = {up(found['epsilon'])} means. {found['meaning']}",
     ]
     if not plan.private:
         notes.append(f"NOT PRIVATE: {'; '.join(plan.not_private)}. None of these figures holds.")
@@ -221,7 +228,7 @@ def _level_table(product: Product, name: str, level: dict[str, Any]) -> str:
 
 
 def guarantee_notes(found: dict[str, Any]) -> list[str]:
-    """Put into paragraphs whom a `statement` protects, on what conditions, and its figures for smaller changes."""
+    """Put into paragraphs whom a `statement` protects, on what conditions, how well, and against smaller changes."""
     unit = found["unit"]
     smaller = f"Epsilon for one attribute of a {unit}: {_epsilons(found['by_attribute'])}"
     if found["location_within"]:
@@ -229,13 +236,15 @@ def guarantee_notes(found: dict[str, Any]) -> list[str]:
     notes = [
         f"The protected unit is one {unit}. Neighbours are {found['neighbours']}.",
         f"Invariants, published without noise: {'; '.join(found['invariants'])}.",
+        found["epsilon_exact_note"],
+        f"What epsilon = {up(found['epsilon_exact'])} means. {found['meaning']}",
         f"{smaller} {found['worst_case']}",
         *(each["text"] for each in found["builds_on"]),
     ]
     if found["together"]:
         totals = " ".join(total["text"] for total in found["together"].values())
         notes.append(f"Together, and given the invariants of each release. {totals}")
-    return notes
+    return [note for note in notes if note]
 
 
 def _epsilons(spends: dict[str, Any]) -> str:

@@ -5,7 +5,7 @@ of one tabulation area may have no geounit in common but the root.
 """
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import NamedTuple
@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from das.model.arrays import Ints, as_arrow, distinct_rows, numbered
-from das.model.budget import Shares
+from das.model.budget import Budget, Shares
 from das.model.hierarchy import Hierarchy
 from das.model.plan import Plan
 from das.model.product import Product
@@ -47,6 +47,19 @@ def paths_of(tree: Tree) -> frozenset[Path]:
     is_tribal = tree[-1].is_tribal
     distinct, _ = distinct_rows(np.column_stack([reaches, is_tribal]))
     return frozenset(Path(tuple(reaches[row].tolist()), bool(is_tribal[row])) for row in distinct)
+
+
+def possible_paths(budget: Budget) -> Iterator[Path]:
+    """Yield every path that a spine could have. Any geounit below the root may be an only child."""
+    levels = len(budget.level_shares)
+    for are_measured in itertools.product((True, False), repeat=levels - 1):
+        measured = [0, *itertools.compress(range(1, levels), are_measured)]
+        reaches = [0] * levels
+        for level, next_measured in itertools.pairwise([*measured, levels]):
+            reaches[level] = next_measured - level
+        yield Path(tuple(reaches), is_tribal=False)
+        if budget.tribal:
+            yield Path(tuple(reaches), is_tribal=True)
 
 
 def forks_of(hierarchy: Hierarchy, rows: pa.Table, lowest: int) -> Forks:

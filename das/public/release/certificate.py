@@ -17,7 +17,7 @@ from das.public.release.method import Method
 from das.store.earlier import builds_on
 from das.store.release import SEAL, Release, read_document
 
-_LIBRARIES = ("pyspark", "numpy", "scipy", "numba", "pyarrow", "ortools", "clarabel", "cryptography")
+_LIBRARIES = ("pyspark", "numpy", "scipy", "numba", "pyarrow", "ortools", "clarabel", "cryptography", "dp-accounting")
 _installed_version = cache(metadata.version)
 
 
