@@ -20,7 +20,7 @@ def evaluate(overrides: Sequence[str]) -> dict[str, Any]:
         keys.release,
         keys.output.path,
         is_public=keys.input.public,
-        areas=_study_areas(keys.areas, shapes=keys.shapes.path),
+        areas=study_areas(keys.areas, shapes=keys.shapes.path),
         ledger=ledger_of(keys),
         engine=engine_of(keys),
     )
@@ -31,7 +31,8 @@ def evaluate(overrides: Sequence[str]) -> dict[str, Any]:
     return evaluated.metrics
 
 
-def _study_areas(areas: groups.StudyAreas, *, shapes: str | None) -> comparing.StudyAreas:
+def study_areas(areas: groups.StudyAreas, *, shapes: str | None) -> comparing.StudyAreas:
+    """Gather the keys that name the areas to report on."""
     columns = values.split(areas.column)
     if areas.path and areas.column:  # the file says whether a comma is in a column's name, or between names
         columns = (areas.column,)

@@ -26,6 +26,20 @@ class StudyInput(Input):
 
 
 @dataclass
+class PublicInputs:
+    """`input.*`, for the search."""
+
+    path: tuple[str, ...] = key(
+        "public input folders to search on, such as '[A,B]'",
+        (),
+        read=values.paths,
+        may_be_list=True,
+        otherwise="made-up data",
+    )
+    public: bool = key("true if they are public or synthetic", False, read=values.flag)
+
+
+@dataclass
 class AuditInput:
     """`input.path`, which an audit can do without."""
 
@@ -382,6 +396,29 @@ class Workload:
     areas: tuple[int, ...] = key(
         "the number of areas at each level", (), read=values.counts, otherwise="the United States'"
     )
+
+
+@dataclass
+class Target:
+    """`target.*`."""
+
+    product: str | None = key("the plan than which no table may be worse: a preset or a .yaml file")
+    spine: str | None = key("that plan's spine", read=values.choice(*defaults.SPINES), otherwise="its own")
+    estimator: str | None = key("that plan's estimator", otherwise="its own")
+    errors: dict[str, float] | None = key(
+        "errors to keep under, by kind of area and table, such as 'tract/total:2,block/P2:10'", read=values.weights
+    )
+    no_more_loss: bool = key(
+        "true to spend no more than that plan at or below any level, or on any attribute", False, read=values.flag
+    )
+
+
+@dataclass
+class Search:
+    """`search.*`."""
+
+    rounds: int = key("how many plans to simulate", defaults.SEARCH_ROUNDS, read=values.filled(values.whole(1, 100)))
+    draws: int = key("how many draws of each", defaults.SEARCH_DRAWS, read=values.filled(values.whole(2, 1000)))
 
 
 @dataclass

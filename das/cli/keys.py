@@ -274,13 +274,23 @@ class SweepKeys(WithEngine, WithSpine):
 
 
 @dataclass
-class StrategyKeys(WithEngine, WithFormat, WithProduct):
-    """Choose the queries and shares that best serve some tables."""
+class StrategyKeys(WithEngine, WithFormat, WithPlan):
+    """Choose the queries and shares that best serve some tables, or the least budget that meets a target."""
 
     workload: groups.Workload = group(groups.Workload)
-    release: str | None = key("or an earlier release, whose public spine gives exact errors", may_be_list=True)
+    release: str | None = key("or an earlier release, whose public spine and geography are used", may_be_list=True)
     output: groups.ProductOutput = group(groups.ProductOutput)
-    budget: groups.Budget = group(groups.Budget)
+    target: groups.Target = group(groups.Target)
+    estimator: str | None = key("the one that the plan is for", otherwise="the product's")
+    input: groups.PublicInputs = group(groups.PublicInputs)
+    geography: groups.SynthGeography = group(groups.SynthGeography)
+    scale: Exact | None = key(
+        "of a made-up United States to search on", read=values.exact, otherwise=f"{float(defaults.SEARCH_SCALE)}"
+    )
+    records: int | None = key("or how many made-up records, for any other product", read=values.whole(1))
+    areas: groups.StudyAreas = group(groups.StudyAreas)
+    search: groups.Search = group(groups.Search)
+    seed: int = key("for the made-up data and the simulations", defaults.SEED, read=_SEED)
 
 
 @dataclass
@@ -425,7 +435,7 @@ _COMMANDS = (
     Command(
         "strategy",
         StrategyKeys,
-        "das.cli.planning:strategy",
+        "das.cli.strategy:strategy",
         example="workload.tables=P1,P2,P3,P4,P5 output.path=plan.yaml",
     ),
     Command("audit", AuditKeys, "das.cli.auditing:audit", example="input.path=IN release=OUT output.path=DIR"),

@@ -5,18 +5,16 @@ from collections.abc import Sequence
 from typing import Any
 
 from das import progress
-from das.cli.arguments import budget_of, fraction_of, plan_choice_of
+from das.cli.arguments import fraction_of, plan_choice_of
 from das.cli.declaring import keys_of
 from das.cli.engines import engine_of
-from das.cli.keys import BudgetKeys, LedgerKeys, StrategyKeys, WithEngine
+from das.cli.keys import BudgetKeys, LedgerKeys, WithEngine
 from das.cli.parsing import parse
 from das.cli.values import refuse_missing
 from das.commands import planning
 from das.commands.arguments import LedgerChoice
-from das.commands.plans import PlanChoice
 from das.errors import BadInput
 from das.model.accounting import statement_text
-from das.public.planning.strategy import comparison
 from das.store.ledger_statement import datasets_text, ledger_text
 
 
@@ -69,29 +67,6 @@ def _datasets(keys: LedgerKeys) -> dict[str, Any]:
     else:
         print(datasets_text(statements), "For a dataset's entries and its guarantee, add dataset.id=NAME.", sep="\n")
     return {"datasets": statements}
-
-
-def strategy(overrides: Sequence[str]) -> dict[str, Any]:
-    """Carry out `das strategy`, and give the new product with each plan's expected errors."""
-    keys = parse(StrategyKeys, overrides)
-    chosen = planning.strategy(
-        PlanChoice(product=keys.product, budget=budget_of(keys.budget)),
-        tables=keys.workload.tables,
-        geolevels=keys.workload.geolevels,
-        areas=keys.workload.areas,
-        release=keys.release,
-        output=keys.output.path,
-        engine=engine_of(keys) if keys.release else None,
-    )
-    if keys.format == "json":
-        _print_json(chosen.comparison)
-    else:
-        print(comparison(chosen.comparison, chosen.shape, keys.release is not None))
-    if chosen.saved_at:
-        progress.say(f"Run it with product={chosen.saved_at}")
-    else:
-        progress.say("To keep it, add output.path=FILE.yaml")
-    return chosen.comparison
 
 
 def _print_json(document: dict[str, Any]) -> None:

@@ -13,6 +13,7 @@ from das.commands.arguments import LedgerChoice, engine_or_default, number_node,
 from das.commands.plans import DEFAULT_PLAN, PlanChoice, earlier_releases, plan_of
 from das.engine.tasks import IN_PROCESS, Engine
 from das.errors import BadInput
+from das.files.folder import Folder
 from das.files.outputs import new_file_at, new_output
 from das.files.pages import render
 from das.files.places import folder_at
@@ -24,7 +25,9 @@ from das.model.neighbours import Earlier
 from das.model.plan import Plan
 from das.model.product import Product
 from das.model.product_yaml import delta_of
+from das.public.estimate.basis import basis_of
 from das.public.planning import strategy as choosing
+from das.public.planning.scored_tables import MARGINALS
 from das.public.release.spine_shape import spine_shape
 from das.store.earlier import builds_on, manifest_digest, noise_id
 from das.store.ledger import Ledger, charge_for, datasets_in
@@ -170,10 +173,18 @@ def strategy(
     comparison = choosing.compare_plans(engine, current, workload, shape, sealed)
     if target is None:
         return Strategy(comparison, shape, saved_at=None)
-    folder, name = target
-    text = yaml.safe_dump(comparison["product"], sort_keys=False, default_flow_style=None, width=120)
-    folder.write(name, text.encode())
-    return Strategy(comparison, shape, saved_at=f"{folder.uri}/{name}")
+    return Strategy(comparison, shape, saved_at=save_product(comparison["product"], *target))
+
+
+def has_exact_errors(plan: PlanChoice) -> bool:
+    """Say whether `strategy` can serve a product, which must be within exact GLS."""
+    return basis_of(plan_of(plan).product).obstacle is None
+
+
+def save_product(document: dict[str, Any], folder: Folder, name: str) -> str:
+    """Write a product as YAML, and give the file's path."""
+    folder.write(name, yaml.safe_dump(document, sort_keys=False, default_flow_style=None, width=120).encode())
+    return f"{folder.uri}/{name}"
 
 
 def _open_alike(uri: str, product: Product) -> Release:
@@ -189,7 +200,7 @@ def _workload(product: Product, tables: Mapping[str, float], geolevels: Mapping[
     by_query = {}
     for name, weight in tables.items():
         with Node(name, "workload.tables").blamed():
-            by_query[product.schema.query(choosing.MARGINALS.get(name, name))] = float(weight)
+            by_query[product.schema.query(MARGINALS.get(name, name))] = float(weight)
     levels = product.hierarchy.levels
     for name in geolevels:
         one_of(levels, name, key="workload.geolevels")

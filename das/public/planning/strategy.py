@@ -22,19 +22,12 @@ from das.model.schema import Query
 from das.model.tree import Geounits
 from das.public.estimate.basis import Basis, basis_for
 from das.public.estimate.measurements import LEAST_LINEAR_VARIANCE, Measurements
+from das.public.planning.allocation import largest_remainders
 from das.public.planning.regular_tree import Mix, RegularTree, best_shares
 from das.public.release.unbiased import Linear, Top, solve_pack, solve_upper
 from das.store.release import Release
 
 US_AREAS = {"us": 1, "state": 51, "county": 3143, "tract": 84_414, "block_group": 239_780, "block": 5_892_698}
-MARGINALS = {
-    "P1": "cenrace",
-    "P2": "hispanic*cenrace",
-    "P3": "votingage*cenrace",
-    "P4": "votingage*hispanic*cenrace",
-    "P5": "hhgq",
-    "H1": "h1",
-}
 _THOUSAND = 1000  # shares are written in thousandths
 _NEGLIGIBLE = 0.004  # of a level
 _FEWEST_ONLY_CHILDREN = 0.02  # the share of a level that is assumed to be, where the spine is not known
@@ -210,17 +203,13 @@ def _basis(product: Product, workload: Workload) -> Basis:
     table_axes = [axis for table in workload.tables for axis in table.axes]
     basis = basis_for(product, [*product.schema.query("detailed").axes, *table_axes])
     if basis.obstacle:
-        raise BadInput(f"`das strategy` cannot serve {product.name}: {basis.obstacle}. Compare plans with `das sweep`.")
+        raise BadInput(f"These tables have no exact errors: {basis.obstacle}. Add target.product=, to simulate them.")
     return basis
 
 
 def _in_thousandths(shares: Floats) -> list[str]:
-    """Round shares to decimals that sum to exactly 1. The largest remainders are rounded up."""
-    wanted = shares / shares.sum() * _THOUSAND
-    rounded = np.floor(wanted).astype(int)
-    shortfall = _THOUSAND - rounded.sum()
-    rounded[np.argsort(rounded - wanted)[:shortfall]] += 1
-    return [f"{thousandths / _THOUSAND:g}" for thousandths in rounded]
+    """Round shares to decimals that sum to exactly 1."""
+    return [f"{thousandths / _THOUSAND:g}" for thousandths in largest_remainders(shares, _THOUSAND)]
 
 
 def _weights(noises: Iterable[Noise | None]) -> list[float]:

@@ -117,7 +117,8 @@ def _make(engine: Engine, wanted: Replication, leans: Leans, number: int, folder
     start = draw_start(engine, release, f"{staging.uri}/{_WORK}/{START}", stand_in, earlier[START])
     result = rerun(
         engine,
-        start,
+        release,
+        start.counts_of,
         f"{staging.uri}/{_WORK}/{RERUN}",
         seed,
         earlier[RERUN],

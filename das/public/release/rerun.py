@@ -24,17 +24,19 @@ from das.public.release.method import Method
 from das.public.release.stages import solve_tree
 from das.store.given import given_counts
 from das.store.nmf import NoisyAnswers, nmf_bytes, nmf_rows
-from das.store.release import Release, level_file, release_folder, staging_of
+from das.store.release import PublicFiles, Release, level_file, release_folder, staging_of
 
 # Adds the plan's noise, from a seed, to some geounits' histograms. The last argument is their given counts.
 Mechanism = Callable[[int, Product, Geounits, Histograms, Histograms], Iterator[NoisyAnswers]]
+# Gives a stand-in's histograms of a pack's blocks, or of the geounits of a shard above the packs.
+Counts = Callable[[Shard, Geounits], Histograms]
 
 
 @dataclass(frozen=True)
 class Scratch(Release):
     """A scratch folder that borrows some of a release's files, so that the stages of estimation can run in it."""
 
-    original: Release
+    original: PublicFiles
     borrowed: tuple[str, ...]  # the beginnings of those files' names
     earlier: Release | None  # the counts to agree with, if not those that the release did
 
@@ -43,6 +45,12 @@ class Scratch(Release):
         if name.startswith(self.borrowed):
             return self.original.read(name)
         return super().read(name)
+
+    def counts_of(self, shard: Shard, geounits: Geounits) -> Histograms:
+        """Read what has been solved here of a pack's blocks, or of the geounits of a shard above the packs."""
+        if shard.is_pack:
+            return self.histograms(geounits.level, (shard.number,), geounits.geocodes)
+        return self.own_histograms(shard)
 
     def given(self, pack: int, blocks: pa.Table) -> Histograms:
         """Give a pack's given counts, from `earlier` if there is one."""
@@ -69,7 +77,8 @@ def draw_start(engine: Engine, release: Release, uri: str, stand_in: StandIn, ea
 
 def rerun(
     engine: Engine,
-    start: Scratch,
+    public: PublicFiles,
+    counts_of: Counts,
     uri: str,
     seed: int,
     earlier: Release | None,
@@ -77,34 +86,33 @@ def rerun(
     mechanism: Mechanism,
     estimator: str,
 ) -> Scratch:
-    """Measure a stand-in for the truth and estimate it, in the scratch folder `uri`."""
-    release = start.original
-    scratch = _scratch(release, uri, borrowed=("public/",), earlier=earlier)
-    visit = partial(_measure_shard, mechanism, seed, start, scratch)
-    for level in walk_up(engine, release.product, release.shards(), visit, doing="Measuring"):
+    """Measure a stand-in for the truth by the plan of `public`, and estimate it, in the scratch folder `uri`."""
+    scratch = _scratch(public, uri, borrowed=("public/",), earlier=earlier)
+    visit = partial(_measure_shard, mechanism, seed, counts_of, scratch)
+    for level in walk_up(engine, public.product, public.shards(), visit, doing="Measuring"):
         scratch = scratch.with_files({name: file for measured in level for name, file in measured.files.items()})
     job = Job(scratch, staging_of(uri), Method(estimator, "native"), writes_microdata=False)
     return scratch.with_files(solve_tree(engine, job).files)
 
 
-def _scratch(release: Release, uri: str, *, borrowed: tuple[str, ...], earlier: Release | None) -> Scratch:
-    files = {name: file for name, file in release.files.items() if name.startswith(borrowed)}
-    return Scratch(release_folder(uri), files, release.plan, original=release, borrowed=borrowed, earlier=earlier)
+def _scratch(public: PublicFiles, uri: str, *, borrowed: tuple[str, ...], earlier: Release | None) -> Scratch:
+    files = {name: file for name, file in public.files.items() if name.startswith(borrowed)}
+    return Scratch(release_folder(uri), files, public.plan, original=public, borrowed=borrowed, earlier=earlier)
 
 
 def _measure_shard(
-    mechanism: Mechanism, seed: int, start: Release, scratch: Scratch, shard: Shard, below: list[_Measured]
+    mechanism: Mechanism, seed: int, counts_of: Counts, scratch: Scratch, shard: Shard, below: list[_Measured]
 ) -> _Measured:
     """Write the noisy answers of a shard's geounits and, in a pack, of every level below them."""
     product = scratch.product
     if shard.children is None:
         pack = scratch.pack(shard)
-        blocks = start.histograms(product.hierarchy.lowest, (shard.number,), pack.tree[-1].geocodes)
+        blocks = counts_of(shard, pack.tree[-1])
         tree, counts, given = pack.tree, climb(pack.tree, blocks, add_up), climb(pack.tree, pack.given, add_up)
     else:
         rows = positions(shard.children.geocodes, np.concatenate([each.geocodes for each in below]))
         of_children = sparse.vstack([each.given for each in below], format="csr")[rows]
-        tree, counts = (shard.geounits,), [start.own_histograms(shard)]
+        tree, counts = (shard.geounits,), [counts_of(shard, shard.geounits)]
         given = [add_up(shard.geounits, shard.children, of_children)]
     files: Digests = {}
     for geounits, own_counts, own_given in zip(tree, counts, given):

@@ -152,4 +152,5 @@ def test_noise_is_the_same_at_an_address_whichever_answers_are_measured():
     key, noise, ordinals = RunKey.for_testing(1), Noise("discrete_gaussian", Fraction(909)), np.array([5, 2**40])
     rows, answers = np.nonzero(np.random.default_rng(0).random((2, 100_001)) < 0.3)
     every = sampler.draw(key, noise, 3, 7, ordinals, 100_001)
-    assert (sampler.draw_at(key, noise, 3, 7, ordinals[rows], answers) == every[rows, answers]).all()
+    starts = np.searchsorted(rows, [0, 1, 2])
+    assert (sampler.draw_at(key, noise, 3, 7, ordinals, answers, starts) == every[rows, answers]).all()

@@ -1,0 +1,130 @@
+"""A quick guess at every table's variance in every kind of area, for any shares. Simulation sets its scale.
+
+A table is the sum of independent components, one for each coarser table: its total, the contrasts along each axis, and
+so on (McKenna, Miklau, Hay and Machanavajjhala 2018). Every query that is at least as fine as a component measures it,
+less precisely the more answers it must add up. Each component then goes up and down the spine as one count does.
+
+A linear estimator adds up the noise of all the answers. Ours keep counts from being negative, which takes nearly all
+the noise off an empty cell. So here a query is as large as the number of its answers that hold any record, in the
+average geounit of the public or made-up input.
+"""
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from das.model.agreement import agreement_of
+from das.model.arrays import Bools, Floats, Histograms, Ints, merge_cells, numbered
+from das.model.product import Product
+from das.model.schema import Axis, Query
+from das.public.planning.area_variances import EXACT, AreaVariances
+from das.public.planning.scored_tables import ScoredTable, in_areas
+
+_LEAST_FREEDOM = 0.01  # of a component that the input happens to lack
+
+
+class ErrorModel:
+    """The variances of some tables in one input's areas."""
+
+    def __init__(
+        self,
+        product: Product,
+        spine: pa.Table,
+        counts: Histograms,
+        *,
+        kinds: Sequence[Ints],
+        tables: Sequence[ScoredTable],
+        candidates: Sequence[Query],
+        sums_up: bool,
+    ) -> None:
+        """`spine`, `counts` and each of `kinds` have a row for each block. Without `sums_up`, it is TopDown's."""
+        components = _components(tables, candidates)
+        self._spine = AreaVariances(product, spine, kinds, sums_up=sums_up)
+        self._is_total = np.array([not component.axes for component in components])
+        self._is_fixed = np.array([_is_fixed_in_blocks(product, component) for component in components])
+
+        measures = np.array([[is_finer(query, component) for component in components] for query in candidates])
+        gains = []  # the precision that a query of precision 1 gives a component, by level, query and component
+        for level in product.hierarchy.levels:
+            geounits = in_areas(counts, numbered(spine[level]))
+            sizes = _occupied(product, geounits, components) / _occupied(product, geounits, candidates)[:, None]
+            gains.append(measures * sizes)
+        self._gains = np.array(gains)
+        # By kind, table and component.
+        self._weights = np.array([_weights(product, in_areas(counts, areas), tables, components) for areas in kinds])
+
+    def variances(self, precision: Floats) -> tuple[Floats, Floats]:
+        """Give the variances of a table's cells added up, by kind of area and table, and their slopes.
+
+        `precision` is 1 / variance of the noise, by path, level and candidate. The slopes are by kind and table, and
+        then as that is.
+        """
+        of_components = np.einsum("plq,lqc->plc", precision, self._gains)
+        of_components[:, -1, self._is_fixed] = EXACT
+        variances, slopes = self._spine.of(of_components, self._is_total)
+        of_queries = np.einsum("ktc,kplc,lqc->ktplq", self._weights, slopes, self._gains, optimize=True)
+        return np.einsum("ktc,kc->kt", self._weights, variances), of_queries
+
+
+def is_finer(fine: Query, coarse: Query) -> bool:
+    """Say whether each answer of `coarse` is a sum of those of `fine`."""
+    return all(any(_divides(ours, theirs) for ours in fine.axes) for theirs in coarse.axes)
+
+
+def _divides(fine: Axis, coarse: Axis) -> bool:
+    return fine.attribute == coarse.attribute and len(set(zip(fine.groups, coarse.groups))) == len(set(fine.groups))
+
+
+def _components(tables: Sequence[ScoredTable], candidates: Sequence[Query]) -> list[Query]:
+    """List the tables' coarser forms, on the axes that any table or candidate has. The coarsest come first."""
+    queries = [*(table.query for table in tables), *candidates]
+    by_groups = {(axis.attribute, axis.groups): axis for query in queries for axis in query.axes if axis.size > 1}
+    found: dict[tuple[Axis, ...], None] = {}
+    for table in tables:
+        choices = [[None, *(axis for axis in by_groups.values() if _divides(own, axis))] for own in table.query.axes]
+        found |= dict.fromkeys(tuple(filter(None, axes)) for axes in itertools.product(*choices))
+    return sorted((Query("component", axes) for axes in found), key=lambda component: component.size)
+
+
+def _is_fixed_in_blocks(product: Product, component: Query) -> bool:
+    """Say whether the invariants or the given release settle a component in every block."""
+    agreement = agreement_of(product)
+    if agreement.repeats_counts:
+        return is_finer(agreement.held, component)
+    return product.exact_level == product.hierarchy.lowest and not component.axes
+
+
+def _occupied(product: Product, areas: Histograms, queries: Sequence[Query]) -> Floats:
+    """Count each query's answers that hold a record, in the average one of these areas that has any."""
+    inhabited = max(np.count_nonzero(np.diff(areas.indptr)), 1)
+    return np.array([max(merge_cells(areas, product.answers(each), each.size).nnz / inhabited, 1) for each in queries])
+
+
+def _weights(product: Product, areas: Histograms, tables: Sequence[ScoredTable], components: list[Query]) -> Floats:
+    """Give how much of the variance of a cell of each component is in all of a table's, by table and component."""
+    sizes = _occupied(product, areas, components)
+    freedom = np.zeros(len(components))  # each one's answers, less those that its coarser forms settle
+    for number, component in enumerate(components):
+        coarser = [is_finer(component, other) for other in components[:number]]
+        freedom[number] = max(sizes[number] - freedom[:number][coarser].sum(), _LEAST_FREEDOM)
+    weights = []
+    for table in tables:
+        is_part: Bools = np.array([is_finer(table.query, component) for component in components])
+        (size,) = _occupied(product, areas, [table.query])
+        weights.append(is_part * freedom * sizes / size * _shares_kept(product, areas, table, components))
+    return np.array(weights)
+
+
+def _shares_kept(product: Product, areas: Histograms, table: ScoredTable, components: list[Query]) -> Floats:
+    """Give about how much of each component falls in the answers that a table keeps.
+
+    One that does not tell those from the others is spread over them all.
+    """
+    if table.without_first is None:
+        return np.ones(len(components))
+    answers = merge_cells(areas, product.answers(table.query), table.query.size).indices
+    share = table.kept()[answers].sum() / max(len(answers), 1)
+    attribute = table.without_first.attribute
+    return np.array([1 if any(axis.attribute == attribute for axis in each.axes) else share for each in components])

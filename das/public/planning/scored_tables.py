@@ -1,0 +1,65 @@
+"""The tables that a plan is judged on, and their errors in some kinds of area."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from das.model.arrays import Bools, Floats, Histograms, Ints, merge_cells, merge_rows
+from das.model.product import Product
+from das.model.schema import Axis, Query
+
+# The redistricting tables stand for their cross-tabulations, without subtotals.
+MARGINALS = {
+    "P1": "cenrace",
+    "P2": "hispanic*cenrace",
+    "P3": "votingage*cenrace",
+    "P4": "votingage*hispanic*cenrace",
+    "P5": "hhgq",
+    "H1": "h1",
+}
+# These leave out the first level of an attribute: children, or persons in households.
+_WITHOUT_FIRST = {"P3": "votingage", "P4": "votingage", "P5": "hhgq"}
+
+
+@dataclass(frozen=True)
+class ScoredTable:
+    """A query's answers, perhaps without some of them."""
+
+    name: str
+    query: Query
+    without_first: Axis | None  # the axis whose first group is left out
+
+    def kept(self) -> Bools:
+        """Flag the query's answers that the table has."""
+        kept = np.ones(self.query.shape, bool)
+        if self.without_first is not None:
+            np.moveaxis(kept, self.query.axes.index(self.without_first), 0)[0] = False
+        return kept.ravel()
+
+
+def scored_table(product: Product, name: str) -> ScoredTable:
+    """Find the table that a user names: a query, or one of the redistricting tables."""
+    query = product.schema.query(MARGINALS.get(name, name))
+    without_first = product.schema.axis(_WITHOUT_FIRST[name]) if name in _WITHOUT_FIRST else None
+    return ScoredTable(name, query, without_first)
+
+
+def in_areas(counts: Histograms, areas: Ints) -> Histograms:
+    """Add up blocks' histograms by area. `areas` numbers each block's from 0, or has -1 for a block in none."""
+    inside = np.flatnonzero(areas >= 0)
+    return merge_rows(counts[inside], areas[inside], areas.max() + 1)
+
+
+def table_errors(product: Product, misses: Histograms, kinds: Sequence[Ints], tables: Sequence[ScoredTable]) -> Floats:
+    """Give, by kind of area and table, the absolute errors of the table's cells added up, for the average area.
+
+    `misses` has the blocks' published histograms less their true ones.
+    """
+    errors = np.zeros((len(kinds), len(tables)))
+    for kind, areas in enumerate(kinds):
+        of_areas = in_areas(misses, areas)
+        for number, table in enumerate(tables):
+            answers = merge_cells(of_areas, product.answers(table.query), table.query.size)
+            errors[kind, number] = np.abs(answers.data[table.kept()[answers.indices]]).sum() / answers.shape[0]
+    return errors

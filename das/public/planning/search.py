@@ -1,0 +1,171 @@
+"""The search for the least budget that meets a target, on public or made-up inputs.
+
+The estimators are not linear, so no formula gives their errors. Each round simulates the plan in hand, scales a model
+of the errors to what it found, and takes the plan that is best by that model. The last plan is confirmed on new draws.
+"""
+
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from das import progress
+from das.model.arrays import Bools, Floats
+from das.model.figures import digits_up
+from das.model.plan import Plan
+from das.model.product import Product
+from das.model.product_yaml import parse_product
+from das.model.schema import Query
+from das.public.planning import allocation as allocating
+from das.public.planning.area_variances import EXACT, PATHS
+from das.public.planning.error_model import ErrorModel
+from das.public.planning.scored_tables import ScoredTable
+
+CHANCE = 2.5  # an error is worse than its target if it is above it by this many standard errors
+_MOST_MARGINALS = 32  # with more, the candidates are the product's own queries and the tables
+_DRIFT = 0.04  # about how far the model's scale moves from one round's plan to the next, as a logarithm
+_MOST_MARGIN = 0.1  # by which the search aims under a target, for the doubt in what it has simulated
+_FURTHER_TRIES = 3  # after a plan fails to be confirmed
+_TINY = 1e-9
+# Gives a plan's errors in so many new draws: by draw, and then as `Targets` has them.
+Simulate = Callable[[Plan, int], Floats]
+
+
+@dataclass(frozen=True)
+class Targets:
+    """The errors to keep under. They lie end to end: by input, kind of area and table."""
+
+    errors: Floats  # NaN where there is no target
+    doubts: Floats  # the standard error of each one's logarithm, if it was simulated
+    weights: Floats  # in the geometric mean that a given budget minimises
+
+
+@dataclass(frozen=True)
+class Search:
+    """What to search among, and how hard."""
+
+    base: Plan  # whose budget is to be replaced
+    estimator: str
+    candidates: tuple[Query, ...]
+    total: Fraction | None  # to spend, or None for the least that will do
+    has_tribal: bool
+    caps: Sequence[allocating.Cap]
+    rounds: int
+    draws: int  # in each round. The confirmation has twice as many.
+
+
+@dataclass(frozen=True)
+class Found:
+    """A plan, and its errors in the draws that confirmed it."""
+
+    plan: Plan
+    errors: Floats
+    is_worse: Bools  # than its target, by more than chance
+
+
+@dataclass(frozen=True)
+class _Scales:
+    """The logarithm of each simulated error over the model's, as far as the rounds have shown it."""
+
+    logs: Floats
+    variances: Floats
+
+    def updated(self, seen: Floats, doubts: Floats) -> "_Scales":
+        """Take in one more round, as a Kalman filter does, so that an error that is simulated roughly is averaged."""
+        before = self.variances + _DRIFT**2
+        gains = before / (before + doubts**2)
+        return _Scales(self.logs + gains * (seen - self.logs), variances=(1 - gains) * before)
+
+
+def candidates_for(product: Product, tables: Sequence[ScoredTable]) -> tuple[Query, ...]:
+    """List the queries to choose among, from the smallest to `detailed`."""
+    detailed = product.schema.query("detailed")
+    wanted = [(), *(query.axes for query in product.queries), *(table.query.axes for table in tables)]
+    if 2 ** len(detailed.axes) <= _MOST_MARGINALS:
+        for size in range(1, len(detailed.axes)):
+            wanted += itertools.combinations(detailed.axes, size)
+    queries = [Query("*".join(axis.name for axis in axes) or "total", axes) for axes in dict.fromkeys(wanted)]
+    coarser = [query for query in queries if query.size < detailed.size]
+    return (*sorted(coarser, key=lambda query: (query.size, query.name)), detailed)
+
+
+def relative_spread(errors: Floats) -> Floats:
+    """Give how far one draw's errors stray from their mean, as a share of it. `errors` is by draw."""
+    return errors.std(axis=0, ddof=1) / np.maximum(errors.mean(axis=0), _TINY)
+
+
+def search(job: Search, models: Sequence[ErrorModel], targets: Targets, simulate: Simulate) -> Found:
+    """Find a plan that meets the targets or, failing that, the nearest."""
+    budget = job.base.product.budget
+    shape = (PATHS, len(budget.level_shares), len(job.candidates))
+    allocation = np.full(shape, float(job.total or budget.total) / (shape[1] * shape[2]))
+    scales = _Scales(logs=np.zeros(len(targets.errors)), variances=np.full(len(targets.errors), 1e6))
+    spreads = []
+    for number in itertools.count(1):
+        plan, is_last = _plan_of(job, allocation), number > job.rounds
+        doing = "Confirming" if is_last else f"Round {number} of {job.rounds}:"
+        with progress.stage(f"{doing} {budget.unit} = {digits_up(plan.product.budget.total)}"):
+            with progress.silenced():
+                errors = simulate(plan, job.draws * (2 if is_last else 1))
+            spreads.append(relative_spread(errors))
+            doubts = np.sqrt(np.mean(np.square(spreads), axis=0) / len(errors))
+            mean = errors.mean(axis=0)
+            is_worse = mean > targets.errors * np.exp(CHANCE * np.hypot(doubts, targets.doubts)) + _TINY
+            if is_last and (not is_worse.any() or number > job.rounds + _FURTHER_TRIES):
+                return Found(plan, mean, is_worse)
+            modelled = np.maximum(_variances(job, models, allocation)[0], _TINY)
+            # No error at all in a few draws shows only that it is small.
+            seen = np.log(np.maximum(mean, 0.1 * np.nan_to_num(targets.errors) + _TINY) / np.sqrt(modelled))
+            scales = scales.updated(seen, doubts)
+            allocation = _next_allocation(job, models, targets, scales, allocation, is_open=modelled > 1e4 / EXACT)
+    raise AssertionError("the loop ends by returning")
+
+
+def _next_allocation(
+    job: Search, models: Sequence[ErrorModel], targets: Targets, scales: _Scales, start: Floats, *, is_open: Bools
+) -> Floats:
+    """Give the best allocation by the scaled model. `is_open` flags the errors that the noise has any say in."""
+    used = np.flatnonzero(is_open & (targets.errors > 0))
+    if not len(used):
+        return start
+    margins = np.minimum(np.sqrt(scales.variances + targets.doubts**2), _MOST_MARGIN)
+    limits = (targets.errors * np.exp(-scales.logs - margins))[used] ** 2
+
+    def shortfalls(allocation: Floats) -> tuple[Floats, Floats]:
+        variances, slopes = _variances(job, models, allocation)
+        return variances[used] / limits, slopes[used] / limits[:, None, None, None]
+
+    weights = targets.weights[used] + _TINY
+    choice = allocating.Choice(float(job.total) if job.total else None, has_tribal=job.has_tribal, caps=job.caps)
+    return allocating.best_allocation(shortfalls, weights / weights.sum(), choice, start)
+
+
+def _variances(job: Search, models: Sequence[ErrorModel], allocation: Floats) -> tuple[Floats, Floats]:
+    """Give the models' variances end to end, and their slopes in each cost."""
+    precision, by_cost = allocating.precision_of(allocation, job.base.product.budget.mechanism)
+    found = [model.variances(precision) for model in models]
+    variances = np.concatenate([variances.ravel() for variances, _ in found])
+    return variances, np.concatenate([slopes.reshape(-1, *allocation.shape) for _, slopes in found]) * by_cost
+
+
+def _plan_of(job: Search, allocation: Floats) -> Plan:
+    """Write an allocation into the base plan's product, with the spine and the estimator that it is for."""
+    product, source = job.base.product, job.base.source
+    total = job.total or allocating.rounded_up(allocation[0].sum())
+    budget: dict[str, Any] = {key: source["budget"][key] for key in ("mechanism", "delta") if key in source["budget"]}
+    budget |= {product.budget.unit: _decimal(total), "only_children": "own_queries"}
+    if not product.given:
+        budget["answers"] = "possible"
+    parts = allocating.in_parts(allocation)
+    budget |= allocating.written_shares(product, job.candidates, parts, has_tribal=job.has_tribal)
+    document = source | {"defaults": {"spine": job.base.spine.name, "estimator": job.estimator}, "budget": budget}
+    return replace(job.base, product=parse_product(document, "the chosen plan"), source=document)
+
+
+def _decimal(number: Fraction) -> str:
+    """Write a number as a short decimal if it is one, and otherwise as a fraction."""
+    short = f"{float(number):.6g}"
+    return short if Fraction(short) == number else str(number)
