@@ -12,7 +12,7 @@ OLDEST_SPARK := 3.5.6
 # The libraries are installed uncompiled, so without bytecode every process would compile them again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup install-by-uv demo test test-long test-faults test-oldest-spark mutants lint pins accuracy bench bench-large bench-nation
+.PHONY: setup install-by-uv demo test test-long test-faults test-oldest-spark mutants lint pins tuned-plan accuracy bench bench-large bench-nation
 
 setup: $(READY)
 
@@ -88,6 +88,14 @@ pins:
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	{ head -1 constraints.txt; $(BIN)/pip freeze --all --exclude-editable --exclude pip; } > .venv/pins
 	mv .venv/pins constraints.txt
+
+# Finds the budget of pl94_persons_tuned again, from made-up data and Alaska's published tables of 2000.
+tuned-plan: setup
+	rm -f out/tuned.yaml
+	$(BIN)/das strategy engine=local product=pl94_persons_tuned budget.rho=1.278 \
+		target.product=pl94_persons target.spine=bureau2020 target.estimator=topdown target.no_more_loss=true \
+		target.errors=tribal_parts/total:2.5 workload.tables=total,votingage,hispanic,P1,P2,P3,P4,P5,detailed \
+		input.path=$(DAS_DATA)/alaska_2000 input.public=true scale=0.003 search.draws=8 output.path=out/tuned.yaml
 
 accuracy: setup
 	$(BIN)/python -m benchmarks.accuracy

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from das.errors import BadInput
-from das.model.arrays import Histograms, Ints, Texts, distinct_rows, entry_rows, merge_cells
+from das.model.arrays import Histograms, Ints, Texts, distinct_rows, entry_rows, merge_cells, run_starts
 from das.model.bounds import Bounds, block_bounds, no_exact_areas
 from das.model.document import Node
 from das.model.product import OccupancyRule, PartitionRule, Product
@@ -154,12 +154,6 @@ class _Selective(Agreement):
 
     measures_all = False
 
-    def measured_answers(self, query: Query, given: Histograms) -> tuple[Ints, Ints]:
-        """Measure the answers that such parts reach."""
-        found = (given > 0) @ _answers_reached(self.product, self.held, query)
-        found.sort_indices()
-        return found.indices.astype(np.int32, copy=False), found.indptr
-
     def count_answers(self, given: Histograms) -> int:
         """Add up the answers of each such part."""
         return int(self._answers_by_part[given.indices].sum())
@@ -184,11 +178,15 @@ class OnlyPossible(_Selective):
 
     def measured_answers(self, query: Query, given: Histograms) -> tuple[Ints, Ints]:
         """Work out the answers once for each set of types, since most geounits can hold the same ones."""
-        first, pattern = distinct_rows(given.toarray() > 0)
-        answers, starts = super().measured_answers(query, given[first])
-        by_pattern = np.split(answers, starts[1:-1])
-        lengths = np.diff(starts)[pattern]
-        return np.concatenate([by_pattern[each] for each in pattern.tolist()]), np.append(0, np.cumsum(lengths))
+        is_open = given.toarray() > 0
+        first, pattern = distinct_rows(np.packbits(is_open, axis=1))
+        by_pattern = [_answers_of_types(self.product, query, tuple(np.flatnonzero(is_open[row]))) for row in first]
+        runs = run_starts(pattern)  # of like geounits
+        answers = [
+            np.tile(by_pattern[each], length) for each, length in zip(pattern[runs], np.diff(runs, append=len(pattern)))
+        ]
+        lengths = np.array([len(each) for each in by_pattern])[pattern]
+        return np.concatenate(answers), np.append(0, np.cumsum(lengths))
 
     @property
     def usual_answers(self) -> int:
@@ -245,6 +243,12 @@ class Partition(_Selective):
         attributes = (Attribute(axis.name, (), ((),) * axis.size, axis.labels) for axis in self.held.axes)
         return Schema(tuple(attributes), ())
 
+    def measured_answers(self, query: Query, given: Histograms) -> tuple[Ints, Ints]:
+        """Measure the answers that share a possible cell with a part that has records."""
+        found = (given > 0) @ _answers_reached(self.product, self.held, query)
+        found.sort_indices()
+        return found.indices.astype(np.int32, copy=False), found.indptr
+
     @property
     def usual_answers(self) -> int:
         """Take the answers of a few of the largest parts."""
@@ -285,6 +289,12 @@ def agreement_of(product: Product) -> Agreement:
     if product.skips_impossible:
         return OnlyPossible(product)
     return Agreement(product)
+
+
+@lru_cache(maxsize=512)
+def _answers_of_types(product: Product, query: Query, types: tuple[int, ...]) -> Ints:
+    """List a query's answers that have a possible cell of one of these types."""
+    return np.unique(_answers_reached(product, product.types, query)[list(types)].indices).astype(np.int32)
 
 
 @lru_cache(maxsize=32)

@@ -1,7 +1,8 @@
 """A product: everything that says what is counted, measured and held exact."""
 
+import hashlib
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -49,7 +50,7 @@ class PartitionRule:
     query: Query  # its axes are also the earlier product's, by name
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Product:
     """A data product, as its YAML describes it. `das.model.product_yaml.parse_product` makes one."""
 
@@ -73,6 +74,17 @@ class Product:
     tables: tuple[Query, ...]  # what is tabulated and evaluated unless the user says otherwise
     default_spine: str | None
     default_estimator: str | None
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Product) and self._fingerprint == other._fingerprint
+
+    def __hash__(self) -> int:
+        return hash(self._fingerprint)
+
+    @cached_property
+    def _fingerprint(self) -> bytes:
+        """A digest of every field. Many caches have a product as their key, and its fractions are slow to compare."""
+        return hashlib.sha256(repr(self).encode()).digest()
 
     def answers(self, query: Query) -> Ints:
         """Give the answer of a query that each cell counts in."""

@@ -54,7 +54,7 @@ def from_blocks(basis: Basis, blocks: Geounits, open_types: Bools, measured: Mea
         informed=np.zeros(len(pools), bool),
     )
     weights = measured.weights[first] / np.bincount(pool)[:, None]
-    estimates = _observe(basis, unknown, weighted_sums(basis, measured, pool, weights), weights)
+    estimates = _observe(basis, unknown, _pooled(basis, measured, pool, len(first)), weights)
     return Pools(estimates, geounits=pools, of_block=pool, weights=weights)
 
 
@@ -63,7 +63,7 @@ def from_children(basis: Basis, below: Estimates, children: Geounits, measured: 
     count, parents = len(measured.weights), children.parents
     if children.level <= basis.product.exact_level:
         _, below, parents = exact_areas(below, children)
-    answers = weighted_sums(basis, measured, np.arange(count), measured.weights)
+    answers = _pooled(basis, measured, np.arange(count), count)
     return _observe(basis, _added(below, parents, count), answers, measured.weights)
 
 
@@ -147,17 +147,38 @@ def _added(below: Estimates, group: Ints, groups: int) -> Estimates:
 
 
 def _observe(basis: Basis, before: Estimates, answers: Floats, weights: Floats) -> Estimates:
-    """Take in `weighted_sums`. With covariance C before, and their precision W, the new one is (I + CW)^-1 C."""
-    precision = np.einsum("nq,qpij->npij", weights, basis.query_precisions)
-    is_measured, identity = weights.any(1), np.eye(basis.shape[0])
+    """Take in some geounits' `_pooled` answers.
+
+    Most geounits can hold the same few types. They are worked on apart from the rest, in just their open cells.
+    """
+    mean, covariance = np.zeros_like(before.mean), np.zeros_like(before.covariance)
+    first, pattern = distinct_rows(before.open_cells)
+    is_usual = pattern == np.bincount(pattern, minlength=len(first)).argmax()
+    for rows in (np.flatnonzero(is_usual), np.flatnonzero(~is_usual)):
+        cells = np.flatnonzero(before.open_cells[rows].any(0))
+        if not len(cells):
+            continue
+        of_mean, of_covariance = np.ix_(rows, cells), np.ix_(rows, range(len(basis.subsets)), cells, cells)
+        own = Estimates(
+            before.mean[of_mean], before.covariance[of_covariance], before.open_cells[of_mean], before.informed[rows]
+        )
+        mean[of_mean], covariance[of_covariance] = _observe_in(basis, cells, own, answers[rows], weights[rows])
+    return replace(before, mean=mean, covariance=covariance, informed=before.informed | weights.any(1))
+
+
+def _observe_in(basis: Basis, cells: Ints, before: Estimates, answers: Floats, weights: Floats) -> Moments:
+    """Update estimates of some dense cells. With covariance C, and the answers' precision W, it is (I + CW)^-1 C."""
+    precision = np.tensordot(weights, basis.query_precisions[:, :, cells[:, None], cells], axes=1)
+    identity = np.eye(len(cells))
     system = before.covariance @ precision
-    first = is_measured & ~before.informed  # there C is the identity on the open cells, and the result is W^-1 on them
+    first = weights.any(1) & ~before.informed  # there C is the identity on the open cells, and the result is W^-1
     system[first] = (system[first] - identity) @ before.covariance[first]
     covariance = np.linalg.solve(system + identity, before.covariance)
     covariance = (covariance + covariance.swapaxes(2, 3)) / 2
-    surprise = answers - basis.apply(precision, before.mean)
-    mean = before.mean + basis.apply(covariance, surprise)
-    return replace(before, mean=mean, covariance=covariance, informed=before.informed | is_measured)
+    surprise = _weighted(basis, answers, weights, cells)
+    if before.informed.any():
+        surprise -= basis.apply(precision, before.mean)
+    return before.mean + basis.apply(covariance, surprise), covariance
 
 
 def weighted_sums(basis: Basis, measured: Measurements, group: Ints, weights: Floats) -> Floats:
@@ -165,20 +186,25 @@ def weighted_sums(basis: Basis, measured: Measurements, group: Ints, weights: Fl
 
     `weights` is by group and then query.
     """
+    return _weighted(basis, _pooled(basis, measured, group, len(weights)), weights, cells=np.arange(basis.shape[0]))
+
+
+def _weighted(basis: Basis, answers: Floats, weights: Floats, cells: Ints) -> Floats:
+    """Give Q'Wy in some dense cells, from `_pooled` answers."""
     count, start = len(weights), 0
-    answers = _pooled(basis, measured, group, count)
     by_subset: dict[tuple[bool, ...], Floats] = {}  # adding up small margins first is faster
     for number, query in enumerate(basis.product.queries):
-        y = _in_basis(basis, query, answers[:, start : start + query.size])
-        start += query.size
+        own, start = answers[:, start : start + query.size], start + query.size
+        if not weights[:, number].any():
+            continue
+        y = _in_basis(basis, query, own)[:, basis.dense_answers(query)[cells]]
         weight = weights[:, number] / basis.summed_out(query)
-        y = y * np.expand_dims(weight, tuple(range(1, y.ndim)))
         subset = basis.free_subset(query)
-        by_subset[subset] = y[:, basis.dense_answers(query)] + by_subset.get(subset, 0)
-    result = np.zeros((count, basis.shape[0], *basis.free_shape))
+        by_subset[subset] = y * np.expand_dims(weight, tuple(range(1, y.ndim))) + by_subset.get(subset, 0)
+    result = np.zeros((count, len(cells), *basis.free_shape))
     for margin in by_subset.values():
         result += margin
-    return result.reshape(count, *basis.shape)
+    return result.reshape(count, len(cells), basis.shape[1])
 
 
 def _in_basis(basis: Basis, query: Query, answers: Floats) -> Floats:

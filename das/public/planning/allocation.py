@@ -1,33 +1,48 @@
 """The best way to spend a budget, for a model of the errors: the least that meets some limits, or the best of a total.
 
 An allocation is what each query costs, as an array by path, level and query. For Gaussian noise a precision is a cost,
-and 1 / variance is concave in the precisions, so the problem is convex and a local solver finds its optimum.
+and 1 / variance is concave in the precisions, so the problem is convex and a local search finds its optimum.
 """
 
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.optimize import linprog
+from threadpoolctl import threadpool_limits
 
+from das.errors import BadInput
 from das.model.arrays import Bools, Floats, Ints
-from das.model.budget import GAUSSIAN
+from das.model.budget import GAUSSIAN, GEOMETRIC
 from das.model.product import Product
 from das.model.schema import Query
 from das.public.planning.area_variances import PATHS
 
 PARTS = 10_000  # shares are written in parts of this many
-_LEAST_DETAILED = 10 / PARTS  # of the budget: every level needs a query that tells the cells apart
-_NEGLIGIBLE = 0.015  # of a level. A smaller share is not worth the time and the space that its answers take.
+# Every level needs `detailed`, to tell the cells apart. With much less than this, families are slow to solve.
+_LEAST_DETAILED = {GAUSSIAN: (0.05, 0.001), GEOMETRIC: (0.2, 0.01)}  # of its level, and of the budget
+_NEGLIGIBLE = 0.005  # of a level. A smaller share is not worth the time and the space that its answers take.
+_AS_GOOD = 1.05  # variances within this factor of each other are not worth another query,
+_AMPLE = 0.5  # and nor are those that stay under this share of their limits
+_FAR = 0.2  # a variance under this share of its limit cannot reach it in one step
 _COST_OF_MISSING = 30  # in the objective, for missing the limits by all of their size
 _TIE_BREAK = 0.02  # the weight of the mean error, where the least total is wanted
-_STEPS = 300
-# From an allocation to some variances, each as a share of its limit, and their slopes in each of its costs.
-Shortfalls = Callable[[Floats], tuple[Floats, Floats]]
+_STEPS = 45
+_FIRST_MOVE, _LAST_MOVE = 0.5, 0.005  # as a share of a cost,
+_SMALL_SHARE = 0.003  # to which this share of the budget is added, so that a cost can rise from zero
+
+
+@dataclass(frozen=True)
+class Limits:
+    """Some variances that are to be kept within limits."""
+
+    # From an allocation to each variance as a share of its limit, and to the slopes of those in each cost.
+    shares: Callable[[Floats], tuple[Floats, Floats]]
+    weights: Floats  # in their geometric mean, to which whatever a given total leaves over goes
+    give: Floats  # if not all can be kept, each is missed in proportion to this, which is at most 1
 
 
 @dataclass(frozen=True)
@@ -45,71 +60,103 @@ class Choice:
     total: float | None  # to spend, or None for the least that will do
     has_tribal: bool  # whether tribal paths get shares of their own
     caps: Sequence[Cap] = ()
+    mechanism: str = GAUSSIAN
+    exact_level: int = -1  # the lowest whose totals are invariants. If there is one, the first query is `total`.
 
 
-def best_allocation(shortfalls: Shortfalls, weights: Floats, choice: Choice, start: Floats) -> Floats:
-    """Keep every variance within its limit or, failing that, as near as can be. The last query is `detailed`.
-
-    What a given total leaves over goes to the geometric mean of the variances, with these weights.
-    """
+def best_allocation(limits: Limits, choice: Choice, start: Floats) -> Floats:
+    """Keep every variance within its limit or, failing that, as near as can be. The last query is `detailed`."""
     is_allowed = np.ones(start.shape, bool)
-    found = _solve(shortfalls, weights, choice, start, is_allowed)
-    is_allowed = found >= np.maximum(_NEGLIGIBLE * found.sum(axis=2, keepdims=True), 2 * found[0].sum() / PARTS)
+    # Only a tribal part needs its total measured where totals are exact: the rest of its area follows from that.
+    is_allowed[0, : choice.exact_level + 1, 0] = False
     is_allowed[:, :, -1] = True
-    return _solve(shortfalls, weights, choice, found, is_allowed)
+    with threadpool_limits(1):  # on arrays this small, threads only wait for each other
+        found = _folded(limits, _solve(limits, choice, start, is_allowed))
+        is_allowed = found >= np.maximum(_NEGLIGIBLE * found.sum(axis=2, keepdims=True), 2 * found[0].sum() / PARTS)
+        is_allowed[:, :, -1] = True
+        return _solve(limits, choice, found, is_allowed)
 
 
-def _solve(shortfalls: Shortfalls, weights: Floats, choice: Choice, start: Floats, is_allowed: Bools) -> Floats:
-    """Solve for the allowed costs, in units of the starting total, and for how far the limits are missed."""
-    unit = choice.total or start[0].sum()
-    spread = _spreading(is_allowed, choice.has_tribal)
-    costs = np.hstack([spread, np.zeros((len(spread), 1))])  # from the unknowns, of which the miss is the last
-    is_miss = np.arange(costs.shape[1]) == spread.shape[1]
-    by_path = costs.reshape(PATHS, -1, costs.shape[1])
-    totals = by_path.sum(axis=1)
+def _folded(limits: Limits, allocation: Floats) -> Floats:
+    """Give `detailed` the cost of each of the lowest level's queries for which it does nearly as well.
 
-    @lru_cache(maxsize=1)
-    def evaluated(unknowns: bytes) -> tuple[Floats, Floats]:
-        values, slopes = shortfalls(unit * (costs @ np.frombuffer(unknowns)).reshape(start.shape))
-        return values, unit * slopes.reshape(len(values), -1) @ costs
+    Nearly all of the answers are at that level, so each query there takes much time and space.
+    """
+    before, _ = limits.shares(allocation)
+    for query in np.flatnonzero(allocation[:, -1, :-1].any(axis=0))[::-1]:
+        tried = allocation.copy()
+        tried[:, -1, -1] += tried[:, -1, query]
+        tried[:, -1, query] = 0
+        if (limits.shares(tried)[0] <= np.maximum(before * _AS_GOOD, _AMPLE)).all():
+            allocation = tried
+    return allocation
 
-    def objective(x: Floats) -> tuple[float, Floats]:
-        values, slopes = evaluated(x.tobytes())
-        mean, mean_slope = weights @ np.log(values), (weights / values) @ slopes
-        if choice.total is None:
-            mean, mean_slope = totals[0] @ x + _TIE_BREAK * mean, totals[0] + _TIE_BREAK * mean_slope
-        return mean + _COST_OF_MISSING * x[-1], mean_slope + _COST_OF_MISSING * is_miss
 
-    def room(x: Floats) -> Floats:
-        return 1 / evaluated(x.tobytes())[0] - 1 + x[-1]  # the inverse is nearly linear, which the solver likes
+def _solve(limits: Limits, choice: Choice, start: Floats, is_allowed: Bools) -> Floats:
+    """Solve for the allowed costs by a run of linear programs, each of which may move them less than the last."""
+    spreading = _spreading(is_allowed, choice.has_tribal)
+    rules = _rules(choice, by_query=spreading.reshape(*start.shape, -1))
+    costs = start.ravel() @ spreading / spreading.sum(axis=0)
+    for move in np.geomspace(_FIRST_MOVE, _LAST_MOVE, _STEPS):
+        shares, slopes = limits.shares((spreading @ costs).reshape(start.shape))
+        slopes = slopes.reshape(len(shares), -1) @ spreading
+        step = _linear_step(limits, choice, rules, costs, shares=shares, slopes=slopes)
+        while (moved := step(move)) is None:  # the start breaks a rule, and is too far from keeping it
+            if move > PARTS:
+                raise BadInput("No shares keep within target.no_more_loss. Spend less, or leave that key out.")
+            move *= 2
+        costs = moved
+    return (spreading @ costs).reshape(start.shape)
 
-    def room_slopes(x: Floats) -> Floats:
-        values, slopes = evaluated(x.tobytes())
-        return is_miss - slopes / values[:, None] ** 2
 
-    constraints = [{"type": "ineq", "fun": room, "jac": room_slopes}]
+class _Rules(NamedTuple):
+    """What the costs must keep to, whatever the errors: rows @ costs <= bounds."""
+
+    rows: Floats
+    bounds: Floats
+    total: Floats  # the row that adds up a path
+
+
+def _rules(choice: Choice, by_query: Floats) -> _Rules:
+    """Gather the rules. `by_query` gives each cost, by path, level and query, as a row on the free ones."""
+    by_level = by_query.sum(axis=2)
+    total, tribal_total = by_level.sum(axis=1)
+    of_level, of_budget = _LEAST_DETAILED[choice.mechanism]
+    rules = [(total - tribal_total, 0.0), (tribal_total - total, 0.0)]
     if choice.total is not None:
-        constraints.append(_linear("eq", totals[0], 1))
-    if choice.has_tribal:
-        constraints.append(_linear("eq", totals[1] - totals[0], 0))
-    for cap in choice.caps:
-        most = cap.most / unit * 0.999 - 5 / PARTS  # so that rounding cannot pass it
-        constraints += [_linear("ineq", cap.counted.ravel() @ path, most) for path in by_path[: 1 + choice.has_tribal]]
-
-    is_detailed = np.zeros(start.shape)
-    is_detailed[:, :, -1] = 1
-    least = _LEAST_DETAILED * (is_detailed.ravel() @ costs > 0)
-    x = np.maximum(start.ravel() @ costs / np.maximum(costs.sum(axis=0), 1) / start[0].sum(), least)
-    x[-1] = max(-room(x).min(), 0)
-    bounds = [(low, None) for low in least]
-    options = {"maxiter": _STEPS, "ftol": 1e-6}
-    x = minimize(objective, x, jac=True, method="SLSQP", bounds=bounds, constraints=constraints, options=options).x
-    return unit * (costs @ np.maximum(x, least)).reshape(start.shape)
+        rules += [(total, choice.total), (-total, -choice.total)]
+    for path, level in np.ndindex(by_level.shape[:2]):
+        detailed = by_query[path, level, -1]
+        rules += [(of_level * by_level[path, level] - detailed, 0), (of_budget * total - detailed, 0)]
+    for cap in choice.caps:  # with a little to spare, so that rounding cannot pass it
+        rules += [(path[cap.counted].sum(axis=0) + 5 / PARTS * total, 0.999 * cap.most) for path in by_query]
+    return _Rules(np.array([row for row, _ in rules]), np.array([bound for _, bound in rules]), total)
 
 
-def _linear(kind: str, row: Floats, bound: float) -> dict[str, Any]:
-    """Make the constraint that a weighted sum of the unknowns equals a bound, or is at most that."""
-    return {"type": kind, "fun": lambda x: bound - row @ x, "jac": lambda _: -row}
+def _linear_step(
+    limits: Limits, choice: Choice, rules: _Rules, costs: Floats, *, shares: Floats, slopes: Floats
+) -> Callable[[float], Floats | None]:
+    """Make the problem linear at these costs. Gives what solves it within a move of them, or None if nothing does.
+
+    Its unknowns are the costs, in units of their present total, and last of all the miss.
+    """
+    unit = rules.total @ costs
+    objective = unit * (limits.weights / shares) @ slopes  # the slope of the logarithm of the geometric mean
+    if choice.total is None:
+        objective = rules.total + _TIE_BREAK * objective
+    # A limit is kept where 1 / share is at least 1, and that inverse is nearly linear in the costs.
+    is_near = shares > _FAR
+    falls = slopes[is_near] / shares[is_near, None] ** 2
+    rows = np.block([[unit * falls, -limits.give[is_near, None]], [rules.rows, np.zeros((len(rules.rows), 1))]])
+    bounds = np.concatenate([1 / shares[is_near] - 1 + falls @ costs, rules.bounds / unit])
+
+    def solved(move: float) -> Floats | None:
+        reach = move * (costs / unit + _SMALL_SHARE)
+        ranges = [*zip(np.maximum(costs / unit - reach, 0), costs / unit + reach), (0, None)]
+        found = linprog(np.append(objective, _COST_OF_MISSING), A_ub=rows, b_ub=bounds, bounds=ranges)
+        return unit * np.maximum(found.x[:-1], 0) if found.success else None
+
+    return solved
 
 
 def _spreading(is_allowed: Bools, has_tribal: bool) -> Floats:
@@ -117,7 +164,7 @@ def _spreading(is_allowed: Bools, has_tribal: bool) -> Floats:
     source = np.arange(is_allowed.size).reshape(is_allowed.shape)
     shared_levels = 1 if has_tribal else is_allowed.shape[1]
     source[1, :shared_levels] = source[0, :shared_levels]
-    free = np.unique(source[is_allowed])
+    free = np.setdiff1d(source, source[~is_allowed])
     return (source.ravel()[:, None] == free).astype(float)
 
 

@@ -23,6 +23,7 @@ from das.public.planning.area_variances import EXACT, AreaVariances
 from das.public.planning.scored_tables import ScoredTable, in_areas
 
 _LEAST_FREEDOM = 0.01  # of a component that the input happens to lack
+_MOST_AREAS = 400  # of one kind. Evenly spaced ones stand for the rest.
 
 
 class ErrorModel:
@@ -41,7 +42,7 @@ class ErrorModel:
     ) -> None:
         """`spine`, `counts` and each of `kinds` have a row for each block. Without `sums_up`, it is TopDown's."""
         components = _components(tables, candidates)
-        self._spine = AreaVariances(product, spine, kinds, sums_up=sums_up)
+        self._spine = AreaVariances(product, spine, [_sampled(areas) for areas in kinds], sums_up=sums_up)
         self._is_total = np.array([not component.axes for component in components])
         self._is_fixed = np.array([_is_fixed_in_blocks(product, component) for component in components])
 
@@ -52,6 +53,9 @@ class ErrorModel:
             sizes = _occupied(product, geounits, components) / _occupied(product, geounits, candidates)[:, None]
             gains.append(measures * sizes)
         self._gains = np.array(gains)
+        # An error grows as this power of the standard deviation. Many cells of a large table are empty or nearly so,
+        # and their errors are held down by the counts themselves. The form was fitted to simulations of two states.
+        self.powers = np.tile([0.6 + 0.4 / np.sqrt(table.query.size) for table in tables], len(kinds))
         # By kind, table and component.
         self._weights = np.array([_weights(product, in_areas(counts, areas), tables, components) for areas in kinds])
 
@@ -66,6 +70,11 @@ class ErrorModel:
         variances, slopes = self._spine.of(of_components, self._is_total)
         of_queries = np.einsum("ktc,kplc,lqc->ktplq", self._weights, slopes, self._gains, optimize=True)
         return np.einsum("ktc,kc->kt", self._weights, variances), of_queries
+
+
+def _sampled(areas: Ints) -> Ints:
+    step = 1 + areas.max() // _MOST_AREAS
+    return np.where((areas >= 0) & (areas % step == 0), areas // step, -1)
 
 
 def is_finer(fine: Query, coarse: Query) -> bool:

@@ -26,9 +26,10 @@ from das.public.planning.scored_tables import ScoredTable
 
 CHANCE = 2.5  # an error is worse than its target if it is above it by this many standard errors
 _MOST_MARGINALS = 32  # with more, the candidates are the product's own queries and the tables
-_DRIFT = 0.04  # about how far the model's scale moves from one round's plan to the next, as a logarithm
-_MOST_MARGIN = 0.1  # by which the search aims under a target, for the doubt in what it has simulated
-_FURTHER_TRIES = 3  # after a plan fails to be confirmed
+_DRIFT = 0.1  # about how far the logarithm of the model's scale moves, for each whole budget that a round moves
+_MOST_MARGIN = 0.02  # by which the search aims under a target, for the doubt in what it has simulated
+_WIDE_SPREAD = 0.15  # from draw to draw, as of a total in some 25 areas
+_FURTHER_TRIES = 2  # after a plan fails to be confirmed
 _TINY = 1e-9
 # Gives a plan's errors in so many new draws: by draw, and then as `Targets` has them.
 Simulate = Callable[[Plan, int], Floats]
@@ -75,9 +76,13 @@ class _Scales:
 
     def updated(self, seen: Floats, doubts: Floats) -> "_Scales":
         """Take in one more round, as a Kalman filter does, so that an error that is simulated roughly is averaged."""
-        before = self.variances + _DRIFT**2
-        gains = before / (before + doubts**2)
-        return _Scales(self.logs + gains * (seen - self.logs), variances=(1 - gains) * before)
+        gains = self.variances / (self.variances + doubts**2 + _TINY)
+        return _Scales(self.logs + gains * (seen - self.logs), variances=(1 - gains) * self.variances)
+
+    def after_move(self, old: Floats, new: Floats) -> "_Scales":
+        """Allow for a change of allocation, since the model is not right about all of them alike."""
+        moved = np.abs(new - old).sum() / old.sum()
+        return _Scales(self.logs, variances=self.variances + (_DRIFT * moved) ** 2)
 
 
 def candidates_for(product: Product, tables: Sequence[ScoredTable]) -> tuple[Query, ...]:
@@ -98,49 +103,63 @@ def relative_spread(errors: Floats) -> Floats:
 
 
 def search(job: Search, models: Sequence[ErrorModel], targets: Targets, simulate: Simulate) -> Found:
-    """Find a plan that meets the targets or, failing that, the nearest."""
+    """Find a plan that meets the targets or, failing that, the nearest. The first that is tried has even shares."""
     budget = job.base.product.budget
     shape = (PATHS, len(budget.level_shares), len(job.candidates))
     allocation = np.full(shape, float(job.total or budget.total) / (shape[1] * shape[2]))
     scales = _Scales(logs=np.zeros(len(targets.errors)), variances=np.full(len(targets.errors), 1e6))
-    spreads = []
-    for number in itertools.count(1):
-        plan, is_last = _plan_of(job, allocation), number > job.rounds
-        doing = "Confirming" if is_last else f"Round {number} of {job.rounds}:"
-        with progress.stage(f"{doing} {budget.unit} = {digits_up(plan.product.budget.total)}"):
-            with progress.silenced():
-                errors = simulate(plan, job.draws * (2 if is_last else 1))
-            spreads.append(relative_spread(errors))
-            doubts = np.sqrt(np.mean(np.square(spreads), axis=0) / len(errors))
-            mean = errors.mean(axis=0)
-            is_worse = mean > targets.errors * np.exp(CHANCE * np.hypot(doubts, targets.doubts)) + _TINY
-            if is_last and (not is_worse.any() or number > job.rounds + _FURTHER_TRIES):
-                return Found(plan, mean, is_worse)
-            modelled = np.maximum(_variances(job, models, allocation)[0], _TINY)
+    spreads: list[Floats] = []
+    while True:
+        plan, is_confirming = _plan_of(job, allocation), len(spreads) >= job.rounds
+        doing = "Confirming" if is_confirming else f"Round {len(spreads) + 1} of {job.rounds}, at"
+        with progress.stage(f"{doing} {budget.unit} = {digits_up(plan.product.budget.total)}"), progress.silenced():
+            draws = simulate(plan, 2 * job.draws if is_confirming else job.draws)
+            spreads.append(relative_spread(draws))
+            spread = np.sqrt(np.mean(np.square(spreads), axis=0))  # a few draws show it only roughly, so all rounds do
+            errors, doubts = draws.mean(axis=0), spread / np.sqrt(len(draws))
+            is_worse = errors > targets.errors * np.exp(CHANCE * np.hypot(doubts, targets.doubts)) + _TINY
+            if is_confirming and (not is_worse.any() or len(spreads) > job.rounds + _FURTHER_TRIES):
+                return Found(plan, errors, is_worse)
+
             # No error at all in a few draws shows only that it is small.
-            seen = np.log(np.maximum(mean, 0.1 * np.nan_to_num(targets.errors) + _TINY) / np.sqrt(modelled))
-            scales = scales.updated(seen, doubts)
-            allocation = _next_allocation(job, models, targets, scales, allocation, is_open=modelled > 1e4 / EXACT)
-    raise AssertionError("the loop ends by returning")
+            errors = np.maximum(errors, 0.1 * np.nan_to_num(targets.errors) + _TINY)
+            modelled = np.maximum(_variances(job, models, allocation)[0], _TINY) ** (_powers(models) / 2)
+            scales = scales.updated(np.log(errors / modelled), doubts)
+            better = _next_allocation(job, models, targets, scales, allocation, spread=spread)
+            allocation, scales = better, scales.after_move(allocation, better)
 
 
 def _next_allocation(
-    job: Search, models: Sequence[ErrorModel], targets: Targets, scales: _Scales, start: Floats, *, is_open: Bools
+    job: Search, models: Sequence[ErrorModel], targets: Targets, scales: _Scales, start: Floats, *, spread: Floats
 ) -> Floats:
-    """Give the best allocation by the scaled model. `is_open` flags the errors that the noise has any say in."""
-    used = np.flatnonzero(is_open & (targets.errors > 0))
+    """Give the best allocation by the scaled model. `spread` is how much each error varies from draw to draw."""
+    is_noisy = _variances(job, models, start)[0] > 1e4 / EXACT  # the others are settled without any budget
+    used = np.flatnonzero(is_noisy & (targets.errors > 0))
     if not len(used):
         return start
     margins = np.minimum(np.sqrt(scales.variances + targets.doubts**2), _MOST_MARGIN)
-    limits = (targets.errors * np.exp(-scales.logs - margins))[used] ** 2
+    powers = _powers(models)
+    limits = ((targets.errors * np.exp(-scales.logs - margins)) ** (2 / powers))[used]
 
-    def shortfalls(allocation: Floats) -> tuple[Floats, Floats]:
+    def shares(allocation: Floats) -> tuple[Floats, Floats]:
         variances, slopes = _variances(job, models, allocation)
         return variances[used] / limits, slopes[used] / limits[:, None, None, None]
 
-    weights = targets.weights[used] + _TINY
-    choice = allocating.Choice(float(job.total) if job.total else None, has_tribal=job.has_tribal, caps=job.caps)
-    return allocating.best_allocation(shortfalls, weights / weights.sum(), choice, start)
+    weights = (targets.weights * powers)[used] + _TINY
+    choice = allocating.Choice(
+        total=float(job.total) if job.total else None,
+        has_tribal=job.has_tribal,
+        caps=job.caps,
+        mechanism=job.base.product.budget.mechanism,
+        exact_level=job.base.product.exact_level,
+    )
+    # A miss matters least in an error that varies by more than that anyway.
+    give = np.clip(spread[used] / _WIDE_SPREAD, 0.02, 1)
+    return allocating.best_allocation(allocating.Limits(shares, weights / weights.sum(), give), choice, start)
+
+
+def _powers(models: Sequence[ErrorModel]) -> Floats:
+    return np.concatenate([model.powers for model in models])
 
 
 def _variances(job: Search, models: Sequence[ErrorModel], allocation: Floats) -> tuple[Floats, Floats]:
