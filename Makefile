@@ -55,7 +55,7 @@ $(READY): $(INSTALLED)
 demo: setup
 	rm -rf $(DEMO)
 	$(BIN)/das synth output.path=$(DEMO)/input scale=0.0005
-	$(BIN)/das run input.path=$(DEMO)/input output.path=$(DEMO)/release
+	$(BIN)/das run product=pl94_persons_tuned input.path=$(DEMO)/input output.path=$(DEMO)/release
 	$(BIN)/das verify release=$(DEMO)/release
 	$(BIN)/das evaluate input.path=$(DEMO)/input input.public=true release=$(DEMO)/release output.path=$(DEMO)/report
 
@@ -94,11 +94,12 @@ tuned-plan: setup
 	rm -f out/tuned.yaml
 	$(BIN)/das strategy engine=local product=pl94_persons_tuned budget.rho=1.278 \
 		target.product=pl94_persons target.spine=bureau2020 target.estimator=topdown target.no_more_loss=true \
-		target.errors=tribal_parts/total:2.5 workload.tables=total,votingage,hispanic,P1,P2,P3,P4,P5,detailed \
+		target.errors=tribal_parts/total:3 workload.tables=total,votingage,hispanic,P1,P2,P3,P4,P5,detailed \
 		input.path=$(DAS_DATA)/alaska_2000 input.public=true scale=0.003 search.draws=8 output.path=out/tuned.yaml
 
 accuracy: setup
 	$(BIN)/python -m benchmarks.accuracy
+	$(BIN)/python -m benchmarks.tuned
 	$(BIN)/python -m benchmarks.coverage
 	$(BIN)/python -m benchmarks.margins
 	$(BIN)/python -m benchmarks.any_product
@@ -119,4 +120,4 @@ bench-large: setup
 	$(BIN)/python -m benchmarks.dhc
 
 bench-nation: setup
-	$(BIN)/python -m benchmarks.job 1 gls
+	$(BIN)/python -m benchmarks.job 1 tuned gls

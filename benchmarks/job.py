@@ -1,5 +1,7 @@
 """The whole job against a floor, and how it scales: `python -m benchmarks.job [SCALE [ESTIMATOR ...]]`.
 
+An estimator runs `pl94_persons`. In place of one, `tuned` runs `pl94_persons_tuned` as it comes.
+
 The floor is the time that pyarrow alone needs, on all the cores, to read the input, write and read back the same
 NMF, and write the same microdata. The job's time is that of a fresh process, from its start to its end.
 """
@@ -65,10 +67,10 @@ def main(scale: float, estimators: list[str], scaling: bool) -> None:
             watch("synth", f"output.path={scratch}/{size}", f"scale={size}")
         # Compile the kernels, which happens once for each installation.
         watch("run", f"input.path={scratch}/0.0001", f"output.path={scratch}/first", "estimator=bayes")
+        watch("run", f"input.path={scratch}/0.0001", f"output.path={scratch}/second", "product=pl94_persons_tuned")
         for size, estimator, used in plans:
-            run = watch(
-                "run", f"input.path={scratch}/{size}", f"output.path={output}", f"estimator={estimator}", cores=used
-            )
+            method = "product=pl94_persons_tuned" if estimator == "tuned" else f"estimator={estimator}"
+            run = watch("run", f"input.path={scratch}/{size}", f"output.path={output}", method, cores=used)
             is_headline = (size, used) == (scale, cores)
             least = floor(scratch / str(size), output, scratch) if is_headline else None
             rows.append(row_of(size, estimator, used, run, least))
@@ -80,10 +82,13 @@ def main(scale: float, estimators: list[str], scaling: bool) -> None:
     report(f"job_{scale}", rows)
     titles = dict.fromkeys(title for found in stages.values() for title in found)
     report(
-        f"stages_{scale}", [{"stage": title, **{e: found[title] for e, found in stages.items()}} for title in titles]
+        f"stages_{scale}",
+        [{"stage": title, **{e: found.get(title, 0.0) for e, found in stages.items()}} for title in titles],
     )
 
 
 if __name__ == "__main__":
     chosen = sys.argv[2:]
-    main(float(sys.argv[1]) if sys.argv[1:] else 0.01, chosen or ["topdown", "gls", "bayes"], scaling=not chosen)
+    main(
+        float(sys.argv[1]) if sys.argv[1:] else 0.01, chosen or ["tuned", "topdown", "gls", "bayes"], scaling=not chosen
+    )

@@ -20,6 +20,7 @@ TESTS = {
     "noise": ["independent_noise", "sampler", "paid_noise", "noise_size", "frozen"],
     "budget": ["budget", "worst_case", "statements"],
     "exact": ["loss_distribution"],
+    "tuned": ["tuned"],
     "ledger": ["statements", "paid_noise", "ledger"],
     "counting": ["custody", "every_record", "geography", "marks", "bad_input"],
     "tables": ["protect", "ordinary_files", "own_census"],
@@ -175,6 +176,16 @@ MUTANTS = [
            "if manifest_sha256(release) == index.release_sha256:", "if True:"),
     Mutant("margins", "the given release is not rerun", "public/release/rerun.py",
            "if self.earlier is None:", "if True:"),
+    Mutant("tuned", "a root above only tribal blocks spends the usual shares", "model/tree.py",
+           "np.logical_and.reduceat(is_tribal, starts)", "np.logical_and.reduceat(is_tribal, starts) & (level > 0)"),
+    Mutant("tuned", "tribal paths may have another root", "model/budget.py",
+           "if (path.levels[0], path.queries[0]) != (self.level_shares[0], self.query_shares[0]):", "if False:"),
+    Mutant("tuned", "the records choose which answers are measured", "confidential/noise/mechanism.py",
+           "agreement.measured_answers(query, own_given)",
+           "agreement.measured_answers(query, own_given.multiply(counts.sum(axis=1)[:, None] > 3).tocsr())"),
+    Mutant("tuned", "geounits share the noise of their possible answers", "confidential/noise/sampler.py",
+           "bits(0, ordinals[owners], blocks)", "bits(0, ordinals[owners * 0], blocks)"),
+    Mutant("tuned", "the ledger takes it for another product", "store/ledger.py", "product.namesake", "product.name"),
 ]
 # fmt: on
 

@@ -68,7 +68,7 @@ class WithPlan(WithSpine):
 class WithMethod:
     """How the microdata are estimated."""
 
-    estimator: str | None = key("gls, bayes or topdown", otherwise="gls, but topdown for the dhc and demo2010 presets")
+    estimator: str | None = key("gls, bayes or topdown", otherwise="the product's own, or gls; topdown for dhc and demo2010")
     solver: str | None = key("native or gurobi", otherwise="native")
 
 
@@ -436,7 +436,7 @@ _COMMANDS = (
         "strategy",
         StrategyKeys,
         "das.cli.strategy:strategy",
-        example="workload.tables=P1,P2,P3,P4,P5 output.path=plan.yaml",
+        example="product=mine.yaml target.product=mine.yaml geography.path=areas.csv output.path=plan.yaml",
     ),
     Command("audit", AuditKeys, "das.cli.auditing:audit", example="input.path=IN release=OUT output.path=DIR"),
     Command(

@@ -97,7 +97,7 @@ def _target(keys: StrategyKeys, plan: PlanChoice) -> searching.Target:
 
 def _search_text(figures: dict[str, Any]) -> str:
     """Lay out what a search found: each error as a share of its target, the shares, and the verdict."""
-    lines = ["Simulated errors as shares of their targets. A * marks one that is worse by more than chance."]
+    lines = ["Simulated errors as shares of their targets. A * marks one that is worse by more than 2% and chance."]
     for source, kinds in figures["errors"].items():
         tables = list(dict.fromkeys(table for of_kind in kinds.values() for table in of_kind))
         rows = [[kind, *(_ratio(of_kind.get(table)) for table in tables)] for kind, of_kind in kinds.items()]

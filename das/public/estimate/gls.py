@@ -158,7 +158,7 @@ def _observe(basis: Basis, before: Estimates, answers: Floats, weights: Floats) 
         cells = np.flatnonzero(before.open_cells[rows].any(0))
         if not len(cells):
             continue
-        of_mean, of_covariance = np.ix_(rows, cells), np.ix_(rows, range(len(basis.subsets)), cells, cells)
+        of_mean, of_covariance = np.ix_(rows, cells), np.ix_(rows, np.arange(len(basis.subsets)), cells, cells)
         own = Estimates(
             before.mean[of_mean], before.covariance[of_covariance], before.open_cells[of_mean], before.informed[rows]
         )

@@ -19,12 +19,11 @@ from das.model.arrays import Bools, Floats, Ints
 from das.model.budget import GAUSSIAN, GEOMETRIC
 from das.model.product import Product
 from das.model.schema import Query
-from das.public.planning.area_variances import PATHS
 
 PARTS = 10_000  # shares are written in parts of this many
 # Every level needs `detailed`, to tell the cells apart. With much less than this, families are slow to solve.
 _LEAST_DETAILED = {GAUSSIAN: (0.05, 0.001), GEOMETRIC: (0.2, 0.01)}  # of its level, and of the budget
-_NEGLIGIBLE = 0.005  # of a level. A smaller share is not worth the time and the space that its answers take.
+_NEGLIGIBLE = 0.015, 0.0008  # of its level, and of the budget: a smaller share is not worth its answers
 _AS_GOOD = 1.05  # variances within this factor of each other are not worth another query,
 _AMPLE = 0.5  # and nor are those that stay under this share of their limits
 _FAR = 0.2  # a variance under this share of its limit cannot reach it in one step
@@ -72,7 +71,8 @@ def best_allocation(limits: Limits, choice: Choice, start: Floats) -> Floats:
     is_allowed[:, :, -1] = True
     with threadpool_limits(1):  # on arrays this small, threads only wait for each other
         found = _folded(limits, _solve(limits, choice, start, is_allowed))
-        is_allowed = found >= np.maximum(_NEGLIGIBLE * found.sum(axis=2, keepdims=True), 2 * found[0].sum() / PARTS)
+        of_level, of_budget = _NEGLIGIBLE
+        is_allowed = found >= np.maximum(of_level * found.sum(axis=2, keepdims=True), of_budget * found[0].sum())
         is_allowed[:, :, -1] = True
         return _solve(limits, choice, found, is_allowed)
 

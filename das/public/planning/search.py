@@ -24,7 +24,8 @@ from das.public.planning.area_variances import EXACT, PATHS
 from das.public.planning.error_model import ErrorModel
 from das.public.planning.scored_tables import ScoredTable
 
-CHANCE = 2.5  # an error is worse than its target if it is above it by this many standard errors
+# An error is worse than its target if it is over this multiple of it, by this many standard errors.
+_NEAR, _CHANCE = 1.02, 2.5
 _MOST_MARGINALS = 32  # with more, the candidates are the product's own queries and the tables
 _DRIFT = 0.1  # about how far the logarithm of the model's scale moves, for each whole budget that a round moves
 _MOST_MARGIN = 0.02  # by which the search aims under a target, for the doubt in what it has simulated
@@ -117,7 +118,7 @@ def search(job: Search, models: Sequence[ErrorModel], targets: Targets, simulate
             spreads.append(relative_spread(draws))
             spread = np.sqrt(np.mean(np.square(spreads), axis=0))  # a few draws show it only roughly, so all rounds do
             errors, doubts = draws.mean(axis=0), spread / np.sqrt(len(draws))
-            is_worse = errors > targets.errors * np.exp(CHANCE * np.hypot(doubts, targets.doubts)) + _TINY
+            is_worse = errors > _NEAR * targets.errors * np.exp(_CHANCE * np.hypot(doubts, targets.doubts)) + _TINY
             if is_confirming and (not is_worse.any() or len(spreads) > job.rounds + _FURTHER_TRIES):
                 return Found(plan, errors, is_worse)
 
