@@ -68,7 +68,9 @@ class WithPlan(WithSpine):
 class WithMethod:
     """How the microdata are estimated."""
 
-    estimator: str | None = key("gls, bayes or topdown", otherwise="the product's own, or gls; topdown for dhc and demo2010")
+    estimator: str | None = key(
+        "gls, bayes or topdown", otherwise="the product's own, or gls; topdown for dhc and demo2010"
+    )
     solver: str | None = key("native or gurobi", otherwise="native")
 
 

@@ -43,10 +43,9 @@ def statement(plan: Plan, spine: SpineShape | None = None, earlier: Sequence[Ear
         "invariants": product.invariants(),
         "builds_on": [asdict(each) | {"text": _earlier_text(each)} for each in earlier],
         "together": _together(product, earlier),
-        "geolevels": {
-            name: {**_spend(budget, budget.level_shares[level]), "queries": _queries(product, level)}
-            for level, name in enumerate(levels)
-        },
+        "geolevels": _geolevels(product, is_tribal=False),
+        "tribal_geolevels": _geolevels(product, is_tribal=True) if budget.tribal else {},
+        "measuring_note": _measuring_text(product),
         "geolevels_note": "These divide the budget. They are not guarantees: an only child's share goes to its parent.",
         "worst_case": _worst_case_text(plan, spine),
         "by_attribute": {
@@ -121,14 +120,33 @@ def _spend(budget: Budget, share: Fraction) -> dict[str, Any]:
     return {"share": str(share), "rho": float(rho), "rho_exact": str(rho), "epsilon": epsilon}
 
 
-def _queries(product: Product, level: int) -> dict[str, Any]:
+def _geolevels(product: Product, *, is_tribal: bool) -> dict[str, Any]:
+    """Give each level's figures, on the paths to tribal blocks or on the others."""
+    shares = product.budget.shares(is_tribal=is_tribal)
+    return {
+        name: {**_spend(product.budget, shares.levels[level]), "queries": _queries(product, level, is_tribal=is_tribal)}
+        for level, name in enumerate(product.hierarchy.levels)
+    }
+
+
+def _measuring_text(product: Product) -> str:
+    """Say how what is measured differs from what the tables of shares show."""
+    text = "An only child is not measured. Its share goes to its parent, whose noise is then smaller than shown."
+    if product.budget.keeps_child_queries:
+        text += " The parent spends it on the child's own queries."
+    if product.skips_impossible:
+        text += " Answers that the units or the structural zeros rule out are not measured either."
+    return text
+
+
+def _queries(product: Product, level: int, *, is_tribal: bool) -> dict[str, Any]:
     """Give the figures of each query that a level measures, for a geounit that spends only its own level's share."""
     queries = {}
     for number, query in enumerate(product.queries):
-        noise = product.budget.noise(level, reach=1, query=number)
+        noise = product.budget.noise(level, reach=1, query=number, is_tribal=is_tribal)
         if noise is not None:
             queries[query.name] = {
-                "share": str(product.budget.query_shares[level][number]),
+                "share": str(product.budget.shares(is_tribal=is_tribal).queries[level][number]),
                 "answers": query.size,
                 "scale": str(noise.scale),
                 "variance": variance(noise),
@@ -201,10 +219,10 @@ def statement_text(plan: Plan, found: dict[str, Any]) -> str:
         f"exactly: {budget.unit} = {budget.total}"
     )
     tables = [_level_table(product, name, level) for name, level in found["geolevels"].items()]
-    notes = [
-        "An only child is not measured. Its share goes to its parent, whose noise is then smaller than shown.",
-        *guarantee_notes(found),
-    ]
+    if found["tribal_geolevels"]:
+        tables.append("The paths to tribal blocks, where the spine has them, divide the same budget in this way:")
+        tables += [_level_table(product, name, level) for name, level in found["tribal_geolevels"].items()]
+    notes = [found["measuring_note"], *guarantee_notes(found)]
     if not plan.private:
         notes.append(f"NOT PRIVATE: {'; '.join(plan.not_private)}. None of these figures holds.")
     paragraphs = [textwrap.fill(note, width=110) for note in notes]

@@ -142,6 +142,16 @@ def test_it_has_its_own_default_spine_and_the_user_may_choose_another(tuned):
     assert json.loads((tuned / "public/plan.json").read_text())["spine"]["name"] == "optimized"
 
 
+def test_the_statement_and_the_certificate_have_the_tribal_shares(tuned, capsys):
+    shares = product_document(TUNED)["budget"]["tribal"]["geolevels"]
+    stated = api.budget(f"product={TUNED}")["tribal_geolevels"]
+    assert {level: row["share"] for level, row in stated.items()} == {
+        level: str(Fraction(share)) for level, share in shares.items()
+    }
+    scale = stated["state"]["queries"]["total"]["scale"]
+    assert scale in capsys.readouterr().out and scale in (tuned / "certificate.html").read_text()
+
+
 def test_it_serves_wherever_its_namesake_does(tmp_path, capsys):
     source = write_input(tmp_path / "in", village())
     keys = {"input": source, "ledger_path": tmp_path / "ledger", "dataset_id": "census"}
