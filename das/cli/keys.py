@@ -280,7 +280,10 @@ class StrategyKeys(WithEngine, WithFormat, WithPlan):
     """Choose the queries and shares that best serve some tables, or the least budget that meets a target."""
 
     workload: groups.Workload = group(groups.Workload)
-    release: str | None = key("or an earlier release, whose public spine and geography are used", may_be_list=True)
+    release: str | None = key(
+        "or an earlier release, for exact errors on its spine; a search fills its geography with made-up records",
+        may_be_list=True,
+    )
     output: groups.ProductOutput = group(groups.ProductOutput)
     target: groups.Target = group(groups.Target)
     estimator: str | None = key("the one that the plan is for", otherwise="the product's")

@@ -12,7 +12,8 @@ from das.cli.engines import engine_of
 from das.cli.keys import StrategyKeys
 from das.cli.parsing import parse
 from das.commands import planning, searching
-from das.commands.plans import BudgetChoice, PlanChoice
+from das.commands.plans import PlanChoice
+from das.commands.search_inputs import Inputs
 from das.errors import BadInput
 from das.model.document import Node
 from das.model.figures import digits_up
@@ -31,9 +32,13 @@ def strategy(overrides: Sequence[str]) -> dict[str, Any]:
     plan = plan_choice_of(keys, keys.budget)
     named = {override.lstrip("+").partition("=")[0].partition(".")[0] for override in overrides}
     if named.intersection(_OF_SEARCH) or not planning.has_exact_errors(plan):
+        progress.say("Searching for a plan that meets a target, by simulating whole runs on public or made-up data.")
         searched = _search(keys, plan)
         figures, saved_at, text = searched.figures, searched.saved_at, _search_text(searched.figures)
     else:
+        progress.say(
+            "Sharing out the same budget for unbiased counts. For the least that will do, add target.product=."
+        )
         chosen = planning.strategy(
             plan,
             tables=keys.workload.tables,
@@ -57,15 +62,11 @@ def strategy(overrides: Sequence[str]) -> dict[str, Any]:
 def _search(keys: StrategyKeys, plan: PlanChoice) -> searching.Searched:
     if keys.workload.areas:
         raise BadInput("workload.areas does not apply to a search, which simulates. Give geography.path in its place.")
-    geography = keys.geography.path
-    if keys.release:
-        if geography:
-            raise BadInput("release and geography.path both give the areas to fill. Leave out one of the two.")
-        geography = f"{keys.release}/public/geography"
-    inputs = searching.Inputs(
+    inputs = Inputs(
         sources=keys.input.path,
         are_public=keys.input.public,
-        geography=geography,
+        geography=keys.geography.path,
+        release=keys.release,
         scale=fraction_of(keys.scale),
         records=keys.records,
     )
@@ -91,7 +92,7 @@ def _target(keys: StrategyKeys, plan: PlanChoice) -> searching.Target:
     target = searching.Target(estimator=named.estimator, errors=named.errors or {}, no_more_loss=named.no_more_loss)
     if named.errors and not (named.product or named.spine or named.estimator or named.no_more_loss):
         return target
-    theirs = PlanChoice(product=named.product or plan.product, spine=named.spine, budget=BudgetChoice())
+    theirs = PlanChoice(product=named.product or plan.product, spine=named.spine)
     return replace(target, plan=theirs)
 
 

@@ -21,7 +21,7 @@ from das.model.spine import SpineRule
 from das.store.earlier import with_earlier
 from das.store.given import open_given
 from das.store.ledger import Ledger
-from das.store.products import product_document
+from das.store.products import presets, product_document
 from das.store.release import MANIFEST
 
 SEEDED = "its noise comes from a test seed"
@@ -118,11 +118,24 @@ def _checked_product(document: dict[str, Any], name: str, *, output: str | None,
         product = parse_product(document, name)
         check_names(product, Node(document, source=name))
         check_zeros(Node(document, source=name))
+        _check_namesake(product, Node(document, source=name))
         return product
     except BadInput:
         if output is None or not has_begun(output, work):
             raise
     return parse_product(document, name)
+
+
+def _check_namesake(product: Product, document: Node) -> None:
+    """Refuse a product that stands for a preset of other records."""
+    if product.namesake == product.name or product.namesake not in presets("product"):
+        return
+    other = parse_product(product_document(product.namesake), product.namesake)
+    ours = product.table, product.schema.attributes, product.hierarchy, product.units
+    if ours != (other.table, other.schema.attributes, other.hierarchy, other.units):
+        document["stands_for"].fail(
+            f"{other.name} has other records, geolevels or units. Give this product its own name."
+        )
 
 
 def _budget_section(section: Node, choice: BudgetChoice) -> dict[str, Any]:

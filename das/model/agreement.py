@@ -83,6 +83,10 @@ class Agreement:
         """At most how many answers these geounits measure in all."""
         return given.shape[0] * sum(query.size for query in self.product.queries)
 
+    def fewest_answers(self, query: Query) -> int:
+        """At least how many of a query's answers a block measures, where that is known before it is counted."""
+        return query.size
+
     @property
     def usual_answers(self) -> int:
         """About how many answers one block measures."""
@@ -187,6 +191,10 @@ class OnlyPossible(_Selective):
         ]
         lengths = np.array([len(each) for each in by_pattern])[pattern]
         return np.concatenate(answers), np.append(0, np.cumsum(lengths))
+
+    def fewest_answers(self, query: Query) -> int:
+        """Take the answers of the smallest type."""
+        return int(np.diff(_answers_reached(self.product, self.held, query).indptr).min())
 
     @property
     def usual_answers(self) -> int:

@@ -94,6 +94,8 @@ def _check_together(product: Product, node: Node) -> None:
         node["given"].fail(f"occupancy needs each {hierarchy.levels[-1]}'s total to be exact. Set exact_totals to it.")
     if isinstance(product.given, PartitionRule) and product.exact_level not in (-1, hierarchy.lowest):
         node["exact_totals"].fail("the earlier release fixes every total. Remove this key.")
+    if product.budget.tribal and hierarchy.lowest < 3:
+        node["budget"]["tribal"].fail("only a spine of four or more geolevels has tribal paths. Remove this key.")
     if product.given and product.skips_impossible:
         node["budget"]["answers"].fail("the `given` section settles which answers are measured. Remove this key.")
 

@@ -171,6 +171,7 @@ def test_its_measurements_go_through_the_bureaus_layout(tuned, tmp_path):
     assert das("export", release=tuned, format="bureau_nmf", output=tmp_path / "bureau") == 0
     run = tmp_path / "bureau/US_Person_PL_PROD"
     assert das("import", source_format="bureau_nmf", source_path=run, output=tmp_path / "nmf") == 0
+    assert das("estimate", release=tmp_path / "nmf") == 0  # which tests the size of the noise too
     for name, release in (("ours", tuned), ("theirs", tmp_path / "nmf")):
         api.query(f"release={release}", "geolevel=county", "query=hhgq*hispanic", f"output.path={tmp_path}/{name}.csv")
     ours, theirs = (pd.read_csv(tmp_path / f"{name}.csv")[["estimate", "std_error"]] for name in ("ours", "theirs"))
@@ -201,6 +202,7 @@ def test_a_parent_may_spend_an_only_childs_share_on_the_childs_own_queries(tiny)
             "budget.tribal.geolevels: the shares sum to 5/4",
         ),
         ({"queries": {"total": "1/4", "age": "1/4", "detailed": "1/2"}}, "budget.tribal.queries"),
+        ({}, "only a spine of four or more geolevels has tribal paths"),
     ],
 )
 def test_tribal_shares_that_could_overspend_are_refused(tiny, capsys, tribal, message):
@@ -208,3 +210,9 @@ def test_tribal_shares_that_could_overspend_are_refused(tiny, capsys, tribal, me
     write_product(tiny.product, budget=PRODUCT["budget"] | {"tribal": usual | tribal})
     assert tiny.das("run") == 2
     assert message in capsys.readouterr().err and tiny.is_untouched()
+
+
+def test_a_product_cannot_stand_for_a_preset_of_other_records(tiny, capsys):
+    write_product(tiny.product, stands_for="pl94_persons")
+    assert tiny.das("run") == 2
+    assert "pl94_persons has other records" in capsys.readouterr().err and tiny.is_untouched()

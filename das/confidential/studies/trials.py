@@ -21,7 +21,7 @@ from das.files.parquet import parquet_table
 from das.model.arrays import Floats, Histograms, Ints, Texts, as_texts, positions
 from das.model.plan import Plan
 from das.model.tree import Geounits, Shard
-from das.public.planning.area_variances import tribal_blocks
+from das.public.planning.area_variances import on_tribal_paths
 from das.public.planning.scored_tables import ScoredTable, in_areas, table_errors
 from das.public.publish.areas import assign
 from das.public.publish.blocks import Blocks
@@ -90,7 +90,7 @@ def _kinds(truth: TrueCounts, spine: pa.Table, areas: StudyAreas) -> dict[str, I
     choices = kinds_in_geography(blocks, {} if plans else report_columns(truth, areas))
     assignments = {kind: assign(blocks, choice) for kind, choice in choices.items()} | plans
     kinds = {kind: assignment.areas_of(geoids)[0] for kind, assignment in assignments.items()}
-    kinds[TRIBAL_PARTS] = np.where(tribal_blocks(product, spine), kinds[product.hierarchy.levels[1]], -1)
+    kinds[TRIBAL_PARTS] = np.where(on_tribal_paths(product, spine), kinds[product.hierarchy.levels[1]], -1)
     return {kind: _renumbered(of_block) for kind, of_block in kinds.items() if of_block.max() >= 0}
 
 

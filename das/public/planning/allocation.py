@@ -21,9 +21,18 @@ from das.model.product import Product
 from das.model.schema import Query
 
 PARTS = 10_000  # shares are written in parts of this many
+
+
+class _Least(NamedTuple):
+    """The least that a query may have."""
+
+    of_level: float
+    of_budget: float
+
+
 # Every level needs `detailed`, to tell the cells apart. With much less than this, families are slow to solve.
-_LEAST_DETAILED = {GAUSSIAN: (0.05, 0.001), GEOMETRIC: (0.2, 0.01)}  # of its level, and of the budget
-_NEGLIGIBLE = 0.015, 0.0008  # of its level, and of the budget: a smaller share is not worth its answers
+_LEAST_DETAILED = {GAUSSIAN: _Least(of_level=0.05, of_budget=0.001), GEOMETRIC: _Least(of_level=0.2, of_budget=0.01)}
+_LEAST_WORTH_ASKING = _Least(of_level=0.015, of_budget=0.0008)  # since its answers take time and space
 _AS_GOOD = 1.05  # variances within this factor of each other are not worth another query,
 _AMPLE = 0.5  # and nor are those that stay under this share of their limits
 _FAR = 0.2  # a variance under this share of its limit cannot reach it in one step
@@ -38,10 +47,10 @@ _SMALL_SHARE = 0.003  # to which this share of the budget is added, so that a co
 class Limits:
     """Some variances that are to be kept within limits."""
 
-    # From an allocation to each variance as a share of its limit, and to the slopes of those in each cost.
-    shares: Callable[[Floats], tuple[Floats, Floats]]
+    # From an allocation to each variance's ratio to its limit, and to the slopes of those in each cost.
+    ratios: Callable[[Floats], tuple[Floats, Floats]]
     weights: Floats  # in their geometric mean, to which whatever a given total leaves over goes
-    give: Floats  # if not all can be kept, each is missed in proportion to this, which is at most 1
+    give: Floats  # if not all can be kept, each is missed in proportion to this
 
 
 @dataclass(frozen=True)
@@ -49,7 +58,7 @@ class Cap:
     """The most that any path may spend on some of the levels and queries."""
 
     counted: Bools  # by level, then query
-    most: float
+    most: Floats  # by path
 
 
 @dataclass(frozen=True)
@@ -65,13 +74,15 @@ class Choice:
 
 def best_allocation(limits: Limits, choice: Choice, start: Floats) -> Floats:
     """Keep every variance within its limit or, failing that, as near as can be. The last query is `detailed`."""
+    if choice.total is None:  # begin with a total that just keeps every limit, however far that is
+        start = start * limits.ratios(start)[0].max() ** (1 if choice.mechanism == GAUSSIAN else 1 / 2)
     is_allowed = np.ones(start.shape, bool)
     # Only a tribal part needs its total measured where totals are exact: the rest of its area follows from that.
     is_allowed[0, : choice.exact_level + 1, 0] = False
     is_allowed[:, :, -1] = True
     with threadpool_limits(1):  # on arrays this small, threads only wait for each other
         found = _folded(limits, _solve(limits, choice, start, is_allowed))
-        of_level, of_budget = _NEGLIGIBLE
+        of_level, of_budget = _LEAST_WORTH_ASKING
         is_allowed = found >= np.maximum(of_level * found.sum(axis=2, keepdims=True), of_budget * found[0].sum())
         is_allowed[:, :, -1] = True
         return _solve(limits, choice, found, is_allowed)
@@ -82,12 +93,12 @@ def _folded(limits: Limits, allocation: Floats) -> Floats:
 
     Nearly all of the answers are at that level, so each query there takes much time and space.
     """
-    before, _ = limits.shares(allocation)
+    before, _ = limits.ratios(allocation)
     for query in np.flatnonzero(allocation[:, -1, :-1].any(axis=0))[::-1]:
         tried = allocation.copy()
         tried[:, -1, -1] += tried[:, -1, query]
         tried[:, -1, query] = 0
-        if (limits.shares(tried)[0] <= np.maximum(before * _AS_GOOD, _AMPLE)).all():
+        if (limits.ratios(tried)[0] <= np.maximum(before * _AS_GOOD, _AMPLE)).all():
             allocation = tried
     return allocation
 
@@ -98,9 +109,9 @@ def _solve(limits: Limits, choice: Choice, start: Floats, is_allowed: Bools) -> 
     rules = _rules(choice, by_query=spreading.reshape(*start.shape, -1))
     costs = start.ravel() @ spreading / spreading.sum(axis=0)
     for move in np.geomspace(_FIRST_MOVE, _LAST_MOVE, _STEPS):
-        shares, slopes = limits.shares((spreading @ costs).reshape(start.shape))
-        slopes = slopes.reshape(len(shares), -1) @ spreading
-        step = _linear_step(limits, choice, rules, costs, shares=shares, slopes=slopes)
+        ratios, slopes = limits.ratios((spreading @ costs).reshape(start.shape))
+        slopes = slopes.reshape(len(ratios), -1) @ spreading
+        step = _linear_step(limits, choice, rules, costs, ratios=ratios, slopes=slopes)
         while (moved := step(move)) is None:  # the start breaks a rule, and is too far from keeping it
             if move > PARTS:
                 raise BadInput("No shares keep within target.no_more_loss. Spend less, or leave that key out.")
@@ -129,26 +140,28 @@ def _rules(choice: Choice, by_query: Floats) -> _Rules:
         detailed = by_query[path, level, -1]
         rules += [(of_level * by_level[path, level] - detailed, 0), (of_budget * total - detailed, 0)]
     for cap in choice.caps:  # with a little to spare, so that rounding cannot pass it
-        rules += [(path[cap.counted].sum(axis=0) + 5 / PARTS * total, 0.999 * cap.most) for path in by_query]
+        if choice.total is None or not cap.counted.all():  # a given total is not rounded
+            for path, most in zip(by_query, cap.most):
+                rules.append((path[cap.counted].sum(axis=0) + 5 / PARTS * total, 0.999 * most))
     return _Rules(np.array([row for row, _ in rules]), np.array([bound for _, bound in rules]), total)
 
 
 def _linear_step(
-    limits: Limits, choice: Choice, rules: _Rules, costs: Floats, *, shares: Floats, slopes: Floats
+    limits: Limits, choice: Choice, rules: _Rules, costs: Floats, *, ratios: Floats, slopes: Floats
 ) -> Callable[[float], Floats | None]:
     """Make the problem linear at these costs. Gives what solves it within a move of them, or None if nothing does.
 
     Its unknowns are the costs, in units of their present total, and last of all the miss.
     """
     unit = rules.total @ costs
-    objective = unit * (limits.weights / shares) @ slopes  # the slope of the logarithm of the geometric mean
+    objective = unit * (limits.weights / ratios) @ slopes  # the slope of the logarithm of the geometric mean
     if choice.total is None:
         objective = rules.total + _TIE_BREAK * objective
-    # A limit is kept where 1 / share is at least 1, and that inverse is nearly linear in the costs.
-    is_near = shares > _FAR
-    falls = slopes[is_near] / shares[is_near, None] ** 2
+    # A limit is kept where 1 / ratio is at least 1, and that inverse is nearly linear in the costs.
+    is_near = ratios > _FAR
+    falls = slopes[is_near] / ratios[is_near, None] ** 2
     rows = np.block([[unit * falls, -limits.give[is_near, None]], [rules.rows, np.zeros((len(rules.rows), 1))]])
-    bounds = np.concatenate([1 / shares[is_near] - 1 + falls @ costs, rules.bounds / unit])
+    bounds = np.concatenate([1 / ratios[is_near] - 1 + falls @ costs, rules.bounds / unit])
 
     def solved(move: float) -> Floats | None:
         reach = move * (costs / unit + _SMALL_SHARE)
@@ -171,12 +184,16 @@ def _spreading(is_allowed: Bools, has_tribal: bool) -> Floats:
 def caps_of(product: Product, candidates: Sequence[Query]) -> list[Cap]:
     """Give what a product's shares spend at or below each level, and on each attribute, as caps on the candidates."""
     budget, levels = product.budget, np.arange(len(product.hierarchy.levels))
-    shares = budget.shares(is_tribal=False)
-    costs = float(budget.total) * np.array(shares.levels, float)[:, None] * np.array(shares.queries, float)
-    caps = [Cap(np.outer(levels >= level, np.ones(len(candidates), bool)), costs[level:].sum()) for level in levels]
+    paths = [budget.shares(is_tribal=is_tribal) for is_tribal in (False, True)]
+    costs = np.array([np.array(path.levels, float)[:, None] * np.array(path.queries, float) for path in paths])
+    costs *= float(budget.total)
+    caps = []
+    for level in levels:
+        counted = np.outer(levels >= level, np.ones(len(candidates), bool))
+        caps.append(Cap(counted, most=costs[:, level:].sum(axis=(1, 2))))
     for attribute in range(len(product.schema.attributes)):
         counted = np.outer(levels >= 0, _splitting(candidates, attribute))
-        caps.append(Cap(counted, costs[:, _splitting(product.queries, attribute)].sum()))
+        caps.append(Cap(counted, most=costs[:, :, _splitting(product.queries, attribute)].sum(axis=(1, 2))))
     return caps
 
 

@@ -40,7 +40,7 @@ class _Layer:
     above: Ints  # the same area's overlap with the geounit's parent
 
 
-def tribal_blocks(product: Product, spine: pa.Table) -> Bools:
+def on_tribal_paths(product: Product, spine: pa.Table) -> Bools:
     """Flag the blocks on tribal paths. `spine` has each block's GEOID, and its geocode at every level."""
     return pc.ends_with(spine[product.hierarchy.levels[1]], TRIBAL_SUFFIX).to_numpy()
 
@@ -64,7 +64,7 @@ class AreaVariances:
         self._within = np.zeros((len(kinds), len(self._blocks)))  # each family's variance, in blocks' variances
         np.add.at(self._within, (overlaps[:, 0], overlaps[:, 2]), inside * (1 - self._weights))
 
-        is_tribal, children = tribal_blocks(product, spine), self._blocks
+        is_tribal, children = on_tribal_paths(product, spine), self._blocks
         self._layers: list[_Layer] = []  # lowest first
         for at in reversed(range(len(levels))):
             level, geounit, is_exact = levels[at]

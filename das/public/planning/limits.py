@@ -53,13 +53,13 @@ def _check_level(product: Product, parents: Geounits, children: Geounits, given:
 def check_room(public: PublicFiles, output: Folder) -> None:
     """Refuse a disk that cannot hold even the noise of the lowest level."""
     product = public.product
-    if is_s3(output.uri) or not agreement_of(product).measures_all:  # how many it does measure is not known here
+    if is_s3(output.uri) or agreement_of(product).repeats_counts:  # how many it does measure is not known here
         return
     bits = 0.0  # for each block
     for number, query in enumerate(product.queries):
         if noise := product.budget.noise(product.hierarchy.lowest, 1, number):
             # The true entropy is some two bits more an answer, which allows for the smaller noise of an only child.
-            bits += query.size * math.log2(1 + variance(noise)) / 2
+            bits += agreement_of(product).fewest_answers(query) * math.log2(1 + variance(noise)) / 2
     needed = public.layout().blocks * bits / 8
     path = Path(output.uri)
     nearest_existing = next(place for place in (path, *path.parents) if place.exists())

@@ -4,7 +4,6 @@ The estimators are not linear, so no formula gives their errors. Each round simu
 of the errors to what it found, and takes the plan that is best by that model. The last plan is confirmed on new draws.
 """
 
-import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
@@ -13,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from das import progress
+from das.errors import BadInput
 from das.model.arrays import Bools, Floats
 from das.model.figures import digits_up
 from das.model.plan import Plan
@@ -26,9 +26,9 @@ from das.public.planning.scored_tables import ScoredTable
 
 # An error is worse than its target if it is over this multiple of it, by this many standard errors.
 _NEAR, _CHANCE = 1.02, 2.5
-_MOST_MARGINALS = 32  # with more, the candidates are the product's own queries and the tables
 _DRIFT = 0.1  # about how far the logarithm of the model's scale moves, for each whole budget that a round moves
 _MOST_MARGIN = 0.02  # by which the search aims under a target, for the doubt in what it has simulated
+_ROUGH, _MOST_LENIENCE = 0.05, 0.15  # but it aims over one by whatever doubt it has beyond this, up to that
 _WIDE_SPREAD = 0.15  # from draw to draw, as of a total in some 25 areas
 _FURTHER_TRIES = 2  # after a plan fails to be confirmed
 _TINY = 1e-9
@@ -86,13 +86,15 @@ class _Scales:
         return _Scales(self.logs, variances=self.variances + (_DRIFT * moved) ** 2)
 
 
-def candidates_for(product: Product, tables: Sequence[ScoredTable]) -> tuple[Query, ...]:
-    """List the queries to choose among, from the smallest to `detailed`."""
+def candidates_for(product: Product, tables: Sequence[ScoredTable], target: Product | None) -> tuple[Query, ...]:
+    """List the queries to choose among, from `total` to `detailed`.
+
+    They are the tables, each attribute alone, and the queries of the product and of the target's.
+    """
     detailed = product.schema.query("detailed")
-    wanted = [(), *(query.axes for query in product.queries), *(table.query.axes for table in tables)]
-    if 2 ** len(detailed.axes) <= _MOST_MARGINALS:
-        for size in range(1, len(detailed.axes)):
-            wanted += itertools.combinations(detailed.axes, size)
+    named = [*product.queries, *(table.query for table in tables), *(target.queries if target else ())]
+    wanted = [(), *((axis,) for axis in detailed.axes)]
+    wanted += [query.axes for query in named if set(query.axes) <= set(product.schema.axes)]
     queries = [Query("*".join(axis.name for axis in axes) or "total", axes) for axes in dict.fromkeys(wanted)]
     coarser = [query for query in queries if query.size < detailed.size]
     return (*sorted(coarser, key=lambda query: (query.size, query.name)), detailed)
@@ -103,7 +105,7 @@ def relative_spread(errors: Floats) -> Floats:
     return errors.std(axis=0, ddof=1) / np.maximum(errors.mean(axis=0), _TINY)
 
 
-def search(job: Search, models: Sequence[ErrorModel], targets: Targets, simulate: Simulate) -> Found:
+def find_plan(job: Search, models: Sequence[ErrorModel], targets: Targets, simulate: Simulate) -> Found:
     """Find a plan that meets the targets or, failing that, the nearest. The first that is tried has even shares."""
     budget = job.base.product.budget
     shape = (PATHS, len(budget.level_shares), len(job.candidates))
@@ -137,12 +139,14 @@ def _next_allocation(
     is_noisy = _variances(job, models, start)[0] > 1e4 / EXACT  # the others are settled without any budget
     used = np.flatnonzero(is_noisy & (targets.errors > 0))
     if not len(used):
-        return start
-    margins = np.minimum(np.sqrt(scales.variances + targets.doubts**2), _MOST_MARGIN)
+        raise BadInput("None of these errors depends on the budget, as they are exact. Name other tables or areas.")
+    # Of many targets that are known only roughly, some are too strict by chance, and would take budget from the rest.
+    doubts = np.sqrt(scales.variances + targets.doubts**2)
+    margins = np.minimum(doubts, _MOST_MARGIN) - np.clip(doubts - _ROUGH, 0, _MOST_LENIENCE)
     powers = _powers(models)
     limits = ((targets.errors * np.exp(-scales.logs - margins)) ** (2 / powers))[used]
 
-    def shares(allocation: Floats) -> tuple[Floats, Floats]:
+    def ratios(allocation: Floats) -> tuple[Floats, Floats]:
         variances, slopes = _variances(job, models, allocation)
         return variances[used] / limits, slopes[used] / limits[:, None, None, None]
 
@@ -155,8 +159,8 @@ def _next_allocation(
         exact_level=job.base.product.exact_level,
     )
     # A miss matters least in an error that varies by more than that anyway.
-    give = np.clip(spread[used] / _WIDE_SPREAD, 0.02, 1)
-    return allocating.best_allocation(allocating.Limits(shares, weights / weights.sum(), give), choice, start)
+    give = np.clip(spread[used] / _WIDE_SPREAD, 0.1, 2)
+    return allocating.best_allocation(allocating.Limits(ratios, weights / weights.sum(), give), choice, start)
 
 
 def _powers(models: Sequence[ErrorModel]) -> Floats:

@@ -233,6 +233,7 @@ def spine_variances(engine: Engine, release: Release, product: Product, workload
 
     Variances do not depend on the answers, so none is read.
     """
+    release = replace(release, plan=replace(release.plan, product=product))  # so that its tribal paths are known
     linear = Linear(release, _basis(product, workload), partial(_unanswered, product))
     upper, tops = solve_upper(engine, linear)
     lower = engine.map("Passing variances down", partial(_pack_sums, linear), tops, size=release.size("nmf/"))

@@ -70,7 +70,7 @@ def test_the_plan_runs_and_meets_the_original_at_a_smaller_rho(survey, tmp_path,
     assert ours == pytest.approx([errors["street"][table]["chosen"] for table in ("age", "job")], rel=0.1)
 
 
-@pytest.mark.parametrize("budget", [{"rho": 1}, {"mechanism": "geometric", "epsilon": 1}])
+@pytest.mark.parametrize("budget", [{"rho": "1/10000"}, {"mechanism": "geometric", "epsilon": 1}])
 def test_a_named_error_takes_what_theory_says(survey, tmp_path, budget):
     """Only a street's total matters, so it gets all of the budget but the least that `detailed` must have."""
     shares = {key: PRODUCT["budget"][key] for key in ("geolevels", "queries")}
@@ -91,8 +91,9 @@ def test_a_budget_that_is_too_small_is_spent_and_the_miss_is_told(survey, capsys
 
 
 def test_it_makes_up_its_own_data_and_leaves_nothing_behind(survey, tmp_path, monkeypatch):
+    assert das("measure", product=survey / "survey.yaml", input=survey / "in", output=survey / "nmf") == 0
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    keys = f"geography.path={survey}/in/geography.parquet", "search.rounds=1", "search.draws=2"
+    keys = f"release={survey}/nmf", "budget.rho=1", "target.no_more_loss=true", "search.rounds=1", "search.draws=2"
     assert list(api.strategy(f"product={survey}/survey.yaml", *keys)["errors"]) == ["made-up data"]
     assert not list(tmp_path.iterdir())
 
@@ -104,6 +105,7 @@ def test_it_makes_up_its_own_data_and_leaves_nothing_behind(survey, tmp_path, mo
         ("target.errors=street:4", "names a kind of area, a table and an error"),
         ("target.errors=stret/total:4", "no kind of area stret"),
         ("target.errors=street/jobs:4", "no attribute or recode 'jobs'"),
+        ("target.errors=nation/total:1", "None of these errors depends on the budget"),
         ("target.product=pl94_persons", "other attributes, geolevels or units"),
         ("workload.areas=1,3,12,96", "does not apply to a search"),
     ],
@@ -125,11 +127,11 @@ def test_the_best_allocation_of_separate_counts_is_the_closed_form():
     limits, start = Limits(shortfalls, weights=np.full(8, 1 / 8), give=np.ones(8)), np.ones(needs.shape)
     least = best_allocation(limits, Choice(total=None, has_tribal=True), start)
     assert least == pytest.approx(needs, rel=0.01)
-    cap = Cap(counted=np.array([[True, True], [False, False]]), most=0.5)
+    cap = Cap(counted=np.array([[True, True], [False, False]]), most=np.array([0.5, 0.5]))
     spent = best_allocation(limits, Choice(total=4, has_tribal=True, caps=[cap]), start)
     assert spent[1] == pytest.approx(np.array([[0.25, 0.25], [1.75, 1.75]]), rel=0.02)
     parts = in_parts(spent)
-    assert (parts.sum(axis=(1, 2)) == PARTS).all() and 4 * parts[0, 0].sum() / PARTS <= cap.most
+    assert (parts.sum(axis=(1, 2)) == PARTS).all() and 4 * parts[0, 0].sum() / PARTS <= 0.5
 
 
 @pytest.mark.long

@@ -1,9 +1,11 @@
 """Sealed measurements in the Bureau's layout: one Parquet file for each level, kind of row and part of a state."""
 
 import itertools
+import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
+from fractions import Fraction
 
 import numpy as np
 import pyarrow as pa
@@ -155,16 +157,32 @@ def _query_rows(product: Product, measured: pa.Table, geounits: Geounits, codes:
 
 
 def _every_answer(product: Product, measured: pa.Table, queries: Ints) -> pa.ChunkedArray | pa.Array:
-    """Give each row's values. The layout cannot leave an answer out, so an impossible one is written as its true 0."""
+    """Give each row's values. The layout cannot leave out an impossible answer, nor give it another variance.
+
+    Such an answer is known to be zero, so measuring it would have given pure noise. It gets simulated noise.
+    """
     if "answer" not in measured.column_names:
         return measured["value"]
-    starts = np.append(0, np.cumsum(np.array([query.size for query in product.queries])[queries]))
+    sizes = np.array([query.size for query in product.queries])[queries]
+    starts, known = np.append(0, np.cumsum(sizes)), pc.list_flatten(measured["value"]).to_numpy()
+    rng = np.random.default_rng(zlib.crc32(known))  # so that every export of a release is the same
+    scales = as_arrow(measured["scale"]).dictionary_encode()
+    scale_of_answer = np.repeat(scales.indices.to_numpy(), sizes)
+    values = np.empty(starts[-1], np.int32)
+    for number, scale in enumerate(scales.dictionary.to_pylist()):
+        places = np.flatnonzero(scale_of_answer == number)
+        values[places] = _simulated_noise(rng, float(Fraction(scale)), len(places))
     rows = pc.list_parent_indices(measured["answer"].combine_chunks()).to_numpy()
-    values = np.zeros(starts[-1], np.int32)
-    values[starts[rows] + pc.list_flatten(measured["answer"]).to_numpy()] = pc.list_flatten(
-        measured["value"]
-    ).to_numpy()
+    values[starts[rows] + pc.list_flatten(measured["answer"]).to_numpy()] = known
     return pa.ListArray.from_arrays(starts.astype(np.int32), values)
+
+
+def _simulated_noise(rng: np.random.Generator, scale: float, count: int) -> Ints:
+    """Draw from the discrete Gaussian in floating point. This hides nothing, so it need not be exact."""
+    furthest = 1 + int(9 * scale**0.5)
+    values = np.arange(-furthest, furthest + 1)
+    weights = np.exp(-(values**2) / (2 * scale))
+    return rng.choice(values, count, p=weights / weights.sum())
 
 
 def _constraint_rows(constraint: _Constraint, codes: Texts) -> pa.Table:
