@@ -24,6 +24,7 @@ _OF_SEARCH = (
     *("target", "search", "input", "geography", "scale", "records", "areas", "seed"),
     *("spine", "estimator", "given"),
 )
+_NOTICEABLY = 1.1
 
 
 def strategy(overrides: Sequence[str]) -> dict[str, Any]:
@@ -51,7 +52,9 @@ def strategy(overrides: Sequence[str]) -> dict[str, Any]:
         figures, saved_at = chosen.comparison, chosen.saved_at
         text = comparison(figures, chosen.shape, is_exact=keys.release is not None)
     print(json.dumps(figures, indent=1) if keys.format == "json" else text)
-    if saved_at:
+    if saved_at and not figures.get("meets_target", True):
+        progress.say(f"The nearest plan is in {saved_at}")
+    elif saved_at:
         follow = f" spine.follow={','.join(plan.follow)}" if plan.follow else ""
         progress.say(f"Run it with product={saved_at}{follow}")
     else:
@@ -98,7 +101,11 @@ def _target(keys: StrategyKeys, plan: PlanChoice) -> searching.Target:
 
 def _search_text(figures: dict[str, Any]) -> str:
     """Lay out what a search found: each error as a share of its target, the shares, and the verdict."""
-    lines = ["Simulated errors as shares of their targets. A * marks one that is worse by more than 2% and chance."]
+    target = f"the errors of {figures['target']}" if figures["target"] else "their targets"
+    lines = [
+        f"Simulated errors as shares of {target}. format=json has them in records.",
+        "* is worse, by more than 2% and chance.  ? is a tenth or more above, but the draws are too few to tell.",
+    ]
     for source, kinds in figures["errors"].items():
         tables = list(dict.fromkeys(table for of_kind in kinds.values() for table in of_kind))
         rows = [[kind, *(_ratio(of_kind.get(table)) for table in tables)] for kind, of_kind in kinds.items()]
@@ -115,10 +122,18 @@ def _search_text(figures: dict[str, Any]) -> str:
 def _ratio(error: dict[str, Any] | None) -> str:
     if error is None:
         return ""
-    mark = "*" if error["is_worse"] else " "
+    mark = " "
+    if error["is_worse"]:
+        mark = "*"
+    elif _is_in_doubt(error):
+        mark = "?"
     if error["target"] == 0:
         return f"{error['chosen']:.2g} for 0{mark}" if error["chosen"] else "exact "
     return f"{error['chosen'] / error['target']:.2f}{mark}"
+
+
+def _is_in_doubt(error: dict[str, Any]) -> bool:
+    return not error["is_worse"] and error["chosen"] > _NOTICEABLY * error["target"]
 
 
 def _columns(rows: list[list[str]]) -> list[str]:
@@ -134,10 +149,15 @@ def _verdict(figures: dict[str, Any]) -> str:
     text = f"This plan spends {figures['unit']} = {figures['budget']:g}"
     if figures["target_budget"]:
         text += f", against the target's {digits_up(figures['target_budget'])}"
-    if figures["meets_target"]:
-        text += ". It meets the target."
+    errors = [error for kinds in figures["errors"].values() for tables in kinds.values() for error in tables.values()]
+    if not figures["meets_target"]:
+        text += ". It MISSES the target where marked *. Allow a larger budget, or relax those errors."
+    elif any(map(_is_in_doubt, errors)):
+        text += ". It meets the target as far as the draws can tell. To settle those marked ?, add search.draws."
     else:
-        text += ". It MISSES the target where marked. Allow a larger budget, relax those errors, or add search.draws."
+        text += ". It meets the target."
     if figures["geometric_mean"]:
-        text += f" The geometric mean of its errors is {figures['geometric_mean']:.2f} of the target's."
+        text += (
+            f"\nIn the kinds with many areas, the geometric mean of those shares is {figures['geometric_mean']:.2f}."
+        )
     return text

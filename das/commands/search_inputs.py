@@ -24,7 +24,7 @@ from das.errors import BadInput
 from das.files.parquet import parquet_bytes
 from das.files.places import folder_at
 from das.model.agreement import agreement_of
-from das.model.arrays import Floats
+from das.model.arrays import Floats, as_arrow
 from das.model.plan import Plan
 from das.model.product import Product
 from das.public.planning.scored_tables import ScoredTable
@@ -129,8 +129,13 @@ def _made_up(engine: Engine, inputs: Inputs, name: str, product: Product, *, scr
     if inputs.release:
         if geography:
             raise BadInput("release and geography.path both give the areas to fill. Leave out one of the two.")
-        blocks = pa.concat_tables(open_sealed(inputs.release).geography_tables())
-        folder_at(scratch).write("geography.parquet", parquet_bytes(blocks, private=True))
+        release = open_sealed(inputs.release)
+        if release.product.hierarchy != product.hierarchy:
+            raise BadInput(f"release has other geolevels than {product.name}. Add product=, or give another.")
+        blocks = pa.concat_tables(release.geography_tables())
+        further = {name: blocks[name] for name in blocks.column_names[1:]}
+        rows = pa.table(product.hierarchy.split(as_arrow(blocks["GEOID"])) | further)
+        folder_at(scratch).write("geography.parquet", parquet_bytes(rows, private=True))
         geography = f"{scratch}/geography.parquet"
     if geography is None and is_of_the_census(product):
         scale = scale or defaults.SEARCH_SCALE

@@ -157,6 +157,8 @@ def _tables(product: Product, named: Mapping[str, float] | None, target: Target)
         raise BadInput(
             "target.errors names a kind of area, a table and an error, such as 'tract/total:2.5'. Write it so."
         )
+    if target.plan is None and (idle := [name for name in named or () if name not in keys]):
+        raise BadInput(f"workload.tables: {idle[0]} has no target. Add it to target.errors, or add target.product=.")
     usual = ["total", *(table.name for table in product.tables)] if target.plan else []
     tables = []
     for name, key in (dict.fromkeys(named or usual, "workload.tables") | keys).items():
@@ -222,9 +224,14 @@ def _figures(found: Found, entries: list[_Entry], targets: Targets, theirs: Plan
     """Give what a search found, as a JSON document."""
     budget = found.plan.product.budget
     errors: dict[str, dict[str, dict[str, Any]]] = {}  # by input, kind of area and table
-    for entry, error, limit, is_worse in zip(entries, found.errors, targets.errors, found.is_worse):
+    for number, (entry, limit) in enumerate(zip(entries, targets.errors.tolist())):
         if not np.isnan(limit):
-            figures = {"chosen": float(error), "target": float(limit), "is_worse": bool(is_worse)}
+            figures = {
+                "chosen": float(found.errors[number]),
+                "target": limit,
+                "doubt": float(found.doubts[number]),
+                "is_worse": bool(found.is_worse[number]),
+            }
             errors.setdefault(entry.source, {}).setdefault(entry.kind, {})[entry.table.name] = figures
     counted = (targets.errors > 0) & (found.errors > 0) & (targets.weights > 0)
     mean = None
@@ -232,6 +239,7 @@ def _figures(found: Found, entries: list[_Entry], targets: Targets, theirs: Plan
         ratios = found.errors[counted] / targets.errors[counted]
         mean = float(np.exp(np.average(np.log(ratios), weights=targets.weights[counted])))
     return {
+        "target": theirs.product.name if theirs else None,
         "unit": budget.unit,
         "budget": float(budget.total),
         "target_budget": float(theirs.product.budget.total)

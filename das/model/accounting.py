@@ -109,8 +109,10 @@ def _worst_case_text(plan: Plan, spine: SpineShape | None) -> str:
     if plan.is_imported:
         return "Another program chose the scales, so only the whole budget bounds these."
     if spine is None:
-        return f"These are the worst that the {plan.spine.name} spine allows, on any geography."
-    return "These are the worst on this release's own spine."
+        where = f"that the {plan.spine.name} spine allows, on any geography"
+    else:
+        where = "on this release's own spine"
+    return f"These are the worst {where}. Where one is above the epsilon for any change, that holds in its place."
 
 
 def _spend(budget: Budget, share: Fraction) -> dict[str, Any]:

@@ -30,6 +30,7 @@ _DRIFT = 0.1  # about how far the logarithm of the model's scale moves, for each
 _MOST_MARGIN = 0.02  # by which the search aims under a target, for the doubt in what it has simulated
 _ROUGH, _MOST_LENIENCE = 0.05, 0.15  # but it aims over one by whatever doubt it has beyond this, up to that
 _WIDE_SPREAD = 0.15  # from draw to draw, as of a total in some 25 areas
+_SWING = 1.3  # a change of the total by more than this factor is large
 _FURTHER_TRIES = 2  # after a plan fails to be confirmed
 _TINY = 1e-9
 # Gives a plan's errors in so many new draws: by draw, and then as `Targets` has them.
@@ -65,6 +66,7 @@ class Found:
 
     plan: Plan
     errors: Floats
+    doubts: Floats  # the standard error of each one's ratio to its target, as a share of that ratio
     is_worse: Bools  # than its target, by more than chance
 
 
@@ -112,6 +114,7 @@ def find_plan(job: Search, models: Sequence[ErrorModel], targets: Targets, simul
     allocation = np.full(shape, float(job.total or budget.total) / (shape[1] * shape[2]))
     scales = _Scales(logs=np.zeros(len(targets.errors)), variances=np.full(len(targets.errors), 1e6))
     spreads: list[Floats] = []
+    totals: list[float] = []
     while True:
         plan, is_confirming = _plan_of(job, allocation), len(spreads) >= job.rounds
         doing = "Confirming" if is_confirming else f"Round {len(spreads) + 1} of {job.rounds}, at"
@@ -122,13 +125,15 @@ def find_plan(job: Search, models: Sequence[ErrorModel], targets: Targets, simul
             errors, doubts = draws.mean(axis=0), spread / np.sqrt(len(draws))
             is_worse = errors > _NEAR * targets.errors * np.exp(_CHANCE * np.hypot(doubts, targets.doubts)) + _TINY
             if is_confirming and (not is_worse.any() or len(spreads) > job.rounds + _FURTHER_TRIES):
-                return Found(plan, errors, is_worse)
+                return Found(plan, errors, np.hypot(doubts, targets.doubts), is_worse)
 
-            # No error at all in a few draws shows only that it is small.
-            errors = np.maximum(errors, 0.1 * np.nan_to_num(targets.errors) + _TINY)
+            # Whole counts can have no error at all in a few draws. That shows only that it is under its target.
+            errors = np.maximum(errors, np.where(errors > 0, 0.1, 0.5) * np.nan_to_num(targets.errors) + _TINY)
             modelled = np.maximum(_variances(job, models, allocation)[0], _TINY) ** (_powers(models) / 2)
             scales = scales.updated(np.log(errors / modelled), doubts)
             better = _next_allocation(job, models, targets, scales, allocation, spread=spread)
+            totals.append(allocation[0].sum())
+            better = _damped(allocation, better, totals)
             allocation, scales = better, scales.after_move(allocation, better)
 
 
@@ -161,6 +166,19 @@ def _next_allocation(
     # A miss matters least in an error that varies by more than that anyway.
     give = np.clip(spread[used] / _WIDE_SPREAD, 0.1, 2)
     return allocating.best_allocation(allocating.Limits(ratios, weights / weights.sum(), give), choice, start)
+
+
+def _damped(old: Floats, new: Floats, totals: list[float]) -> Floats:
+    """Stop a large change of the total halfway to any total that it would pass, among those that were tried.
+
+    Errors of under one record fall far faster than the model has them, and the rounds would swing to and fro.
+    """
+    before, after = totals[-1], new[0].sum()
+    passed = [total for total in totals if min(before, after) < total < max(before, after)]
+    if not passed or 1 / _SWING < after / before < _SWING:
+        return new
+    halfway = np.sqrt(before * min(passed, key=lambda total: abs(total - before)))
+    return old + (new - old) * (halfway - before) / (after - before)
 
 
 def _powers(models: Sequence[ErrorModel]) -> Floats:
