@@ -17,6 +17,7 @@ from das.commands.search_inputs import Inputs
 from das.errors import BadInput
 from das.model.document import Node
 from das.model.figures import digits_up
+from das.public.planning.search import NOTICEABLY
 from das.public.planning.strategy import comparison
 
 # Any key of these groups asks for a search.
@@ -24,7 +25,6 @@ _OF_SEARCH = (
     *("target", "search", "input", "geography", "scale", "records", "areas", "seed"),
     *("spine", "estimator", "given"),
 )
-_NOTICEABLY = 1.1
 
 
 def strategy(overrides: Sequence[str]) -> dict[str, Any]:
@@ -133,7 +133,7 @@ def _ratio(error: dict[str, Any] | None) -> str:
 
 
 def _is_in_doubt(error: dict[str, Any]) -> bool:
-    return not error["is_worse"] and error["chosen"] > _NOTICEABLY * error["target"]
+    return not error["is_worse"] and error["chosen"] > NOTICEABLY * error["target"]
 
 
 def _columns(rows: list[list[str]]) -> list[str]:

@@ -26,13 +26,15 @@ from das.public.planning.scored_tables import ScoredTable
 
 # An error is worse than its target if it is over this multiple of it, by this many standard errors.
 _NEAR, _CHANCE = 1.02, 2.5
+NOTICEABLY = 1.1  # over this multiple, it may be worse even where the draws cannot tell
 _DRIFT = 0.1  # about how far the logarithm of the model's scale moves, for each whole budget that a round moves
 _MOST_MARGIN = 0.02  # by which the search aims under a target, for the doubt in what it has simulated
-_ROUGH, _MOST_LENIENCE = 0.05, 0.15  # but it aims over one by whatever doubt it has beyond this, up to that
+_ROUGH, _MOST_LENIENCE = 0.05, 0.15  # with a set budget, it aims over one by its doubt beyond this, up to that
 _WIDE_SPREAD = 0.15  # from draw to draw, as of a total in some 25 areas
 _SWING = 1.3  # a change of the total by more than this factor is large
 _FURTHER_TRIES = 2  # after a plan fails to be confirmed
 _TINY = 1e-9
+_UNKNOWN = 1e6  # the variance of a scale that no draw has shown
 # Gives a plan's errors in so many new draws: by draw, and then as `Targets` has them.
 Simulate = Callable[[Plan, int], Floats]
 
@@ -82,6 +84,10 @@ class _Scales:
         gains = self.variances / (self.variances + doubts**2 + _TINY)
         return _Scales(self.logs + gains * (seen - self.logs), variances=(1 - gains) * self.variances)
 
+    def forgetting(self, is_wrong: Bools) -> "_Scales":
+        """Let the next draws alone set the scales that have proved wrong."""
+        return _Scales(self.logs, variances=np.where(is_wrong, _UNKNOWN, self.variances))
+
     def after_move(self, old: Floats, new: Floats) -> "_Scales":
         """Allow for a change of allocation, since the model is not right about all of them alike."""
         moved = np.abs(new - old).sum() / old.sum()
@@ -112,7 +118,7 @@ def find_plan(job: Search, models: Sequence[ErrorModel], targets: Targets, simul
     budget = job.base.product.budget
     shape = (PATHS, len(budget.level_shares), len(job.candidates))
     allocation = np.full(shape, float(job.total or budget.total) / (shape[1] * shape[2]))
-    scales = _Scales(logs=np.zeros(len(targets.errors)), variances=np.full(len(targets.errors), 1e6))
+    scales = _Scales(logs=np.zeros(len(targets.errors)), variances=np.full(len(targets.errors), _UNKNOWN))
     spreads: list[Floats] = []
     totals: list[float] = []
     while True:
@@ -123,9 +129,17 @@ def find_plan(job: Search, models: Sequence[ErrorModel], targets: Targets, simul
             spreads.append(relative_spread(draws))
             spread = np.sqrt(np.mean(np.square(spreads), axis=0))  # a few draws show it only roughly, so all rounds do
             errors, doubts = draws.mean(axis=0), spread / np.sqrt(len(draws))
-            is_worse = errors > _NEAR * targets.errors * np.exp(_CHANCE * np.hypot(doubts, targets.doubts)) + _TINY
-            if is_confirming and (not is_worse.any() or len(spreads) > job.rounds + _FURTHER_TRIES):
-                return Found(plan, errors, np.hypot(doubts, targets.doubts), is_worse)
+            of_ratios = np.hypot(doubts, targets.doubts)
+            is_worse = errors > _NEAR * targets.errors * np.exp(_CHANCE * of_ratios) + _TINY
+            if is_confirming:
+                is_failing = is_worse
+                if job.total is None:  # more can be spent, so an error that only seems worse is mended too
+                    is_failing = is_worse | (
+                        errors > targets.errors * np.maximum(NOTICEABLY, np.exp(of_ratios)) + _TINY
+                    )
+                if not is_failing.any() or len(spreads) > job.rounds + _FURTHER_TRIES:
+                    return Found(plan, errors, of_ratios, is_worse)
+                scales = scales.forgetting(is_failing)
 
             # Whole counts can have no error at all in a few draws. That shows only that it is under its target.
             errors = np.maximum(errors, np.where(errors > 0, 0.1, 0.5) * np.nan_to_num(targets.errors) + _TINY)
@@ -145,9 +159,11 @@ def _next_allocation(
     used = np.flatnonzero(is_noisy & (targets.errors > 0))
     if not len(used):
         raise BadInput("None of these errors depends on the budget, as they are exact. Name other tables or areas.")
-    # Of many targets that are known only roughly, some are too strict by chance, and would take budget from the rest.
     doubts = np.sqrt(scales.variances + targets.doubts**2)
-    margins = np.minimum(doubts, _MOST_MARGIN) - np.clip(doubts - _ROUGH, 0, _MOST_LENIENCE)
+    margins = np.minimum(doubts, _MOST_MARGIN)
+    if job.total is not None:
+        # Of many targets that are known only roughly, some are too strict by chance, and would take from the rest.
+        margins -= np.clip(doubts - _ROUGH, 0, _MOST_LENIENCE)
     powers = _powers(models)
     limits = ((targets.errors * np.exp(-scales.logs - margins)) ** (2 / powers))[used]
 
