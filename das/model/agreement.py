@@ -13,9 +13,10 @@ import numpy as np
 from scipy import sparse
 
 from das.errors import BadInput
-from das.model.arrays import Histograms, Ints, Texts, distinct_rows, entry_rows, merge_cells, run_starts
+from das.model.arrays import Histograms, Ints, Texts, distinct_rows, entry_rows, merge_cells
 from das.model.bounds import Bounds, block_bounds, no_exact_areas
 from das.model.document import Node
+from das.model.kernels import kernel
 from das.model.product import OccupancyRule, PartitionRule, Product
 from das.model.schema import Attribute, Query, Schema
 from das.model.schema_yaml import parse_selection
@@ -185,12 +186,7 @@ class OnlyPossible(_Selective):
         is_open = given.toarray() > 0
         first, pattern = distinct_rows(np.packbits(is_open, axis=1))
         by_pattern = [_answers_of_types(self.product, query, tuple(np.flatnonzero(is_open[row]))) for row in first]
-        runs = run_starts(pattern)  # of like geounits
-        answers = [
-            np.tile(by_pattern[each], length) for each, length in zip(pattern[runs], np.diff(runs, append=len(pattern)))
-        ]
-        lengths = np.array([len(each) for each in by_pattern])[pattern]
-        return np.concatenate(answers), np.append(0, np.cumsum(lengths))
+        return _in_turn(np.concatenate(by_pattern), np.cumsum([0, *map(len, by_pattern)]), pattern)
 
     def fewest_answers(self, query: Query) -> int:
         """Take the answers of the smallest type."""
@@ -297,6 +293,19 @@ def agreement_of(product: Product) -> Agreement:
     if product.skips_impossible:
         return OnlyPossible(product)
     return Agreement(product)
+
+
+@kernel()
+def _in_turn(lists: Ints, starts: Ints, chosen: Ints) -> tuple[Ints, Ints]:
+    """Put the `chosen` ones of some lists end to end. The lists are given, and returned, with where each begins."""
+    new_starts = np.zeros(len(chosen) + 1, np.int64)
+    new_starts[1:] = np.cumsum(np.diff(starts)[chosen])
+    joined = np.empty(new_starts[-1], np.int32)
+    for i, each in enumerate(chosen):
+        source, target = lists[starts[each] : starts[each + 1]], joined[new_starts[i] : new_starts[i + 1]]
+        for at in range(len(source)):
+            target[at] = source[at]
+    return joined, new_starts
 
 
 @lru_cache(maxsize=512)

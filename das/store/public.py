@@ -22,6 +22,9 @@ from das.store.layout import Layout, PackSpan
 
 _PACK_ANSWERS = 14_000_000  # the aim, which keeps a task within a few hundred megabytes
 _PACK_BLOCKS = 5000
+_SMALL_BLOCKS_IN_PACK = (
+    15_000  # where most answers are skipped, what a pack costs in itself would be a third of the work
+)
 _BLOCKS_PER_CHILD = 16  # a shard above the packs has one child for this many of a pack's blocks
 
 
@@ -39,7 +42,8 @@ class PackReport:
 
 def pack_size(product: Product) -> int:
     """Choose how many blocks one pack should have."""
-    return max(1, min(_PACK_BLOCKS, _PACK_ANSWERS // agreement_of(product).usual_answers))
+    most = _SMALL_BLOCKS_IN_PACK if product.skips_impossible else _PACK_BLOCKS
+    return max(1, min(most, _PACK_ANSWERS // agreement_of(product).usual_answers))
 
 
 def units_column(units: Ints) -> pa.Array:
