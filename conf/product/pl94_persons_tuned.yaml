@@ -1,4 +1,4 @@
-# The persons of the 2020 redistricting release, with the accuracy of the Bureau's plan at half its privacy loss.
+# The persons of the 2020 redistricting release, with about the accuracy of the Bureau's plan at half its privacy loss.
 extends: pl94_persons
 name: pl94_persons_tuned
 title: Redistricting data (P.L. 94-171), persons, tuned plan

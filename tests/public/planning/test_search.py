@@ -70,7 +70,9 @@ def test_the_plan_runs_and_meets_the_original_at_a_smaller_rho(survey, tmp_path,
     assert ours == pytest.approx([errors["street"][table]["chosen"] for table in ("age", "job")], rel=0.1)
 
 
-@pytest.mark.parametrize("budget", [{"rho": "1/10000"}, {"mechanism": "geometric", "epsilon": 1}])
+@pytest.mark.parametrize(
+    "budget", [{"rho": "1/10000"}, pytest.param({"mechanism": "geometric", "epsilon": 1}, marks=pytest.mark.long)]
+)
 def test_a_named_error_takes_what_theory_says(survey, tmp_path, budget):
     """Only a street's total matters, so it gets all of the budget but the least that `detailed` must have."""
     shares = {key: PRODUCT["budget"][key] for key in ("geolevels", "queries")}

@@ -28,9 +28,9 @@ def scale_the_noise(monkeypatch, factor, only_level=None):
     """The NMF goes on stating the plan's scales."""
     for name, sample in {"draw": sampler.draw, "draw_at": sampler.draw_at}.items():
 
-        def drawing(key, noise, level, *rest, real=sample):
+        def drawing(key, noise, level, *rest, real=sample, **named):
             if only_level not in (None, level) or key == RunKey.for_testing(0):
-                return real(key, noise, level, *rest)
+                return real(key, noise, level, *rest, **named)
             return real(key, replace(noise, scale=noise.scale * (factor or 1)), level, *rest) * np.int32(factor > 0)
 
         monkeypatch.setattr(mechanism, name, drawing)
