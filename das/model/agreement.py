@@ -6,15 +6,15 @@ the product skips impossible answers: the units, which are public too, then fill
 """
 
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import ClassVar
 
 import numpy as np
 from scipy import sparse
 
 from das.errors import BadInput
-from das.model.arrays import Histograms, Ints, Texts, distinct_rows, entry_rows, merge_cells
-from das.model.bounds import Bounds, block_bounds, no_exact_areas
+from das.model.arrays import Bools, Histograms, Ints, Texts, distinct_rows, entry_rows, merge_cells
+from das.model.bounds import Bounds, GivenCounts, Held, block_bounds
 from das.model.document import Node
 from das.model.kernels import kernel
 from das.model.product import OccupancyRule, PartitionRule, Product
@@ -80,9 +80,9 @@ class Agreement:
         """
         return None
 
-    def count_answers(self, given: Histograms) -> int:
-        """At most how many answers these geounits measure in all."""
-        return given.shape[0] * sum(query.size for query in self.product.queries)
+    def most_answers(self, given: Histograms, level: int) -> Ints:
+        """At most how many answers each of these geounits measures, of the queries of its level."""
+        return np.full(given.shape[0], sum(query.size for query in self.product.queries))
 
     def fewest_answers(self, query: Query) -> int:
         """At least how many of a query's answers a block measures, where that is known before it is counted."""
@@ -98,14 +98,16 @@ class Agreement:
         """The partition of the cells whose sums the solver keeps within `bounds`. It can keep only one."""
         return self.product.types
 
-    @property
-    def held_level(self) -> int:
-        """The level whose totals the solver must hold exact, or -1."""
-        return self.product.exact_level
-
-    def bounds(self, units: Ints, given: Histograms) -> Bounds:
+    def bounds(self, units: Ints, given: Histograms) -> Held:
         """The least and the most records that each block may have in each part of `held`."""
         return block_bounds(self.product, units)
+
+    def breaches(self, counts: Histograms, units: Ints, given: Histograms) -> Bools:
+        """Flag the blocks whose histograms are outside `bounds`."""
+        bounds, held = self.bounds(units, given), merge_cells(counts, self.product.answers(self.held), self.held.size)
+        if isinstance(bounds, GivenCounts):
+            return np.diff((held != bounds.counts).indptr) > 0
+        return ((held.toarray() < bounds.lower) | (held.toarray() > bounds.upper)).any(axis=1)
 
     @property
     def needs_repair(self) -> bool:
@@ -159,15 +161,15 @@ class _Selective(Agreement):
 
     measures_all = False
 
-    def count_answers(self, given: Histograms) -> int:
-        """Add up the answers of each such part."""
-        return int(self._answers_by_part[given.indices].sum())
+    def most_answers(self, given: Histograms, level: int) -> Ints:
+        """Add up the answers of each such part, up to all that there are."""
+        queries = self.product.queries_at(level)
+        return np.minimum((given > 0) @ self._answers_by_part(level), sum(query.size for query in queries))
 
-    @cached_property
-    def _answers_by_part(self) -> Ints:
-        """At most how many answers each part adds to a geounit."""
-        reached = (_answers_reached(self.product, self.held, query) for query in self.product.queries)
-        return np.sum([np.diff(each.indptr) for each in reached], axis=0)
+    def _answers_by_part(self, level: int) -> Ints:
+        """At most how many answers each part adds to a geounit of this level."""
+        reached = (_answers_reached(self.product, self.held, query) for query in self.product.queries_at(level))
+        return np.sum([np.diff(each.indptr) for each in reached], axis=0, dtype=np.int64)
 
 
 @dataclass(frozen=True)
@@ -195,7 +197,7 @@ class OnlyPossible(_Selective):
     @property
     def usual_answers(self) -> int:
         """Take the answers of the largest type."""
-        return int(self._answers_by_part.max())
+        return int(self._answers_by_part(self.product.hierarchy.lowest).max())
 
 
 @dataclass(frozen=True)
@@ -228,7 +230,7 @@ class Partition(_Selective):
         """Count each block's records in each part."""
         theirs = Query("given", tuple(earlier.schema.axis(axis.name) for axis in self.held.axes))
         given = merge_cells(counts, earlier.answers(theirs), theirs.size)
-        if not self._answers_by_part[given.indices].all():
+        if not self._answers_by_part(self.product.hierarchy.lowest)[given.indices].all():
             raise BadInput(f"{uri} has records that are structural zeros of {self.product.name}. Relax the zeros.")
         return given
 
@@ -256,21 +258,18 @@ class Partition(_Selective):
     @property
     def usual_answers(self) -> int:
         """Take the answers of a few of the largest parts."""
-        return min(super().usual_answers, _USUAL_PARTS * int(self._answers_by_part.max()))
+        lowest = self.product.hierarchy.lowest
+        in_all = sum(query.size for query in self.product.queries_at(lowest))
+        return min(in_all, _USUAL_PARTS * int(self._answers_by_part(lowest).max()))
 
     @property
     def held(self) -> Query:
         """The given partition, in place of the types."""
         return self.rule.query
 
-    @property
-    def held_level(self) -> int:
-        """No level, since the parts already fix every total."""
-        return -1
-
-    def bounds(self, units: Ints, given: Histograms) -> Bounds:
-        """The given counts, as both the least and the most."""
-        return Bounds(given.toarray(), given.toarray(), no_exact_areas(self.held.size))
+    def bounds(self, units: Ints, given: Histograms) -> GivenCounts:
+        """The given counts, which are both the least and the most."""
+        return GivenCounts(given)
 
     @property
     def needs_repair(self) -> bool:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from das.model.arrays import Ints, sum_by
+from das.model.arrays import Histograms, Ints, sum_by
 from das.model.product import Product
 from das.model.tree import Geounits
 
@@ -47,6 +47,16 @@ class Bounds:
     lower: Ints  # by geounit, then type
     upper: Ints
     exact_areas: ExactAreas  # empty at and below the exact level
+
+
+@dataclass(frozen=True)
+class GivenCounts:
+    """The records that some geounits must have in each part of a given release. Most parts have none."""
+
+    counts: Histograms
+
+
+Held = Bounds | GivenCounts  # what a solver keeps to, besides the parent's cells
 
 
 def no_exact_areas(types: int) -> ExactAreas:

@@ -90,6 +90,20 @@ class Product:
         """Give the answer of a query that each cell counts in."""
         return answer_of_cell(self.schema.shape, query)
 
+    def queries_at(self, level: int) -> tuple[Query, ...]:
+        """List the queries that have a share of a level, on any path."""
+        by_path = [shares.queries[level] for shares in self.budget.all_shares]
+        return tuple(query for query, *shares in zip(self.queries, *by_path) if any(shares))
+
+    @cached_property
+    def measures_cells(self) -> bool:
+        """Whether every level tells all the cells apart. If not, the levels below the root measure only tables."""
+        return all(
+            any(share and query.size == self.schema.size for query, share in zip(self.queries, shares))
+            for path in self.budget.all_shares
+            for shares in path.queries
+        )
+
     def possible_cells(self) -> Bools:
         """Flag the cells that are not structural zeros. The array is shared, and read-only."""
         return _possible_cells(self.schema, self.zeros)

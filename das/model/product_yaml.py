@@ -4,6 +4,7 @@ import math
 import re
 from dataclasses import replace
 from fractions import Fraction
+from functools import partial
 from itertools import accumulate
 from typing import Any
 
@@ -44,7 +45,8 @@ def parse_product(document: dict[str, Any], source: str) -> Product:
     geography_columns = {column.upper() for column in hierarchy.columns}
     if any(column.upper() in geography_columns for attribute in schema.attributes for column in attribute.columns):
         node["attributes"].fail("an attribute uses a geography column. Use each column once.")
-    queries, budget = _budget(node["budget"], schema, hierarchy)
+    partition = _partition(node.get("given"), schema)
+    queries, budget = _budget(node["budget"], schema, hierarchy, has_given_counts=partition is not None)
     if node.get("records") and isinstance(node["records"].value, str):
         node["records"].fail(f"write it as {{table: {node['records'].value}}}.")
     records = node.get("records").only("table", "unit", "kind", "not_applicable")
@@ -54,7 +56,6 @@ def parse_product(document: dict[str, Any], source: str) -> Product:
         node["bounds_on"].fail("bounds apply to one partition of the cells. Name one attribute or recode.")
     estimation = node.get("estimation").only("totals_first", "rounding")
     exact = node.get("exact_totals")
-    partition = _partition(node.get("given"), schema)
     held = partition.query.axes if partition else types
     defaults = node.get("defaults").only("spine", "estimator")
     namesake = node.get("stands_for", node["name"].value)
@@ -155,7 +156,9 @@ def _nesting(node: Node, schema: Schema, held: tuple[Axis, ...]) -> tuple[Query,
     return tuple(Query("nesting", (*held, *axes[: i + 1])) for i in range(len(axes)))
 
 
-def _budget(node: Node, schema: Schema, hierarchy: Hierarchy) -> tuple[tuple[Query, ...], Budget]:
+def _budget(
+    node: Node, schema: Schema, hierarchy: Hierarchy, *, has_given_counts: bool
+) -> tuple[tuple[Query, ...], Budget]:
     """Read the `budget` section: the queries, and the budget that they share."""
     node.only("mechanism", "rho", "epsilon", "delta", "geolevels", "queries", "tribal", "only_children", "answers")
     mechanism = node.get("mechanism", GAUSSIAN).choice(*MECHANISMS)
@@ -173,9 +176,10 @@ def _budget(node: Node, schema: Schema, hierarchy: Hierarchy) -> tuple[tuple[Que
     for name, row in rows:
         with row.blamed():
             queries[name] = schema.query(name)
-    usual, tribal = _shares(node, queries, schema, hierarchy), None
+    shares_of = partial(_shares, queries=queries, schema=schema, hierarchy=hierarchy, has_given_counts=has_given_counts)
+    usual, tribal = shares_of(node), None
     if node.get("tribal"):
-        tribal = _shares(node["tribal"].only("geolevels", "queries"), queries, schema, hierarchy)
+        tribal = shares_of(node["tribal"].only("geolevels", "queries"))
     only_children = node.get("only_children", "parent_queries").choice("parent_queries", "own_queries")
     total = node[unit].positive()
     with node.blamed():
@@ -190,8 +194,13 @@ def _budget(node: Node, schema: Schema, hierarchy: Hierarchy) -> tuple[tuple[Que
         )
 
 
-def _shares(node: Node, queries: dict[str, Query], schema: Schema, hierarchy: Hierarchy) -> Shares:
-    """Read a section's `geolevels` and `queries`. A query that it leaves out has no share."""
+def _shares(
+    node: Node, *, queries: dict[str, Query], schema: Schema, hierarchy: Hierarchy, has_given_counts: bool
+) -> Shares:
+    """Read a section's `geolevels` and `queries`. A query that it leaves out has no share.
+
+    Within a given release's counts, records can be handed down by their tables alone, so only the root needs cells.
+    """
     geolevels = node["geolevels"].only(*hierarchy.levels)
     level_shares = tuple(geolevels[name].positive() for name in hierarchy.levels)
     _check_sum(geolevels, level_shares)
@@ -200,7 +209,9 @@ def _shares(node: Node, queries: dict[str, Query], schema: Schema, hierarchy: Hi
     by_level = tuple(tuple(shares[level] for shares in by_query) for level in range(len(hierarchy.levels)))
     for level, shares in zip(hierarchy.levels, by_level):
         _check_sum(node["queries"], shares, f" at the level {level}")
-        if not any(share and query.size == schema.size for query, share in zip(queries.values(), shares)):
+        needs_cells = level == hierarchy.levels[0] or not has_given_counts
+        tells_cells = any(share and query.size == schema.size for query, share in zip(queries.values(), shares))
+        if needs_cells and not tells_cells:
             node["queries"].fail(f"no query tells the cells apart at the level {level}. Give `detailed` a share there.")
     return Shares(level_shares, by_level)
 

@@ -124,6 +124,16 @@ class Query:
         return math.prod(self.shape)
 
 
+def is_finer(fine: Query, coarse: Query) -> bool:
+    """Say whether each answer of `coarse` is a sum of those of `fine`."""
+    return all(any(divides(ours, theirs) for ours in fine.axes) for theirs in coarse.axes)
+
+
+def divides(fine: Axis, coarse: Axis) -> bool:
+    """Say whether each group of `coarse` is made of whole groups of `fine`."""
+    return fine.attribute == coarse.attribute and len(set(zip(fine.groups, coarse.groups))) == len(set(fine.groups))
+
+
 Selection = tuple[tuple[Axis, tuple[int, ...]], ...]  # the cells that lie in one of the listed groups on every axis
 
 

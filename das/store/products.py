@@ -18,7 +18,10 @@ def presets(group: str) -> list[str]:
 
 
 def product_document(name: str, depth: int = 0) -> dict[str, Any]:
-    """Read a preset or a user's file. Its sections replace, whole, those of any product that it `extends`."""
+    """Read a preset or a user's file.
+
+    Its sections replace, whole, those of any product that it `extends`. Its `more_recodes` are added to that one's.
+    """
     if name in presets("product"):
         data = (CONF / "product" / f"{name}.yaml").read_bytes()
     elif name.endswith((".yaml", ".yml")) or "/" in name:
@@ -38,4 +41,13 @@ def product_document(name: str, depth: int = 0) -> dict[str, Any]:
     inherited = product_document(base_name, depth + 1)
     if document.get("name", inherited.get("name")) != inherited.get("name"):  # a new name makes it another product
         inherited.pop("stands_for", None)
-    return inherited | document
+    more = Node(document.pop("more_recodes", None), "more_recodes", name)
+    merged = inherited | document
+    recodes = dict(Node(merged.get("recodes"), "recodes", name).items())
+    for recode, node in more.items():
+        if recode in recodes:
+            node.fail(f"{base_name} already has this recode. Give the new one another name.")
+        recodes[recode] = node
+    if more:
+        merged["recodes"] = {recode: node.value for recode, node in recodes.items()}
+    return merged

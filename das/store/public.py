@@ -22,9 +22,7 @@ from das.store.layout import Layout, PackSpan
 
 _PACK_ANSWERS = 14_000_000  # the aim, which keeps a task within a few hundred megabytes
 _PACK_BLOCKS = 5000
-_SMALL_BLOCKS_IN_PACK = (
-    15_000  # where most answers are skipped, what a pack costs in itself would be a third of the work
-)
+_SMALL_BLOCKS_IN_PACK = 15_000  # where most answers are skipped, what a pack costs in itself would count for much
 _BLOCKS_PER_CHILD = 16  # a shard above the packs has one child for this many of a pack's blocks
 
 
@@ -42,8 +40,9 @@ class PackReport:
 
 def pack_size(product: Product) -> int:
     """Choose how many blocks one pack should have."""
-    most = _SMALL_BLOCKS_IN_PACK if product.skips_impossible else _PACK_BLOCKS
-    return max(1, min(most, _PACK_ANSWERS // agreement_of(product).usual_answers))
+    agreement = agreement_of(product)
+    most = _PACK_BLOCKS if agreement.measures_all else _SMALL_BLOCKS_IN_PACK
+    return max(1, min(most, _PACK_ANSWERS // agreement.usual_answers))
 
 
 def units_column(units: Ints) -> pa.Array:

@@ -203,7 +203,7 @@ def _invariant_totals(product: Product, geoids: pa.Array, records: Ints) -> tupl
 
 
 def _check_answers(product: Product, given: Histograms) -> None:
-    answers = agreement_of(product).count_answers(given)
+    answers = agreement_of(product).most_answers(given, product.hierarchy.lowest).sum()
     if answers > MAX_PACK_ANSWERS:
         raise BadInput(
             f"One task would hold {given.shape[0]:,} areas with {answers:,} answers in all, and the limit is "

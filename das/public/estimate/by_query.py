@@ -31,24 +31,35 @@ class Subtrees:
 
 
 def add_children(
-    product: Product, below: Subtrees, children: Geounits, measured: Measurements, parents: int
+    product: Product,
+    below: Subtrees,
+    children: Geounits,
+    measured: Measurements,
+    parents: int,
+    *,
+    only_complete: bool = True,
 ) -> Subtrees:
-    """Add up each family's estimates. `below` and `measured` are those of the children."""
+    """Add up each family's estimates. `below` and `measured` are those of the children.
+
+    Without `only_complete`, a child that has no estimate of an answer counts as zero there, as the solver will make it.
+    """
     supports = _all_supports(product)
     sizes = np.array([query.size for query in product.queries])
     firsts = np.cumsum(sizes) - sizes
     is_open = supports.open_in(below.open_types)
     stored = replace(measured, below=below.sums).arrays
-    values, variances = np.zeros((2, sizes.sum()))
-    members = np.zeros(sizes.sum(), np.int32)  # how many children have an estimate of each answer
+    # The largest queries usually come last, and only the upper levels may measure them.
+    end = max((firsts + sizes)[measured.weights.any(axis=0)].max(initial=0), below.sums.answers.max(initial=-1) + 1)
+    values, variances = np.zeros((2, end))
+    members = np.zeros(end, np.int32)  # how many children have an estimate of each answer
     families = []
     for start, stop in pairwise(children.family_starts(parents).tolist()):
-        for i in range(start, stop):
-            _add_child(values, variances, members, stored, i, sizes, firsts, supports.of_answer, is_open[i])
-        met = np.flatnonzero(members)
-        complete = met[members[met] == is_open[start:stop].sum(axis=0)[supports.of_answer[met]]]
-        span = np.array([0]), np.array([len(complete)])
-        families.append(ChildSums(*span, answers=complete, values=values[complete], weights=1 / variances[complete]))
+        _add_family(values, variances, members, stored, start, stop, sizes, firsts, supports.of_answer, is_open)
+        kept = met = np.flatnonzero(members)
+        if only_complete:
+            kept = met[members[met] == is_open[start:stop].sum(axis=0)[supports.of_answer[met]]]
+        span = np.array([0]), np.array([len(kept)])
+        families.append(ChildSums(*span, answers=kept, values=values[kept], weights=1 / variances[kept]))
         values[met] = variances[met] = members[met] = 0
     open_types = sum_by(below.open_types.astype(np.int64), children.parents, parents) > 0
     return Subtrees(joined_sums(families), open_types)
@@ -75,6 +86,16 @@ def _all_supports(product: Product) -> Supports:
         of_answer=np.concatenate([supports.of_answer + shift for supports, shift in zip(each, shifts)]),
         types=np.concatenate([supports.types for supports in each]),
     )
+
+
+@kernel()
+def _add_family(
+    sums: Floats, variances: Floats, members: Ints, stored: tuple, start: int, stop: int,
+    sizes: Ints, firsts: Ints, support_of: Ints, is_open: Bools,
+) -> None:  # fmt: skip
+    """Add the estimates of the geounits from `start` to `stop`."""
+    for i in range(start, stop):
+        _add_child(sums, variances, members, stored, i, sizes, firsts, support_of, is_open[i])
 
 
 @kernel()

@@ -66,7 +66,7 @@ def _descend(
 
     for sweep in range(limit):
         # Choose the cells to visit. A full sweep takes them all.
-        state = _shuffle(order, state)
+        state = shuffle(order, state)
         is_full = not may_rest or sweep >= next_full or sweep < _WINDOW
         if is_full:
             next_full = sweep + _REST
@@ -284,7 +284,7 @@ def curvatures(objective: Objective) -> Floats:
 
 
 @kernel(inline="always")
-def _shuffle(order: Ints, state: np.uint64) -> np.uint64:
+def shuffle(order: Ints, state: np.uint64) -> np.uint64:
     """Shuffle in place, by Fisher and Yates with Knuth's linear congruential generator. Returns its new state."""
     for last in range(len(order) - 1, 0, -1):
         state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)

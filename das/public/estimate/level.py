@@ -11,7 +11,7 @@ import numpy as np
 from das.errors import DasError
 from das.model.agreement import agreement_of
 from das.model.arrays import Entries, Histograms, Ints, entry_rows, from_entries
-from das.model.bounds import Bounds, no_exact_areas
+from das.model.bounds import Bounds, GivenCounts, Held, no_exact_areas
 from das.model.product import Product
 from das.model.schema import Query
 from das.model.tree import Geounits
@@ -88,7 +88,7 @@ def solve_level(
     product: Product,
     parents: Histograms | None,
     children: Geounits,
-    bounds: Bounds,
+    bounds: Held,
     evidence: Evidence,
     solver: Solver,
     keeps_tables: bool = False,
@@ -120,15 +120,15 @@ def solve_level(
 
 
 def families(
-    product: Product, parents: Histograms | None, children: Geounits, bounds: Bounds
+    product: Product, parents: Histograms | None, children: Geounits, bounds: Held
 ) -> Iterator[tuple[slice, Ints, Constraints]]:
     """Yield the children's rows, the parent's cells and the constraints of each family that has something to solve."""
     types = cells_of(product).types
-    are_parts_given = agreement_of(product).repeats_counts
     starts = children.family_starts(1 if parents is None else parents.shape[0])
     for family, (start, stop) in enumerate(pairwise(starts.tolist())):
         if parents is None:
-            present = np.flatnonzero(product.possible_cells() & (bounds.upper[0, types] > 0))
+            most = bounds.counts.toarray() if isinstance(bounds, GivenCounts) else bounds.upper
+            present = np.flatnonzero(product.possible_cells() & (most[0, types] > 0))
             counts = _NONE
         else:
             span = slice(parents.indptr[family], parents.indptr[family + 1])
@@ -137,8 +137,8 @@ def families(
             continue
         _check_size(children=stop - start, cells=len(present))
         rows = slice(start, stop)
-        if are_parts_given:
-            yield rows, present, _within_parts(counts, types[present], bounds, rows)
+        if isinstance(bounds, GivenCounts):
+            yield rows, present, _within_parts(counts, types[present], bounds.counts[rows])
         else:
             yield rows, present, _constraints(counts, types[present], children, bounds, rows)
 
@@ -169,10 +169,10 @@ def _constraints(parent: Ints, types: Ints, children: Geounits, bounds: Bounds, 
     )
 
 
-def _within_parts(parent: Ints, parts: Ints, bounds: Bounds, rows: slice) -> Constraints:
+def _within_parts(parent: Ints, parts: Ints, counts: Histograms) -> Constraints:
     """Give the constraints that hold each child to its given counts. The parent's own parts serve as the types."""
     used, types = np.unique(parts, return_inverse=True)
-    given = np.array(bounds.lower[rows][:, used].T, order="C")
+    given = np.array(counts[:, used].toarray().T, order="C")
     return Constraints(
         parent, types, lower=given, upper=given, groups=_NONE, totals=_NONE, exact_areas=no_exact_areas(len(used))
     )

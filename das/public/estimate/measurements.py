@@ -54,6 +54,12 @@ class Measurements:
         return self.values, self.offsets, self.weights, self.numbers, self.ends, self.below
 
 
+def only_sums(sums: ChildSums, geounits: int, queries: int) -> Measurements:
+    """Give the measurements of some geounits that have none of their own."""
+    shape = (geounits, queries)
+    return Measurements(_NONE, offsets=np.zeros(shape, np.int64), weights=np.zeros(shape), below=sums)
+
+
 def own_objective(
     measured: Measurements, answers: Ints, sizes: Ints, cells: Ints, skip: int = -1
 ) -> tuple[Objective, Weighted]:
@@ -84,6 +90,28 @@ def measured_totals(measured: Measurements, sizes: Ints, query: int) -> Weighted
     found = np.zeros((2, len(measured.weights)))
     _look_up(found[0], found[1], measured.arrays, query, sizes[:query].sum(), 0)
     return Weighted(values=found[0], weights=found[1])
+
+
+def measured_answers(
+    measured: Measurements, sizes: Ints, queries: Ints, starts: Ints, answers: Ints
+) -> tuple[Floats, Floats]:
+    """Give each geounit's estimates of some answers, and their variances, by answer and then geounit.
+
+    The answers of each of `queries` begin at its entry of `starts`. A query of -1 is one that nobody measures.
+    """
+    return _measured_answers(measured.arrays, np.cumsum(sizes) - sizes, queries, starts, answers)
+
+
+@kernel(error_model="numpy")
+def _measured_answers(stored: tuple, firsts: Ints, queries: Ints, starts: Ints, answers: Ints) -> tuple[Floats, Floats]:
+    own_weights, below = stored[2], stored[5]
+    values, weights = np.zeros((len(answers), len(own_weights))), np.zeros((len(answers), len(own_weights)))
+    has_sums = (below.ends > below.starts).any()
+    for t, q in enumerate(queries):
+        if q >= 0 and (has_sums or own_weights[:, q].any()):
+            for a in range(starts[t], starts[t + 1]):
+                _look_up(values[a], weights[a], stored, q, firsts[q], answers[a])
+    return values, 1 / weights
 
 
 @kernel(inline="always")

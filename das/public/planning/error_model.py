@@ -18,7 +18,7 @@ import pyarrow as pa
 from das.model.agreement import agreement_of
 from das.model.arrays import Bools, Floats, Histograms, Ints, merge_cells, numbered
 from das.model.product import Product
-from das.model.schema import Axis, Query
+from das.model.schema import Axis, Query, divides, is_finer
 from das.public.planning.area_variances import EXACT, AreaVariances
 from das.public.planning.scored_tables import ScoredTable, in_areas
 
@@ -77,22 +77,13 @@ def _sampled(areas: Ints) -> Ints:
     return np.where((areas >= 0) & (areas % step == 0), areas // step, -1)
 
 
-def is_finer(fine: Query, coarse: Query) -> bool:
-    """Say whether each answer of `coarse` is a sum of those of `fine`."""
-    return all(any(_divides(ours, theirs) for ours in fine.axes) for theirs in coarse.axes)
-
-
-def _divides(fine: Axis, coarse: Axis) -> bool:
-    return fine.attribute == coarse.attribute and len(set(zip(fine.groups, coarse.groups))) == len(set(fine.groups))
-
-
 def _components(tables: Sequence[ScoredTable], candidates: Sequence[Query]) -> list[Query]:
     """List the tables' coarser forms, on the axes that any table or candidate has. The coarsest come first."""
     queries = [*(table.query for table in tables), *candidates]
     by_groups = {(axis.attribute, axis.groups): axis for query in queries for axis in query.axes if axis.size > 1}
     found: dict[tuple[Axis, ...], None] = {}
     for table in tables:
-        choices = [[None, *(axis for axis in by_groups.values() if _divides(own, axis))] for own in table.query.axes]
+        choices = [[None, *(axis for axis in by_groups.values() if divides(own, axis))] for own in table.query.axes]
         found |= dict.fromkeys(tuple(filter(None, axes)) for axes in itertools.product(*choices))
     return sorted((Query("component", axes) for axes in found), key=lambda component: component.size)
 

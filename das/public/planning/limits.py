@@ -23,6 +23,10 @@ from das.store.release import PublicFiles
 def check_families(public: PublicFiles) -> None:
     """Refuse if, for some draw of the noise, a family would be too large to solve."""
     product, upper = public.product, public.upper_tree()
+    if not product.measures_cells:  # its families take no more room than their records
+        return
+    if agreement_of(product).repeats_counts:  # a wide family above the packs gets a level between
+        upper = upper[-1:]
     widest = max(public.layout().widest_family_in_packs, widest_family(upper))
     if widest * int(product.possible_cells().sum()) <= level.MAX_ENTRIES:
         return

@@ -11,10 +11,10 @@ from das.errors import DasError
 from das.files.parquet import parquet_lists, parquet_table
 from das.model.agreement import agreement_of
 from das.model.arrays import Bools, Ints, Texts, positions
-from das.model.bounds import Bounds, parent_bounds
+from das.model.bounds import GivenCounts, Held, parent_bounds
 from das.model.budget import Noise
 from das.model.product import Product
-from das.model.tree import Geounits, Shard
+from das.model.tree import Geounits, Shard, add_up
 from das.public.estimate.basis import Basis
 from das.public.estimate.by_query import Subtrees, add_children
 from das.public.estimate.gls import Estimates, Pools, from_blocks, from_children
@@ -120,14 +120,16 @@ def _summed(product: Product, measured: Measurements) -> Measurements:
     )
 
 
-def pack_bounds(product: Product, pack: Pack) -> list[Bounds]:
+def pack_bounds(product: Product, pack: Pack) -> list[Held]:
     """Give the bounds that the solver holds at each level of a pack, highest first."""
     return climb(pack.tree, agreement_of(product).bounds(pack.units, pack.given), partial(bounds_above, product))
 
 
-def bounds_above(product: Product, parents: Geounits, children: Geounits, bounds: Bounds) -> Bounds:
+def bounds_above(product: Product, parents: Geounits, children: Geounits, bounds: Held) -> Held:
     """Give the parents the bounds that follow from their children's."""
-    return parent_bounds(bounds, children, len(parents), agreement_of(product).held_level)
+    if isinstance(bounds, GivenCounts):
+        return GivenCounts(add_up(parents, children, bounds.counts))
+    return parent_bounds(bounds, children, len(parents), product.exact_level)
 
 
 def pack_measurements(release: Release, shard: Shard, pack: Pack) -> list[Measurements]:

@@ -4,7 +4,7 @@ A parent's answer is the sum of its children's. An impossible cell is zero. An e
 answers. In a large file, evenly spaced answers stand for the rest.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -112,8 +112,15 @@ def residual_samples(
             samples += _exact_totals(release, level(number))
         if number + 1 < len(tree):
             for top, families, stand_ins in _stand_ins(tree, number):
-                samples += _families(release, level(top), stand_ins, families, level(number + 1))
+                pieces = [level(number + 1)] if number + 1 in own else _by_file(release, tree[number + 1])
+                samples += _families(release, level(top), stand_ins, families, tree[number + 1], pieces)
     return samples
+
+
+def _by_file(release: Release, geounits: Geounits) -> Iterator[Level]:
+    """Read some geounits' answers a shard at a time, since those of a wide family may not fit in memory together."""
+    for shard in np.unique(geounits.shards).tolist():
+        yield read_level(release, geounits.take(np.flatnonzero(geounits.shards == shard)))
 
 
 def _stand_ins(tree: Tree, level: int) -> Iterator[tuple[int, Ints, Ints]]:
@@ -131,25 +138,45 @@ def _stand_ins(tree: Tree, level: int) -> Iterator[tuple[int, Ints, Ints]]:
         rows = tree[top].parents[rows[~is_measured]]
 
 
-def _families(release: Release, above: Level, stand_ins: Ints, families: Ints, below: Level) -> Iterator[Sample]:
-    """Sample each parent's answers less the sum of its children's."""
-    children = np.flatnonzero(np.isin(below.geounits.parents, families))
-    family = np.searchsorted(families, below.geounits.parents[children])
-    by_family = partial(sum_by, group=family, groups=len(families))
-    group = f"each {_name(release, below)} summed to its parent"
+@dataclass
+class _Residuals:
+    """Some parents' answers to one query, less those of the children that have been read so far."""
+
+    answers: Ints  # by family
+    is_used: Bools
+    values: Ints
+    draws: dict[Noise, Ints]
+
+
+def _families(
+    release: Release, above: Level, stand_ins: Ints, families: Ints, children: Geounits, pieces: Iterable[Level]
+) -> Iterator[Sample]:
+    """Sample each parent's answers less the sum of its children's. `pieces` has each of the children once."""
+    most = _most_answers(np.isin(children.parents, families).sum())
+    of_queries: dict[int, _Residuals] = {}
     for number, query in enumerate(release.product.queries):
-        is_unmeasured = below.which[children, number] < 0
-        is_complete = by_family(is_unmeasured.astype(np.int64)) == 0
-        if not (is_complete & (above.which[stand_ins, number] >= 0)).any():
-            continue
-        answers, is_real = above.spaced_answers(stand_ins, number, query.size, _most_answers(len(children)))
-        own, own_noises = above.values_at(stand_ins, number, answers)
-        theirs, their_noises = below.values_at(children, number, answers[family])
-        draws = {noise: by_family(where.astype(np.int64)) for noise, where in their_noises.items()}
-        for noise, where in own_noises.items():
-            draws[noise] = draws.get(noise, 0) + where
-        residuals = own - by_family(theirs.astype(np.int64))
-        yield sample_of(group, residuals, is_real & is_complete[:, None], draws, _is_centred(release))
+        if (above.which[stand_ins, number] >= 0).any():
+            answers, is_real = above.spaced_answers(stand_ins, number, query.size, most)
+            values, noises = above.values_at(stand_ins, number, answers)
+            draws = {noise: where.astype(np.int64) for noise, where in noises.items()}
+            of_queries[number] = _Residuals(answers, is_real, values.astype(np.int64), draws)
+    for below in pieces:
+        rows = np.flatnonzero(np.isin(below.geounits.parents, families))
+        family = np.searchsorted(families, below.geounits.parents[rows])
+        by_family = partial(sum_by, group=family, groups=len(families))
+        for number, residuals in of_queries.items():
+            is_unmeasured = below.which[rows, number] < 0
+            residuals.is_used = residuals.is_used & (by_family(is_unmeasured.astype(np.int64)) == 0)[:, None]
+            if is_unmeasured.all():
+                continue
+            values, noises = below.values_at(rows, number, residuals.answers[family])
+            residuals.values -= by_family(values.astype(np.int64))
+            for noise, where in noises.items():
+                residuals.draws[noise] = residuals.draws.get(noise, 0) + by_family(where.astype(np.int64))
+    group = f"each {release.product.hierarchy.levels[children.level]} summed to its parent"
+    for residuals in of_queries.values():
+        if residuals.is_used.any():
+            yield sample_of(group, residuals.values, residuals.is_used, residuals.draws, _is_centred(release))
 
 
 def _impossible_cells(release: Release, level: Level, open_types: Bools | None) -> Iterator[Sample]:

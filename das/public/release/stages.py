@@ -13,8 +13,9 @@ from das.engine.walk import climb, descend, walk_down, walk_up
 from das.files.digests import Digests, digest, json_bytes
 from das.files.folder import Folder
 from das.files.outputs import delete_temporaries
+from das.model.agreement import agreement_of
 from das.model.arrays import Histograms
-from das.model.bounds import Bounds, block_bounds
+from das.model.bounds import GivenCounts, Held, block_bounds
 from das.model.tree import Geounits, Shard, add_up
 from das.public.estimate.basis import basis_of
 from das.public.estimate.by_query import Subtrees, add_children
@@ -24,6 +25,8 @@ from das.public.estimate.level import solve_level
 from das.public.estimate.measurements import Measurements
 from das.public.estimate.prior import PRIOR_VERSION, Draw, Neighbourhoods
 from das.public.estimate.repair import repair
+from das.public.estimate.sharing import share_level
+from das.public.release.between import Between, level_between
 from das.public.release.job import Job, write_mdf
 from das.public.release.leans import geography_codes
 from das.public.release.method import BY_QUERY, EXACT
@@ -37,7 +40,13 @@ from das.public.release.reading import (
     read_root,
 )
 from das.public.release.repaired_sums import sum_again, write_sums
-from das.public.release.subtrees import SubtreeReport, has_subtree_report, read_subtree_report, write_subtree_report
+from das.public.release.subtrees import (
+    SubtreeReport,
+    has_subtree_report,
+    read_given_counts,
+    read_subtree_report,
+    write_subtree_report,
+)
 from das.store.microdata import records_of
 from das.store.release import CERTIFICATE, SEAL, Pack, Release, microdata_file
 
@@ -78,6 +87,8 @@ def begin(job: Job) -> None:
     attempt = {**asdict(job.method), "das_version": __version__, "seal": digest(job.release.folder.read_twice(SEAL))}
     if job.method.estimator == "bayes":
         attempt["prior_version"] = PRIOR_VERSION
+    if agreement_of(job.release.product).repeats_counts:
+        attempt["reports"] = "given counts"  # and not bounds, which an attempt without this entry left in them
     if not job.staging.holds(_ATTEMPT, digest(json_bytes(attempt))):
         discard_estimates(job)
         job.staging.write(_ATTEMPT, json_bytes(attempt))
@@ -121,6 +132,11 @@ def _report_upper(job: Job, shard: Shard) -> SubtreeReport:
     """Report on some geounits above the packs, from the reports on their children."""
     release, product, children = job.release, job.release.product, shard.children
     assert children is not None
+    if between := _level_between(job, children):
+        given = GivenCounts(add_up(shard.geounits, children, between.given))
+        if job.method.gls(product) is None:
+            return SubtreeReport(given, known=None)
+        return SubtreeReport(given, between.add_up(partial(_read_children, job), parents=len(shard.geounits)))
     below = read_subtree_report(job.staging, children)
     bounds = bounds_above(product, shard.geounits, children, below.bounds)
     if isinstance(below.known, Estimates):
@@ -130,6 +146,21 @@ def _report_upper(job: Job, shard: Shard) -> SubtreeReport:
         measured = read_measurements(release, children, children.shards)
         return SubtreeReport(bounds, add_children(product, below.known, children, measured, len(shard.geounits)))
     return SubtreeReport(bounds, known=None)
+
+
+def _level_between(job: Job, children: Geounits) -> Between | None:
+    """Group some geounits at or above the packs' level, if their measurements are too many to hold at once."""
+    product = job.release.product
+    if not (agreement_of(product).repeats_counts and product.measures_cells):
+        return None
+    return level_between(product, children, read_given_counts(job.staging, children).counts)
+
+
+def _read_children(job: Job, children: Geounits) -> tuple[Measurements, Subtrees | None]:
+    """Read the measurements of one such group, and the sums from below it."""
+    below = read_subtree_report(job.staging, children).known
+    assert not isinstance(below, Estimates)
+    return read_measurements(job.release, children, children.shards), below
 
 
 def _solve_root(job: Job, shard: Shard) -> Solved:
@@ -165,19 +196,25 @@ def _once(job: Job, solve: Callable[[Solver], Solved], *, receipt: str, home: Re
 
 def _solve_upper(job: Job, solver: Solver, shard_number: int, parents: Histograms | None, children: Geounits) -> Solved:
     """Solve some geounits at or above the packs' level from their parents' histograms, and write them."""
-    report = read_subtree_report(job.staging, children)
-    known: Estimates | Measurements
-    if isinstance(report.known, Estimates):
-        known = report.known
-    elif isinstance(report.known, Subtrees):
-        known = replace(read_measurements(job.release, children, children.shards), below=report.known.sums)
-    elif parents is None:
-        known = read_root(job.release, children)
+    solve = partial(_solve_families, job, solver, shard_number)
+    if parents is not None and (between := _level_between(job, children)):
+        counts, tally = between.solve(partial(_read_children, job), solve, parents)
     else:
-        known = read_measurements(job.release, children, children.shards)
-    counts, tally = _solve_families(job, solver, shard_number, parents, children, report.bounds, known)
+        report = read_subtree_report(job.staging, children)
+        counts, tally = solve(parents, children, report.bounds, _known_above_packs(job, children, report))
     files, _ = write_mdf(job.drafts, shard_number, children, counts)
     return Solved(files, tally)
+
+
+def _known_above_packs(job: Job, geounits: Geounits, report: SubtreeReport) -> Estimates | Measurements:
+    """Give what is known of some geounits at or above the packs' level, from the report on them."""
+    if isinstance(report.known, Estimates):
+        return report.known
+    if isinstance(report.known, Subtrees):
+        return replace(read_measurements(job.release, geounits, geounits.shards), below=report.known.sums)
+    if geounits.level == 0:
+        return read_root(job.release, geounits)
+    return read_measurements(job.release, geounits, geounits.shards)
 
 
 def _solve_pack(job: Job, solver: Solver, shard: Shard, tops: Histograms) -> Solved:
@@ -205,11 +242,15 @@ def _solve_families(
     shard: int,
     parents: Histograms | None,
     children: Geounits,
-    bounds: Bounds,
+    bounds: Held,
     known: Estimates | Measurements,
 ) -> tuple[Histograms, Counter[str]]:
     """Solve one step down the tree by the job's method."""
     product, method = job.release.product, job.method
+    if not product.measures_cells:
+        assert isinstance(bounds, GivenCounts) and isinstance(known, Measurements)
+        has_prior, seed = method.estimator == "bayes", job.stand_in and job.stand_in.seed
+        return share_level(product, parents, children, bounds.counts, known, has_prior=has_prior, draw_seed=seed)
     evidence = method.evidence(product, children, known, _draw_of(job, shard, children))
     return solve_level(product, parents, children, bounds, evidence, solver, method.keeps_tables(product))
 

@@ -13,7 +13,7 @@ from das.engine.tasks import Engine
 from das.engine.walk import climb, descend
 from das.errors import DasError
 from das.model.agreement import agreement_of
-from das.model.arrays import Histograms, merge_cells, positions, sum_by
+from das.model.arrays import Histograms, positions, sum_by
 from das.model.bounds import block_bounds
 from das.model.product import Product
 from das.model.tree import Geounits, Shard, Tree, add_up, lineage
@@ -246,9 +246,7 @@ def _check_blocks(release: Release, shard: Shard, pack: Pack, counts: Histograms
     product, geoids = release.product, pack.tree[-1].geocodes
     found.read.add(names.invariants_file(shard.number))
     agreement = agreement_of(product)
-    bounds = agreement.bounds(pack.units, pack.given)
-    held = merge_cells(counts, product.answers(agreement.held), agreement.held.size).toarray()
-    breaches = ((held < bounds.lower) | (held > bounds.upper)).any(axis=1)
+    breaches = agreement.breaches(counts, pack.units, pack.given)
     found.faults += [f"{geoid} {agreement.breach}" for geoid in geoids[breaches]]
     outside = outside_bounds(product, counts, block_bounds(product, pack.units))  # those that repair could not mend
     if not product.possible_cells()[counts.indices].all():

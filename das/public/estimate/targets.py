@@ -1,0 +1,192 @@
+"""What each child of a family should have in each table: its noisy answers, drawn toward a share of its parent's.
+
+A child is expected to have its parent's cells of each part, in proportion to its given count there. Its tables stray
+from that, and an answer that is expected to be m has the variance
+
+    clumping * m + spread * m^2
+
+Clumping stands for chance and for households, and spread for neighbourhoods that differ in kind. Each family chooses
+the two for each table, by the likelihood of its noisy answers. Tables are taken from the coarsest, and what is expected
+of one is first scaled to agree with the coarser ones: a tract with many children has many five-year-olds.
+
+In the kernels, j is a cell, i one of the n children, t a table, and a one of the family's answers.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from das.model.arrays import Bools, Floats, Ints
+from das.model.kernels import kernel
+from das.public.estimate.tables import Layout
+
+# The ladders that the likelihood climbs, and the rungs that it starts from.
+_LADDERS = np.array(
+    [
+        [0.1, 0.2, 0.4, 0.7, 1.0, 1.5, 2.5, 4.0, 8.0, 20.0, 100.0],  # clumping
+        [0.0, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 30.0],  # spread
+    ]
+)
+_START = np.array([4, 5])
+_COST_OF_RUNG = 0.5  # in log likelihood, so that where the noise hides everything, the weights stay where they start
+_ANSWERS_TO_LEARN_FROM = 4000  # in a larger table, evenly spaced ones stand for the rest
+_FREEDOM = 4.0  # of Student's t, whose long tails let a college town or a retirement village be as it was measured
+_LEAST_SCALE = 0.05  # a coarser table never scales what is expected by less, since noise may have made it negative
+_SCALINGS = 2  # passes over the coarser tables, which may cross each other
+
+
+class Answers(NamedTuple):
+    """Estimates of a family's answers, by answer and then child."""
+
+    values: Floats
+    variances: Floats  # infinite where nothing is known
+
+
+@kernel()
+def expected_answers(layout: Layout, parent: Ints, shares: Floats) -> Floats:
+    """Share out the parent's answers. `shares` has each child's share of each part, by part and then child."""
+    expected = np.zeros((layout.table_starts[-1], shares.shape[1]))
+    in_part = np.zeros(len(expected))
+    for part in range(len(shares)):
+        cells = range(layout.part_starts[part], layout.part_starts[part + 1])
+        for j in cells:
+            for a in layout.answers[j]:
+                in_part[a] += parent[j]
+        for j in cells:
+            for a in layout.answers[j]:
+                count = in_part[a]
+                if count > 0:
+                    for i in range(shares.shape[1]):
+                        expected[a, i] += count * shares[part, i]
+                    in_part[a] = 0
+    return expected
+
+
+@kernel(error_model="numpy", nogil=True)
+def targets(
+    layout: Layout, is_finer: Bools, expected: Floats, measured: Answers, has_prior: bool, normals: Floats
+) -> Answers:
+    """Give each answer's posterior mean and variance. `expected` is overwritten.
+
+    Without `has_prior`, what is expected counts only where nothing was measured. With standard `normals`, one for each
+    answer and child, the values are a draw from the posterior.
+    """
+    found = Answers(np.zeros(expected.shape), np.zeros(expected.shape))
+    is_measured = np.array([_any_known(measured, layout, t) for t in range(len(is_finer))])
+    has_moved = is_measured | (len(normals) > 0)
+    for t in range(len(is_finer)):
+        start, stop = layout.table_starts[t], layout.table_starts[t + 1]
+        for _ in range(_SCALINGS):
+            for coarser in range(t):
+                if is_finer[t, coarser] and has_moved[coarser]:
+                    _scale(layout, t, coarser, expected, found.values)
+        noisy = Answers(measured.values[start:stop].copy(), measured.variances[start:stop].copy())
+        for finer in range(t + 1, len(is_finer)):
+            if is_finer[finer, t] and is_measured[finer]:
+                _pool(layout, t, finer, expected, measured, noisy)
+                has_moved[t] = True
+        _posterior(expected[start:stop], noisy, has_prior, found.values[start:stop], found.variances[start:stop])
+        if len(normals):
+            found.values[start:stop] += np.sqrt(found.variances[start:stop]) * normals[start:stop]
+    return found
+
+
+@kernel()
+def _any_known(measured: Answers, layout: Layout, t: int) -> bool:
+    """Say whether any child has measured any answer of a table."""
+    return bool((measured.variances[layout.table_starts[t] : layout.table_starts[t + 1]] < np.inf).any())
+
+
+@kernel(error_model="numpy")
+def _scale(layout: Layout, t: int, coarser: int, expected: Floats, found: Floats) -> None:
+    """Scale what is expected of a table, so that it adds up to what has been found of a coarser one."""
+    first, n = layout.table_starts[coarser], expected.shape[1]
+    own = range(layout.table_starts[t], layout.table_starts[t + 1])
+    scales = np.zeros((layout.table_starts[coarser + 1] - first, n))
+    for a in own:
+        row = layout.answers[layout.a_cell[a], coarser] - first
+        for i in range(n):
+            scales[row, i] += expected[a, i]
+    for row in range(len(scales)):
+        for i in range(n):
+            if scales[row, i] > 0:
+                scales[row, i] = max(found[first + row, i] / scales[row, i], _LEAST_SCALE)
+    for a in own:
+        row = layout.answers[layout.a_cell[a], coarser] - first
+        for i in range(n):
+            expected[a, i] *= scales[row, i]
+
+
+@kernel(error_model="numpy")
+def _pool(layout: Layout, t: int, finer: int, expected: Floats, measured: Answers, noisy: Answers) -> None:
+    """Pool a table's `noisy` answers, by inverse variance, with the sums of a finer table's measurements."""
+    sums, variances = np.zeros(noisy.values.shape), np.zeros(noisy.values.shape)
+    for a in range(layout.table_starts[finer], layout.table_starts[finer + 1]):
+        row = layout.answers[layout.a_cell[a], t] - layout.table_starts[t]
+        for i in range(expected.shape[1]):
+            if expected[a, i] > 0:
+                sums[row, i] += measured.values[a, i]
+                variances[row, i] += measured.variances[a, i]
+    for row in range(len(sums)):
+        for i in range(expected.shape[1]):
+            if 0 < variances[row, i] < np.inf:
+                noisy.variances[row, i] = 1 / (1 / noisy.variances[row, i] + 1 / variances[row, i])
+                gain = noisy.variances[row, i] / variances[row, i]
+                noisy.values[row, i] += (sums[row, i] - noisy.values[row, i]) * gain
+
+
+@kernel(error_model="numpy")
+def _posterior(expected: Floats, noisy: Answers, has_prior: bool, means: Floats, variances: Floats) -> None:
+    """Write one table's posterior means and variances. An answer that a child cannot have keeps zero for both."""
+    rungs = _learned(expected, noisy) if has_prior else _START
+    clumping, spread = _LADDERS[0, rungs[0]], _LADDERS[1, rungs[1]]
+    for row in range(len(expected)):
+        for i in range(expected.shape[1]):
+            mean, noise = expected[row, i], noisy.variances[row, i]
+            usual = mean * (clumping + spread * mean)
+            if mean == 0 or noise == np.inf:
+                means[row, i], variances[row, i] = mean, usual
+                continue
+            gap, gain = noisy.values[row, i] - mean, 1.0
+            if has_prior:
+                gain = usual / (usual + noise)
+                for _ in range(3):  # steps of expectation and maximisation, for this answer's own variance
+                    own = (_FREEDOM * usual + (gain * gap) ** 2 + gain * noise) / (_FREEDOM + 1)
+                    gain = own / (own + noise)
+            means[row, i], variances[row, i] = mean + gain * gap, gain * noise
+
+
+@kernel(error_model="numpy")
+def _learned(expected: Floats, noisy: Answers) -> Ints:
+    """Move along each ladder in turn, twice over, while the likelihood of one table's noisy answers rises."""
+    is_known = ((expected > 0) & (noisy.variances < np.inf)).ravel()
+    known = np.flatnonzero(is_known)
+    known = known[:: 1 + len(known) // _ANSWERS_TO_LEARN_FROM]
+    means, noises = expected.ravel()[known], noisy.variances.ravel()[known]
+    squares = (noisy.values.ravel()[known] - means) ** 2
+    rungs = _START.copy()
+    best = _likelihood(rungs, means, noises, squares)
+    for ladder in (1, 0, 1, 0):
+        start = rungs[ladder]
+        for step in (1, -1):
+            while 0 <= rungs[ladder] + step < _LADDERS.shape[1]:
+                rungs[ladder] += step
+                found = _likelihood(rungs, means, noises, squares)
+                if not found > best:
+                    rungs[ladder] -= step
+                    break
+                best = found
+            if rungs[ladder] != start:
+                break
+    return rungs
+
+
+@kernel(error_model="numpy")
+def _likelihood(rungs: Ints, means: Floats, noises: Floats, squares: Floats) -> float:
+    """Give the log likelihood of some squared gaps, less the cost of the rungs."""
+    clumping, spread = _LADDERS[0, rungs[0]], _LADDERS[1, rungs[1]]
+    total = -_COST_OF_RUNG * np.abs(rungs - _START).sum()
+    for at in range(len(means)):
+        variance = means[at] * (clumping + spread * means[at]) + noises[at]
+        total -= (np.log(variance) + squares[at] / variance) / 2
+    return total
