@@ -5,7 +5,18 @@ title: Demographic and Housing Characteristics, households and housing units, tu
 stands_for: dhc_households
 defaults: {spine: standard, estimator: bayes}
 
-tables: [total, tenure, size, type, size*type, tenure*age_band, tenure*hispanic*race, owned*age_band, owned*hispanic*race]
+tables:
+  - total
+  - tenure
+  - size
+  - type
+  - tenure*age_band
+  - tenure*hispanic*race
+  - owned*size*type
+  - owned*age_band*type
+  - owned*age_band*hispanic*race
+  - owned*hispanic*race*size
+  - hispanic*race*type
 
 budget:
   mechanism: discrete_gaussian

@@ -17,6 +17,8 @@ tables:
   - sex*age
   - sex*age_groups*hispanic*race
   - popSehsdTargetsRelship
+  - popSehsdTargetsRelship*hispanic*race
+  - popSehsdTargetsRelship*age_groups
   - relship_and_eight_level_GQ*sex*age_18_64_116
   - gqlevels
 
@@ -33,10 +35,12 @@ budget:
     block_group: 429/2480
     block: 11/2480
   queries:
-    sex:                          [5/95, 10/200, 30/350, 150/1395, 50/429, 0]
-    relgq:                        [10/95, 40/200, 100/350, 365/1395, 69/429, 0]
-    sex*age_groups:               [10/95, 30/200, 60/350, 250/1395, 100/429, 0]
-    sex*age:                      [10/95, 30/200, 50/350, 250/1395, 90/429, 0]
-    relship_and_eight_level_GQ*sex*age_18_64_116: [10/95, 30/200, 50/350, 130/1395, 30/429, 1]
-    sex*age_groups*hispanic*race: [10/95, 60/200, 60/350, 250/1395, 90/429, 0]
+    sex:                          [5/95, 10/200, 30/350, 100/1395, 50/429, 0]
+    relgq:                        [10/95, 20/200, 70/350, 165/1395, 49/429, 0]
+    sex*age_groups:               [0, 20/200, 30/350, 150/1395, 80/429, 0]
+    sex*age:                      [10/95, 30/200, 40/350, 200/1395, 80/429, 0]
+    relship_and_eight_level_GQ*sex*age_18_64_116: [10/95, 20/200, 30/350, 130/1395, 30/429, 1]
+    sex*age_groups*hispanic*race: [10/95, 40/200, 60/350, 250/1395, 70/429, 0]
+    popSehsdTargetsRelship*hispanic*race: [5/95, 30/200, 40/350, 200/1395, 30/429, 0]
+    popSehsdTargetsRelship*age_groups: [5/95, 30/200, 50/350, 200/1395, 40/429, 0]
     detailed:                     [40/95, 0, 0, 0, 0, 0]

@@ -7,7 +7,7 @@ from das.cli.arguments import ledger_of, plan_choice_of
 from das.cli.engines import engine_of
 from das.cli.keys import CheckKeys, EstimateKeys, MeasureKeys, RunKeys, VerifyKeys
 from das.cli.parsing import parse
-from das.cli.summary import summary
+from das.cli.summary import needs_text, summary
 from das.commands import releasing
 from das.commands.status import unfinished_run
 from das.model.accounting import guarantee_notes, product_headline
@@ -40,7 +40,10 @@ def check(overrides: Sequence[str]) -> None:
     print(
         f"Nothing would be refused, and no noise was drawn. A run of {product.name} spends {product_headline(product)}."
     )
-    if checked.obstacle:
+    print(needs_text(checked.needs, free_bytes=checked.free_bytes))
+    if not product.measures_cells:
+        print("Below the root it measures tables and not cells, so each area's records are shared out to fit those.")
+    elif checked.obstacle:
         print(
             "Every estimator can serve it. gls and bayes take its queries one at a time, which is nearly as good as "
             f"exact GLS. That does not fit: {checked.obstacle}."

@@ -1,9 +1,10 @@
-"""A few lines on what a release, or sealed measurements, spent and wrote."""
+"""A few lines on what a release, or sealed measurements, spent and wrote, and on what a run will take."""
 
 from typing import Any
 
 from das.model.accounting import product_headline
 from das.model.plan import Plan
+from das.public.planning.needs import Needs
 from das.public.release.certificate import account_text, repair_text
 from das.public.release.method import BY_QUERY
 
@@ -44,3 +45,34 @@ def summary(uri: str, plan: Plan, document: dict[str, Any]) -> str:
 
 def _bytes_in(folder: str, document: dict[str, Any]) -> int:
     return sum(digest["bytes"] for name, digest in document["files"].items() if name.split("/")[0] == folder)
+
+
+def needs_text(needs: Needs, *, free_bytes: int | None) -> str:
+    """Say what a run is likely to take, and warn if the disk may not hold it."""
+    workers = "one worker" if needs.workers == 1 else f"{needs.workers:,} workers"
+    text = (
+        f"It would take about {_duration(needs.seconds)} on {workers}, and a worker may need "
+        f"{_size(needs.worker_bytes)} of memory. The release would be about {_size(needs.release_bytes)}, with "
+        f"{_size(needs.scratch_bytes)} more while it runs. These estimates may be out by a factor of two."
+    )
+    if free_bytes is not None and free_bytes < needs.release_bytes + needs.scratch_bytes:
+        text += f"\nWARNING: that disk has only {_size(free_bytes)} free. Make room, or give another output.path."
+    return text
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{_two_digits(seconds)} seconds"
+    if seconds < 100 * 60:
+        return f"{_two_digits(seconds / 60)} minutes"
+    return f"{_two_digits(seconds / 3600)} hours"
+
+
+def _size(size: float) -> str:
+    if size < 1e9:
+        return f"{_two_digits(max(size / 1e6, 1))} MB"
+    return f"{_two_digits(size / 1e9)} GB"
+
+
+def _two_digits(number: float) -> str:
+    return f"{float(f'{number:.2g}'):,g}"

@@ -20,6 +20,8 @@ from das.model.neighbours import Earlier
 from das.model.plan import Plan
 from das.model.product import ESTIMATORS, Product
 from das.public.estimate.basis import basis_of
+from das.public.planning.limits import free_bytes
+from das.public.planning.needs import Needs
 from das.public.release import finish
 from das.public.release.manifest import check_charged, check_claims, check_fit_to_publish, check_plan
 from das.public.release.method import Method, choose_method
@@ -65,13 +67,15 @@ class Finished:
 
 @dataclass(frozen=True)
 class Checked:
-    """What a run that would not be refused would spend and publish."""
+    """What a run that would not be refused would spend, publish and take."""
 
     plan: Plan
     statement: dict[str, Any]  # the privacy figures, on the real spine
     columns: list[str]  # of the geography
     withheld_in_spine: list[str]  # the columns that are not published, but whose areas the spine follows
     obstacle: str | None  # why GLS goes one query at a time, if it does
+    needs: Needs
+    free_bytes: int | None  # on the output's disk, if it is on one
 
 
 @dataclass(frozen=True)
@@ -111,6 +115,8 @@ def check(source: str, output: str, options: RunOptions = DEFAULT_OPTIONS, *, en
         columns=preview.columns,
         withheld_in_spine=preview.withheld_in_spine,
         obstacle=basis_of(request.plan.product).obstacle,
+        needs=preview.needs,
+        free_bytes=free_bytes(request.output),
     )
 
 
@@ -172,11 +178,12 @@ def verify(
     )
 
 
-def check_options(options: RunOptions) -> None:
-    """Refuse the faults of a run's options that show without its input, its output or its ledger."""
+def check_options(options: RunOptions) -> Plan:
+    """Refuse the faults of a run's options that show without its input, its output or its ledger. Gives its plan."""
     plan = plan_of(options.plan, has_test_seed=options.test_seed is not None)
     _check_approved(options, plan)
     _method(plan.product, options.estimator, options.solver, used={})
+    return plan
 
 
 def _request(source: Input, output: str, options: RunOptions, engine: Engine | None, *, estimating: bool) -> Request:

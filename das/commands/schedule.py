@@ -8,6 +8,8 @@ from das.commands.releasing import Finished, RunOptions, check_options, run
 from das.engine.tasks import Engine
 from das.errors import BadInput
 from das.files.places import folder_at
+from das.model.agreement import agreement_of
+from das.model.product import Product
 
 COMPLETE = "_COMPLETE"
 
@@ -53,8 +55,9 @@ def scheduled(
     `before_each` is told of the delivery and each run as it begins, and `after_each` of its release.
     """
     # A mistake in a later run must show before an earlier one has spent its budget.
+    products = {each.name: check_options(replace(each.options, production=True)).product for each in schedule.runs}
     for each in schedule.runs:
-        check_options(replace(each.options, production=True))
+        _check_given(each, products)
     delivery = _choose_delivery(schedule, delivery)
     if delivery is None:
         return Firing(delivery=None, releases=[])
@@ -72,6 +75,21 @@ def scheduled(
             after_each(release)
         releases.append(release)
     return Firing(delivery, releases)
+
+
+def _check_given(each: ScheduledRun, products: dict[str, Product]) -> None:
+    """Refuse a run that could not agree with the one that it is given, or that needs one and has none."""
+    agreement = agreement_of(products[each.name])
+    if each.given is None and agreement.repeats_counts:
+        raise BadInput(
+            f"The schedule's run {each.name} must agree with one of {agreement.earlier_product}. List that one "
+            "first, and name it with `given`."
+        )
+    if each.given is not None:
+        try:
+            agreement.check_earlier(products[each.given], each.given)
+        except BadInput as error:
+            raise BadInput(f"The schedule's run {each.name} cannot be given {each.given}: {error}") from None
 
 
 def _options_for(schedule: Schedule, each: ScheduledRun, delivery: str) -> RunOptions:

@@ -25,7 +25,7 @@ from das.model.product import ESTIMATORS, Product
 from das.public.planning.allocation import caps_of
 from das.public.planning.error_model import ErrorModel
 from das.public.planning.scored_tables import ScoredTable, scored_table
-from das.public.planning.search import Found, Search, Targets, candidates_for, find_plan, relative_spread
+from das.public.planning.search import Found, Search, Targets, candidates_for, find_plan, needs_cells, relative_spread
 from das.public.release.method import choose_method
 
 _LEAST_AREAS = 25  # a kind with fewer has its targets, but is too noisy to count in the mean
@@ -100,7 +100,8 @@ def search(
         raise BadInput(
             f"budget.{product.budget.unit} is more than the target's. Lower it, or drop target.no_more_loss."
         )
-    candidates = candidates_for(product, scored, theirs.product if theirs else None)
+    measures_cells = needs_cells(product, estimator)
+    candidates = candidates_for(product, scored, theirs.product if theirs else None, measures_cells=measures_cells)
 
     with prepared(engine, inputs, plan, product, areas=areas or StudyAreas(), seed=seed) as ready:
         trials = ready.trials(base, name="search")
@@ -120,6 +121,7 @@ def search(
             candidates=candidates,
             total=total,
             has_tribal=any(TRIBAL_PARTS in trial.kinds for trial in trials),
+            measures_cells=measures_cells,
             caps=caps_of(theirs.product, candidates) if theirs and target.no_more_loss else (),
             rounds=rounds,
             draws=draws,
@@ -217,6 +219,7 @@ def _model(trial: Trial, job: Search, tables: Sequence[ScoredTable]) -> ErrorMod
         tables=tables,
         candidates=job.candidates,
         sums_up=job.estimator != "topdown",
+        has_prior=not job.measures_cells,
     )
 
 

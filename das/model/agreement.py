@@ -6,7 +6,7 @@ the product skips impossible answers: the units, which are public too, then fill
 """
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import ClassVar
 
 import numpy as np
@@ -49,6 +49,10 @@ class Agreement:
 
     def check_earlier(self, earlier: Product, uri: str) -> None:
         """Refuse a given release, at `uri`, whose product this one cannot agree with."""
+        if self.earlier_product is None:
+            raise BadInput(
+                f"{self.product.name} cannot be made to agree with an earlier release. Leave out given.release."
+            )
         if self.earlier_product not in (earlier.name, earlier.namesake):
             raise BadInput(f"given.release is a release of {earlier.name}. Give one of {self.earlier_product}.")
 
@@ -80,9 +84,13 @@ class Agreement:
         """
         return None
 
+    def most_answers_to(self, query: Query, given: Histograms) -> Ints:
+        """At most how many of a query's answers each of these geounits measures."""
+        return np.full(given.shape[0], query.size)
+
     def most_answers(self, given: Histograms, level: int) -> Ints:
-        """At most how many answers each of these geounits measures, of the queries of its level."""
-        return np.full(given.shape[0], sum(query.size for query in self.product.queries))
+        """At most how many answers each of these geounits measures, of all the queries of its level."""
+        return np.sum([self.most_answers_to(query, given) for query in self.product.queries_at(level)], axis=0)
 
     def fewest_answers(self, query: Query) -> int:
         """At least how many of a query's answers a block measures, where that is known before it is counted."""
@@ -161,15 +169,16 @@ class _Selective(Agreement):
 
     measures_all = False
 
-    def most_answers(self, given: Histograms, level: int) -> Ints:
+    def most_answers_to(self, query: Query, given: Histograms) -> Ints:
         """Add up the answers of each such part, up to all that there are."""
-        queries = self.product.queries_at(level)
-        return np.minimum((given > 0) @ self._answers_by_part(level), sum(query.size for query in queries))
+        by_part = np.diff(_answers_reached(self.product, self.held, query).indptr).astype(np.int64)
+        return np.minimum((given > 0) @ by_part, query.size)
 
-    def _answers_by_part(self, level: int) -> Ints:
-        """At most how many answers each part adds to a geounit of this level."""
-        reached = (_answers_reached(self.product, self.held, query) for query in self.product.queries_at(level))
-        return np.sum([np.diff(each.indptr) for each in reached], axis=0, dtype=np.int64)
+    @cached_property
+    def _answers_by_part(self) -> Ints:
+        """At most how many answers each part adds to a block."""
+        queries = self.product.queries_at(self.product.hierarchy.lowest)
+        return np.sum([np.diff(_answers_reached(self.product, self.held, query).indptr) for query in queries], axis=0)
 
 
 @dataclass(frozen=True)
@@ -197,7 +206,7 @@ class OnlyPossible(_Selective):
     @property
     def usual_answers(self) -> int:
         """Take the answers of the largest type."""
-        return int(self._answers_by_part(self.product.hierarchy.lowest).max())
+        return int(self._answers_by_part.max())
 
 
 @dataclass(frozen=True)
@@ -230,7 +239,7 @@ class Partition(_Selective):
         """Count each block's records in each part."""
         theirs = Query("given", tuple(earlier.schema.axis(axis.name) for axis in self.held.axes))
         given = merge_cells(counts, earlier.answers(theirs), theirs.size)
-        if not self._answers_by_part(self.product.hierarchy.lowest)[given.indices].all():
+        if not self._answers_by_part[given.indices].all():
             raise BadInput(f"{uri} has records that are structural zeros of {self.product.name}. Relax the zeros.")
         return given
 
@@ -258,9 +267,8 @@ class Partition(_Selective):
     @property
     def usual_answers(self) -> int:
         """Take the answers of a few of the largest parts."""
-        lowest = self.product.hierarchy.lowest
-        in_all = sum(query.size for query in self.product.queries_at(lowest))
-        return min(in_all, _USUAL_PARTS * int(self._answers_by_part(lowest).max()))
+        in_all = sum(query.size for query in self.product.queries_at(self.product.hierarchy.lowest))
+        return min(in_all, _USUAL_PARTS * int(self._answers_by_part.max()))
 
     @property
     def held(self) -> Query:

@@ -9,6 +9,8 @@ import pyarrow.compute as pc
 from numpy.typing import DTypeLike, NDArray
 from scipy import sparse
 
+from das.model.kernels import kernel
+
 Ints = NDArray[Any]
 Floats = NDArray[Any]
 Bools = NDArray[Any]
@@ -82,7 +84,29 @@ def merge_rows(counts: Histograms, group: Ints, groups: int) -> Histograms:
 
 def merge_cells(counts: Histograms, answer: Ints, answers: int) -> Histograms:
     """Add up the cells that share an answer."""
-    return histograms(entry_rows(counts), answer[counts.indices], counts.data, (counts.shape[0], answers))
+    starts, columns, sums = _merged_cells(
+        counts.indptr.astype(np.int64), answer[counts.indices].astype(np.int64), counts.data.astype(np.int64), answers
+    )
+    merged = sparse.csr_array((sums, columns, starts), shape=(counts.shape[0], answers))
+    merged.sort_indices()
+    return merged
+
+
+@kernel(boundscheck=True)
+def _merged_cells(starts: Ints, answers: Ints, counts: Ints, size: int) -> tuple[Ints, Ints, Ints]:
+    """Add up each row's counts by answer, and drop the zeros. Sorting the entries would take far longer."""
+    new_starts, new_answers, sums = np.zeros_like(starts), np.empty_like(answers), np.empty_like(counts)
+    in_row, kept = np.zeros(size, np.int64), 0
+    for row in range(len(starts) - 1):
+        for at in range(starts[row], starts[row + 1]):
+            in_row[answers[at]] += counts[at]
+        for at in range(starts[row], starts[row + 1]):
+            if in_row[answers[at]]:
+                new_answers[kept], sums[kept] = answers[at], in_row[answers[at]]
+                in_row[answers[at]] = 0
+                kept += 1
+        new_starts[row + 1] = kept
+    return new_starts, new_answers[:kept].copy(), sums[:kept].copy()
 
 
 def sum_by(values: NDArray[Any], group: Ints, groups: int) -> NDArray[Any]:

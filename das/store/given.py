@@ -11,11 +11,8 @@ from das.store.release import Release, open_release
 
 def open_given(uri: str, product: Product) -> Release:
     """Open the release at `uri`, if `product` can agree with it."""
-    agreement = agreement_of(product)
-    if agreement.earlier_product is None:
-        raise BadInput(f"{product.name} cannot be made to agree with an earlier release. Leave out given.release.")
     earlier = open_release(uri)
-    agreement.check_earlier(earlier.product, uri)
+    agreement_of(product).check_earlier(earlier.product, uri)
     return earlier
 
 

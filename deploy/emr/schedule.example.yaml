@@ -7,5 +7,7 @@ ledger: s3://LEDGER-BUCKET/ledger
 
 # Each digest is that of the plan that the review board approved, from `das budget product=... output.path=DIR`.
 runs:
-  - {product: pl94_persons, plan.digest: "PERSONS-DIGEST"}
-  - {product: pl94_units, given: pl94_persons, plan.digest: "UNITS-DIGEST"}
+  - {product: pl94_persons_tuned, plan.digest: "PERSONS-DIGEST"}
+  - {product: pl94_units, given: pl94_persons_tuned, plan.digest: "UNITS-DIGEST"}
+  - {product: dhc_persons_tuned, given: pl94_persons_tuned, plan.digest: "DETAILED-PERSONS-DIGEST"}
+  - {product: dhc_households_tuned, given: pl94_units, plan.digest: "HOUSEHOLDS-DIGEST"}

@@ -17,7 +17,7 @@ import botocore.session
 import pytest
 import yaml
 from botocore.validate import validate_parameters
-from helpers import BIN, ROOT, village
+from helpers import BIN, ROOT, detailed_village
 from moto import mock_aws
 
 from das import api
@@ -459,11 +459,12 @@ def test_the_step_runs_the_example_schedule_with_only_what_its_role_allows(node,
     for run in schedule["runs"]:
         run["plan.digest"] = api.budget(f"product={run['product']}")["plan_sha256"]
     s3.put_object(Bucket=buckets["CodeBucket"], Key="schedules/default.yaml", Body=yaml.safe_dump(schedule))
-    files = {f"{name}.parquet": rows.to_parquet(index=False) for name, rows in village().items()} | {"_COMPLETE": b""}
+    tables = detailed_village()
+    files = {f"{name}.parquet": rows.to_parquet(index=False) for name, rows in tables.items()} | {"_COMPLETE": b""}
     for name, body in files.items():
         s3.put_object(Bucket=buckets["InputBucket"], Key=f"deliveries/census/first/{name}", Body=body)
     account = (f"ledger.path={outputs['ledger']}", "dataset.id=census")
-    api.ledger(*account, "ledger.cap_rho=3")
+    api.ledger(*account, "ledger.cap_rho=7.7")
 
     program, *arguments = requests_with(**buckets)["AddJobFlowSteps"]["Steps"][0]["HadoopJarStep"]["Args"]
     arguments = [each.replace("=yarn", "=local[2]").replace("/opt/", f"{node}/") for each in arguments]
@@ -476,7 +477,7 @@ def test_the_step_runs_the_example_schedule_with_only_what_its_role_allows(node,
     done = subprocess.run([program, *arguments], env=os.environ | local, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
 
-    for product in ("pl94_persons", "pl94_units"):
+    for product in ("pl94_persons_tuned", "pl94_units", "dhc_persons_tuned", "dhc_households_tuned"):
         found = s3.get_object(Bucket=buckets["StagingBucket"], Key=f"releases/census/first/{product}/manifest.json")
         assert json.load(found["Body"])["private"] is True
     assert "Contents" not in s3.list_objects_v2(Bucket=buckets["WorkBucket"])
@@ -490,6 +491,6 @@ def test_the_step_runs_the_example_schedule_with_only_what_its_role_allows(node,
         if operation == "PutObject":
             assert names[bucket] != "LedgerBucket" or if_none_match == "*"
             written.add(resource)
-    work = "<WorkBucket.Arn>/work/census/first/pl94_persons"
+    work = "<WorkBucket.Arn>/work/census/first/dhc_persons_tuned"
     assert f"{work}/key.json" in written  # the names that the bucket's policy guards
     assert any(resource.startswith(f"{work}/counts/") for resource in written)

@@ -71,6 +71,22 @@ def village():
     return {"persons": persons, "units": table(units, UNIT), "geography": geography}
 
 
+def detailed_village():
+    """The same, with the columns of the detailed products."""
+    tables = village()
+    persons, units = tables["persons"], tables["units"]
+    is_away, is_adult = persons.GQTYPE_PL == "3", persons.VOTING_AGE == "2"
+    persons = persons.assign(RELSHIP="20", GQTYPE="000", LIVE_ALONE="2", QSEX="2", QAGE="40")
+    persons.loc[~is_adult, ["RELSHIP", "QAGE"]] = "25", "7"
+    persons.loc[is_away, ["RELSHIP", "GQTYPE", "LIVE_ALONE"]] = "37", "301", "0"
+    household = {"TEN": "1", "HHSIZE": "4", "HHT": "1", "HHSEX": "2", "THHLDRAGE": "3", "THHSPAN": "1", "THHRACE": "01"}
+    units = units.assign(GQTYPE="000", VACS="0", **household)
+    units.loc[units.HH_STATUS != "1", list(household)] = "0"
+    units.loc[units.HH_STATUS == "2", "VACS"] = "1"
+    units.loc[units.RTYPE == "4", "GQTYPE"] = "301"
+    return tables | {"persons": persons, "units": units}
+
+
 def write_input(folder, tables, form="parquet"):
     Path(folder).mkdir(parents=True, exist_ok=True)
     for name, rows in tables.items():

@@ -22,7 +22,6 @@ from das.model.arrays import (
     Ints,
     as_arrow,
     entry_rows,
-    histograms,
     merge_cells,
     merge_rows,
     sum_by,
@@ -251,27 +250,25 @@ def _is_suspect(values: Floats, totals: Ints, invariants: list[Ints]) -> bool:
 
 
 def _answers(product: Product, counts: Histograms, largest_table: int) -> Histograms:
-    """Give what `_tabulate` would, but faster: tabulate one record of each cell that occurs, and multiply."""
-    cells = _used_columns(counts)
-    one_of_each = histograms(np.arange(len(cells)), cells, np.ones(len(cells)), (len(cells), product.schema.size))
-    return counts[:, cells] @ _tabulate(product, one_of_each, largest_table)
+    """Tabulate by area: the total, the product's tables, and each axis with and without its first level."""
+    tables = [Query("total", ()), *(query for query in product.tables if 1 < query.size <= largest_table)]
+    pieces = _tabulated(product, counts, tables)
+    total = pieces[0]
+    # Recodes are added up from their attributes, which have far fewer entries than the cells.
+    attributes = [Query(axis.name, (axis,)) for axis in product.schema.query("detailed").axes]
+    by_attribute = _tabulated(product, counts, attributes)
+    for axis in product.schema.axes:
+        levels = merge_cells(by_attribute[axis.attribute], np.array(axis.groups, np.int32), axis.size)
+        pieces += [levels, total - levels[:, [0]]]
+    return sparse.hstack(pieces, format="csr")
+
+
+def _tabulated(product: Product, counts: Histograms, queries: list[Query]) -> list[Histograms]:
+    return [merge_cells(counts, product.answers(query), query.size) for query in queries]
 
 
 def _used_columns(counts: Histograms) -> Ints:
     return np.flatnonzero(np.bincount(counts.indices))
-
-
-def _tabulate(product: Product, counts: Histograms, largest_table: int) -> Histograms:
-    """Tabulate by area: the total, the product's tables, and each axis with and without its first level."""
-    total = merge_cells(counts, np.zeros(product.schema.size, np.int32), 1)
-    pieces = [total]
-    for query in product.tables:
-        if 1 < query.size <= largest_table:
-            pieces.append(merge_cells(counts, product.answers(query), query.size))
-    for axis in product.schema.axes:
-        levels = merge_cells(counts, product.answers(Query(axis.name, (axis,))), axis.size)
-        pieces += [levels, total - levels[:, [0]]]
-    return sparse.hstack(pieces, format="csr")
 
 
 def _repeats(values: Floats, answers: Histograms, *, is_exact: bool) -> bool:

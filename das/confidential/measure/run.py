@@ -25,6 +25,7 @@ from das.model.agreement import agreement_of
 from das.model.worst_case import SpineShape
 from das.progress import say, warn
 from das.public.planning.limits import check_families, check_room
+from das.public.planning.needs import Needs, needs_of
 from das.public.release.finish import finish
 from das.public.release.method import check_solver
 from das.public.release.spine_shape import spine_shape
@@ -36,11 +37,12 @@ from das.store.release import MANIFEST, PLAN, SEAL, PublicFiles, open_sealed, re
 
 @dataclass(frozen=True)
 class Preview:
-    """What a run would publish of its geography."""
+    """What a run would publish of its geography, and what it would take."""
 
     columns: list[str]
     withheld_in_spine: list[str]  # the columns that are not published, but whose areas the spine follows
     spine: SpineShape
+    needs: Needs
 
 
 def run(request: Request) -> tuple[dict[str, Any], bool]:
@@ -78,7 +80,13 @@ def check(request: Request) -> Preview:
             else:
                 source = open_source(request.input, request.plan.product)
                 public = _count(request, "check", source, output, held).public
-            return Preview(public.geography_columns(), public.withheld_in_spine(), spine_shape(request.engine, public))
+            assert request.method is not None
+            return Preview(
+                columns=public.geography_columns(),
+                withheld_in_spine=public.withheld_in_spine(),
+                spine=spine_shape(request.engine, public),
+                needs=needs_of(request.engine, public, request.method),
+            )
 
 
 @contextmanager

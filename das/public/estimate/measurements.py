@@ -99,19 +99,23 @@ def measured_answers(
 
     The answers of each of `queries` begin at its entry of `starts`. A query of -1 is one that nobody measures.
     """
-    return _measured_answers(measured.arrays, np.cumsum(sizes) - sizes, queries, starts, answers)
+    firsts = np.cumsum(sizes) - sizes
+    is_known = measured.weights.any(axis=0) | (measured.below.ends > measured.below.starts).any()
+    values, weights = np.zeros((2, len(answers), len(measured.weights)))
+    known = np.where((queries >= 0) & is_known[queries], queries, -1)
+    _look_up_all(values, weights, measured.arrays, firsts, known, starts, answers)
+    with np.errstate(divide="ignore"):
+        return values, 1 / weights
 
 
-@kernel(error_model="numpy")
-def _measured_answers(stored: tuple, firsts: Ints, queries: Ints, starts: Ints, answers: Ints) -> tuple[Floats, Floats]:
-    own_weights, below = stored[2], stored[5]
-    values, weights = np.zeros((len(answers), len(own_weights))), np.zeros((len(answers), len(own_weights)))
-    has_sums = (below.ends > below.starts).any()
+@kernel()
+def _look_up_all(
+    values: Floats, weights: Floats, stored: tuple, firsts: Ints, queries: Ints, starts: Ints, answers: Ints
+) -> None:
     for t, q in enumerate(queries):
-        if q >= 0 and (has_sums or own_weights[:, q].any()):
+        if q >= 0:
             for a in range(starts[t], starts[t + 1]):
                 _look_up(values[a], weights[a], stored, q, firsts[q], answers[a])
-    return values, 1 / weights
 
 
 @kernel(inline="always")

@@ -5,7 +5,8 @@ within their part. That is a minimum-cost flow: first break the bounds least, th
 """
 
 from collections import Counter
-from functools import lru_cache
+from collections.abc import Callable
+from functools import lru_cache, partial
 
 import numpy as np
 from ortools.graph.python import min_cost_flow
@@ -16,6 +17,7 @@ from das.model.bounds import Bounds
 from das.model.product import Product
 
 _MOVE = 1000  # the cost of changing a record's type; each step in another attribute, such as a year of age, adds 1
+_REMEMBERED_CELLS = 50_000
 _BREACH = 10**9  # of each record by which a bound is missed
 
 
@@ -44,7 +46,8 @@ def repair(product: Product, counts: Histograms, bounds: Bounds) -> tuple[Histog
 def _moves(product: Product, cells: Ints, counts: Ints, lower: Ints, upper: Ints) -> tuple[Ints, Ints, Ints]:
     """Choose one block's changes. Returns cells, the cells that some of their records become, and how many do."""
     types, total = len(lower), int(counts.sum())
-    options = [(node, *option) for node, cell in enumerate(cells.tolist()) for option in _options(product, cell)]
+    options_of = _options_by_cell(product)
+    options = [(node, *option) for node, cell in enumerate(cells.tolist()) for option in options_of(cell)]
     node, new_type, new_cell, cost = np.array(options, np.int64).reshape(-1, 4).T
 
     # Records flow from their cells to the types that they take, and on to the sink.
@@ -73,6 +76,12 @@ def _cells_by_part(product: Product) -> Histograms:
     return histograms(product.answers(held)[cells], cells, np.ones_like(cells), (held.size, product.schema.size))
 
 
+@lru_cache(maxsize=4)
+def _options_by_cell(product: Product) -> Callable[[int], list[tuple[int, int, int]]]:
+    """Remember the options of the cells that were met last, since most blocks have the same ones."""
+    return lru_cache(maxsize=_REMEMBERED_CELLS)(partial(_options, product))
+
+
 def _options(product: Product, cell: int) -> list[tuple[int, int, int]]:
     """List what a cell's records may become: each type that its part allows, the nearest such cell, and the cost."""
     by_part = _cells_by_part(product)
@@ -88,4 +97,4 @@ def _options(product: Product, cell: int) -> list[tuple[int, int, int]]:
     order = np.lexsort((costs, types))
     _, first_of_type = np.unique(types[order], return_index=True)
     best = order[first_of_type]
-    return list(zip(types[best], others[best], costs[best]))
+    return list(zip(types[best].tolist(), others[best].tolist(), costs[best].tolist()))

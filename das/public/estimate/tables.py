@@ -12,7 +12,6 @@ import numpy as np
 
 from das.model.agreement import agreement_of
 from das.model.arrays import Bools, Ints
-from das.model.kernels import kernel
 from das.model.product import Product
 from das.model.schema import Query, is_finer
 
@@ -50,13 +49,12 @@ def tables_of(product: Product, level: int) -> Tables:
         found[product.queries[number].axes] = product.queries[number], number
     kept = sorted((each for each in found.values() if not is_finer(held, each[0])), key=lambda each: each[0].size)
     tables = tuple(table for table, _ in kept)
+    finer = [is_finer(ours, theirs) for ours in tables for theirs in tables]
     return Tables(
         answers=_answers_by_cell(product, tables),
         firsts=np.cumsum([0, *(table.size for table in tables)]),
         queries=np.array([number for _, number in kept], np.int64),
-        is_finer=np.array([is_finer(ours, theirs) for ours in tables for theirs in tables], bool).reshape(
-            len(tables), len(tables)
-        ),
+        is_finer=np.array(finer, bool).reshape(len(tables), len(tables)),
     )
 
 
@@ -71,24 +69,17 @@ def _answers_by_cell(product: Product, tables: tuple[Query, ...]) -> Ints:
 
 
 def layout_of(tables: Tables, cells: Ints, part_starts: Ints) -> Layout:
-    """Number the answers that some cells count in."""
-    return Layout(part_starts, *_numbered(tables.answers, tables.firsts, cells))
-
-
-@kernel()
-def _numbered(answers: Ints, firsts: Ints, cells: Ints) -> tuple[Ints, Ints, Ints, Ints]:
-    """Give the other fields of the `Layout`. Each table's answers keep their order."""
-    own = answers[cells]
-    cell_of = np.full(firsts[-1], -1, np.int32)
-    for j in range(len(cells)):
-        for answer in own[j]:
-            cell_of[answer] = j
-    present = np.flatnonzero(cell_of >= 0)
-    a_cell = cell_of[present]
-    number_of = cell_of  # whose room is reused
-    number_of[present] = np.arange(len(present))
-    for j in range(len(cells)):
-        for t in range(own.shape[1]):
-            own[j, t] = number_of[own[j, t]]
-    table_starts = np.searchsorted(present, firsts)
-    return own, table_starts, present - np.repeat(firsts[:-1], np.diff(table_starts)), a_cell
+    """Number the answers that some cells count in. Each table's keep their order."""
+    answers = tables.answers[cells]
+    cell_of = np.full(tables.firsts[-1], -1, np.int32)
+    cell_of[answers] = np.arange(len(cells), dtype=np.int32)[:, None]
+    is_present = cell_of >= 0
+    present = np.flatnonzero(is_present)
+    table_starts = np.searchsorted(present, tables.firsts)
+    return Layout(
+        part_starts=part_starts,
+        answers=(np.cumsum(is_present, dtype=np.int32) - 1)[answers],
+        table_starts=table_starts,
+        originals=present - np.repeat(tables.firsts[:-1], np.diff(table_starts)),
+        a_cell=cell_of[present],
+    )

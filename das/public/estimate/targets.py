@@ -29,7 +29,7 @@ _LADDERS = np.array(
 )
 _START = np.array([4, 5])
 _COST_OF_RUNG = 0.5  # in log likelihood, so that where the noise hides everything, the weights stay where they start
-_ANSWERS_TO_LEARN_FROM = 4000  # in a larger table, evenly spaced ones stand for the rest
+_ANSWERS_TO_LEARN_FROM = 20_000  # in a larger table, evenly spaced ones stand for the rest
 _FREEDOM = 4.0  # of Student's t, whose long tails let a college town or a retirement village be as it was measured
 _LEAST_SCALE = 0.05  # a coarser table never scales what is expected by less, since noise may have made it negative
 _SCALINGS = 2  # passes over the coarser tables, which may cross each other
@@ -40,6 +40,11 @@ class Answers(NamedTuple):
 
     values: Floats
     variances: Floats  # infinite where nothing is known
+
+
+def usual_variance(expected: Floats) -> Floats:
+    """Give the prior's variance of answers that are expected to be these, before a family has learned its own."""
+    return expected * (_LADDERS[0, _START[0]] + _LADDERS[1, _START[1]] * expected)
 
 
 @kernel()
@@ -71,30 +76,36 @@ def targets(
     Without `has_prior`, what is expected counts only where nothing was measured. With standard `normals`, one for each
     answer and child, the values are a draw from the posterior.
     """
-    found = Answers(np.zeros(expected.shape), np.zeros(expected.shape))
-    is_measured = np.array([_any_known(measured, layout, t) for t in range(len(is_finer))])
-    has_moved = is_measured | (len(normals) > 0)
-    for t in range(len(is_finer)):
-        start, stop = layout.table_starts[t], layout.table_starts[t + 1]
+    tables, starts = len(is_finer), layout.table_starts
+    means, variances = np.zeros(expected.shape), np.zeros(expected.shape)
+    is_measured, has_moved = np.zeros(tables, np.bool_), np.zeros(tables, np.bool_)
+    for t in range(tables):
+        is_measured[t] = _any_known(measured.variances[starts[t] : starts[t + 1]])
+    for t in range(tables):
+        rows = slice(starts[t], starts[t + 1])
         for _ in range(_SCALINGS):
             for coarser in range(t):
                 if is_finer[t, coarser] and has_moved[coarser]:
-                    _scale(layout, t, coarser, expected, found.values)
-        noisy = Answers(measured.values[start:stop].copy(), measured.variances[start:stop].copy())
-        for finer in range(t + 1, len(is_finer)):
+                    _scale(layout, t, coarser, expected, means)
+        noisy = Answers(measured.values[rows].copy(), measured.variances[rows].copy())
+        for finer in range(t + 1, tables):
             if is_finer[finer, t] and is_measured[finer]:
                 _pool(layout, t, finer, expected, measured, noisy)
-                has_moved[t] = True
-        _posterior(expected[start:stop], noisy, has_prior, found.values[start:stop], found.variances[start:stop])
+        _posterior(expected[rows], noisy, has_prior, means[rows], variances[rows])
         if len(normals):
-            found.values[start:stop] += np.sqrt(found.variances[start:stop]) * normals[start:stop]
-    return found
+            for a in range(starts[t], starts[t + 1]):
+                for i in range(expected.shape[1]):
+                    means[a, i] += np.sqrt(variances[a, i]) * normals[a, i]
+        has_moved[t] = len(normals) > 0 or _any_known(noisy.variances)
+    return Answers(means, variances)
 
 
 @kernel()
-def _any_known(measured: Answers, layout: Layout, t: int) -> bool:
-    """Say whether any child has measured any answer of a table."""
-    return bool((measured.variances[layout.table_starts[t] : layout.table_starts[t + 1]] < np.inf).any())
+def _any_known(variances: Floats) -> bool:
+    for variance in variances.ravel():  # noqa: SIM110 (Numba cannot compile a generator)
+        if variance < np.inf:
+            return True
+    return False
 
 
 @kernel(error_model="numpy")
@@ -138,7 +149,7 @@ def _pool(layout: Layout, t: int, finer: int, expected: Floats, measured: Answer
 @kernel(error_model="numpy")
 def _posterior(expected: Floats, noisy: Answers, has_prior: bool, means: Floats, variances: Floats) -> None:
     """Write one table's posterior means and variances. An answer that a child cannot have keeps zero for both."""
-    rungs = _learned(expected, noisy) if has_prior else _START
+    rungs = _learned(expected, noisy) if has_prior else _START.copy()
     clumping, spread = _LADDERS[0, rungs[0]], _LADDERS[1, rungs[1]]
     for row in range(len(expected)):
         for i in range(expected.shape[1]):
@@ -159,19 +170,23 @@ def _posterior(expected: Floats, noisy: Answers, has_prior: bool, means: Floats,
 @kernel(error_model="numpy")
 def _learned(expected: Floats, noisy: Answers) -> Ints:
     """Move along each ladder in turn, twice over, while the likelihood of one table's noisy answers rises."""
-    is_known = ((expected > 0) & (noisy.variances < np.inf)).ravel()
-    known = np.flatnonzero(is_known)
-    known = known[:: 1 + len(known) // _ANSWERS_TO_LEARN_FROM]
-    means, noises = expected.ravel()[known], noisy.variances.ravel()[known]
-    squares = (noisy.values.ravel()[known] - means) ** 2
+    known = np.empty((min(expected.size, _ANSWERS_TO_LEARN_FROM + expected.shape[1]), 3))
+    count = 0
+    for row in range(0, len(expected), 1 + expected.size // _ANSWERS_TO_LEARN_FROM):
+        for i in range(expected.shape[1]):
+            mean, noise = expected[row, i], noisy.variances[row, i]
+            if mean > 0 and noise < np.inf:
+                known[count, 0], known[count, 1], known[count, 2] = mean, noise, noisy.values[row, i] - mean
+                count += 1
+    known = known[:count]
     rungs = _START.copy()
-    best = _likelihood(rungs, means, noises, squares)
+    best = _likelihood(rungs, known)
     for ladder in (1, 0, 1, 0):
         start = rungs[ladder]
         for step in (1, -1):
             while 0 <= rungs[ladder] + step < _LADDERS.shape[1]:
                 rungs[ladder] += step
-                found = _likelihood(rungs, means, noises, squares)
+                found = _likelihood(rungs, known)
                 if not found > best:
                     rungs[ladder] -= step
                     break
@@ -182,11 +197,12 @@ def _learned(expected: Floats, noisy: Answers) -> Ints:
 
 
 @kernel(error_model="numpy")
-def _likelihood(rungs: Ints, means: Floats, noises: Floats, squares: Floats) -> float:
-    """Give the log likelihood of some squared gaps, less the cost of the rungs."""
+def _likelihood(rungs: Ints, known: Floats) -> float:
+    """Give the log likelihood, less the cost of the rungs. Each row of `known` has a mean, a noise and a gap."""
     clumping, spread = _LADDERS[0, rungs[0]], _LADDERS[1, rungs[1]]
-    total = -_COST_OF_RUNG * np.abs(rungs - _START).sum()
-    for at in range(len(means)):
-        variance = means[at] * (clumping + spread * means[at]) + noises[at]
-        total -= (np.log(variance) + squares[at] / variance) / 2
+    total = -_COST_OF_RUNG * (abs(rungs[0] - _START[0]) + abs(rungs[1] - _START[1]))
+    for at in range(len(known)):
+        mean, noise, gap = known[at, 0], known[at, 1], known[at, 2]
+        variance = mean * (clumping + spread * mean) + noise
+        total -= (np.log(variance) + gap**2 / variance) / 2
     return total

@@ -32,6 +32,8 @@ class _Least(NamedTuple):
 
 # Every level needs `detailed`, to tell the cells apart. With much less than this, families are slow to solve.
 _LEAST_DETAILED = {GAUSSIAN: _Least(of_level=0.05, of_budget=0.001), GEOMETRIC: _Least(of_level=0.2, of_budget=0.01)}
+# Where only the root has `detailed`, it alone shows how the attributes go together beyond the tables.
+_LEAST_AT_ROOT_ALONE = 0.015
 _LEAST_WORTH_ASKING = _Least(of_level=0.015, of_budget=0.0008)  # since its answers take time and space
 _AS_GOOD = 1.05  # variances within this factor of each other are not worth another query,
 _AMPLE = 0.5  # and nor are those that stay under this share of their limits
@@ -69,6 +71,7 @@ class Choice:
     has_tribal: bool  # whether tribal paths get shares of their own
     caps: Sequence[Cap] = ()
     mechanism: str = GAUSSIAN
+    measures_cells: bool = True  # whether every level has `detailed`. If not, only the root has.
     exact_level: int = -1  # the lowest whose totals are invariants. If there is one, the first query is `total`.
 
 
@@ -79,13 +82,22 @@ def best_allocation(limits: Limits, choice: Choice, start: Floats) -> Floats:
     is_allowed = np.ones(start.shape, bool)
     # Only a tribal part needs its total measured where totals are exact: the rest of its area follows from that.
     is_allowed[0, : choice.exact_level + 1, 0] = False
-    is_allowed[:, :, -1] = True
+    is_allowed[:, :, -1] = has_detailed = levels_with_cells(start.shape[1], measures_cells=choice.measures_cells)
     with threadpool_limits(1):  # on arrays this small, threads only wait for each other
-        found = _folded(limits, _solve(limits, choice, start, is_allowed))
+        found = _solve(limits, choice, start, is_allowed)
+        if choice.measures_cells:
+            found = _folded(limits, found)
         of_level, of_budget = _LEAST_WORTH_ASKING
         is_allowed = found >= np.maximum(of_level * found.sum(axis=2, keepdims=True), of_budget * found[0].sum())
-        is_allowed[:, :, -1] = True
+        if not choice.measures_cells:  # every level still needs some query
+            is_allowed |= found == found.max(axis=2, keepdims=True)
+        is_allowed[:, :, -1] = has_detailed
         return _solve(limits, choice, found, is_allowed)
+
+
+def levels_with_cells(levels: int, *, measures_cells: bool) -> Bools:
+    """Flag the levels that measure `detailed`: all of them, or the root alone."""
+    return (np.arange(levels) == 0) | measures_cells
 
 
 def _folded(limits: Limits, allocation: Floats) -> Floats:
@@ -138,7 +150,12 @@ def _rules(choice: Choice, by_query: Floats) -> _Rules:
         rules += [(total, choice.total), (-total, -choice.total)]
     for path, level in np.ndindex(by_level.shape[:2]):
         detailed = by_query[path, level, -1]
-        rules += [(of_level * by_level[path, level] - detailed, 0), (of_budget * total - detailed, 0)]
+        if choice.measures_cells:
+            rules += [(of_level * by_level[path, level] - detailed, 0), (of_budget * total - detailed, 0)]
+        elif level == 0:
+            rules.append((_LEAST_AT_ROOT_ALONE * total - detailed, 0))
+        else:
+            rules.append((of_budget * total - by_level[path, level], 0))
     for cap in choice.caps:  # with a little to spare, so that rounding cannot pass it
         if choice.total is None or not cap.counted.all():  # a given total is not rounded
             for path, most in zip(by_query, cap.most):

@@ -19,6 +19,7 @@ from das.model.agreement import agreement_of
 from das.model.arrays import Bools, Floats, Histograms, Ints, merge_cells, numbered
 from das.model.product import Product
 from das.model.schema import Axis, Query, divides, is_finer
+from das.public.estimate.targets import usual_variance
 from das.public.planning.area_variances import EXACT, AreaVariances
 from das.public.planning.scored_tables import ScoredTable, in_areas
 
@@ -39,8 +40,12 @@ class ErrorModel:
         tables: Sequence[ScoredTable],
         candidates: Sequence[Query],
         sums_up: bool,
+        has_prior: bool = False,
     ) -> None:
-        """`spine`, `counts` and each of `kinds` have a row for each block. Without `sums_up`, it is TopDown's."""
+        """`spine`, `counts` and each of `kinds` have a row for each block. Without `sums_up`, it is TopDown's.
+
+        With `has_prior`, a geounit is taken to resemble its parent, so a level need not measure everything.
+        """
         components = _components(tables, candidates)
         self._spine = AreaVariances(product, spine, [_sampled(areas) for areas in kinds], sums_up=sums_up)
         self._is_total = np.array([not component.axes for component in components])
@@ -48,10 +53,13 @@ class ErrorModel:
 
         measures = np.array([[is_finer(query, component) for component in components] for query in candidates])
         gains = []  # the precision that a query of precision 1 gives a component, by level, query and component
-        for level in product.hierarchy.levels:
+        self._priors = np.zeros((len(product.hierarchy.levels), len(components)))  # as precisions
+        for number, level in enumerate(product.hierarchy.levels):
             geounits = in_areas(counts, numbered(spine[level]))
-            sizes = _occupied(product, geounits, components) / _occupied(product, geounits, candidates)[:, None]
-            gains.append(measures * sizes)
+            occupied = _occupied(product, geounits, components)
+            gains.append(measures * (occupied / _occupied(product, geounits, candidates)[:, None]))
+            if has_prior:
+                self._priors[number] = 1 / usual_variance(geounits.sum() / geounits.shape[0] / occupied)
         self._gains = np.array(gains)
         # An error grows as this power of the standard deviation. Many cells of a large table are empty or nearly so,
         # and their errors are held down by the counts themselves. The form was fitted to simulations of two states.
@@ -65,7 +73,7 @@ class ErrorModel:
         `precision` is 1 / variance of the noise, by path, level and candidate. The slopes are by kind and table, and
         then as that is.
         """
-        of_components = np.einsum("plq,lqc->plc", precision, self._gains)
+        of_components = np.einsum("plq,lqc->plc", precision, self._gains) + self._priors
         of_components[:, -1, self._is_fixed] = EXACT
         variances, slopes = self._spine.of(of_components, self._is_total)
         of_queries = np.einsum("ktc,kplc,lqc->ktplq", self._weights, slopes, self._gains, optimize=True)
@@ -89,10 +97,13 @@ def _components(tables: Sequence[ScoredTable], candidates: Sequence[Query]) -> l
 
 
 def _is_fixed_in_blocks(product: Product, component: Query) -> bool:
-    """Say whether the invariants or the given release settle a component in every block."""
+    """Say whether the invariants or the given release settle a component in every block.
+
+    Few blocks have two kinds of unit for the records of one part, so the repair nearly settles the types too.
+    """
     agreement = agreement_of(product)
     if agreement.repeats_counts:
-        return is_finer(agreement.held, component)
+        return is_finer(agreement.held, component) or (agreement.needs_repair and is_finer(product.types, component))
     return product.exact_level == product.hierarchy.lowest and not component.axes
 
 

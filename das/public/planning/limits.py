@@ -17,6 +17,7 @@ from das.model.budget import variance
 from das.model.product import Product
 from das.model.tree import Geounits, add_up, widest_family
 from das.public.estimate import level
+from das.public.release.between import level_between
 from das.store.release import PublicFiles
 
 
@@ -25,8 +26,6 @@ def check_families(public: PublicFiles) -> None:
     product, upper = public.product, public.upper_tree()
     if not product.measures_cells:  # its families take no more room than their records
         return
-    if agreement_of(product).repeats_counts:  # a wide family above the packs gets a level between
-        upper = upper[-1:]
     widest = max(public.layout().widest_family_in_packs, widest_family(upper))
     if widest * int(product.possible_cells().sum()) <= level.MAX_ENTRIES:
         return
@@ -37,7 +36,15 @@ def check_families(public: PublicFiles) -> None:
         given = climb(pack.tree, pack.given, check_level)[0]
         rows = positions(shard.geounits.geocodes, upper[-1].geocodes)
         tops.append(merge_rows(given, rows, len(upper[-1])))
-    climb(upper, sum(tops[1:], start=tops[0]), check_level)
+    climb(upper, sum(tops[1:], start=tops[0]), partial(_check_above_packs, product))
+
+
+def _check_above_packs(product: Product, parents: Geounits, children: Geounits, given: Histograms) -> Histograms:
+    """Check some families as they will be solved, which may be through a level between."""
+    if agreement_of(product).repeats_counts and (between := level_between(product, children, given)):
+        given = _check_level(product, between.groups, between.children, given)
+        children = between.groups
+    return _check_level(product, parents, children, given)
 
 
 def _check_level(product: Product, parents: Geounits, children: Geounits, given: Histograms) -> Histograms:
@@ -56,8 +63,8 @@ def _check_level(product: Product, parents: Geounits, children: Geounits, given:
 
 def check_room(public: PublicFiles, output: Folder) -> None:
     """Refuse a disk that cannot hold even the noise of the lowest level."""
-    product = public.product
-    if is_s3(output.uri) or agreement_of(product).repeats_counts:  # how many it does measure is not known here
+    product, free = public.product, free_bytes(output.uri)
+    if free is None or agreement_of(product).repeats_counts:  # how many it does measure is not known here
         return
     bits = 0.0  # for each block
     for number, query in enumerate(product.queries):
@@ -65,11 +72,16 @@ def check_room(public: PublicFiles, output: Folder) -> None:
             # The true entropy is some two bits more an answer, which allows for the smaller noise of an only child.
             bits += agreement_of(product).fewest_answers(query) * math.log2(1 + variance(noise)) / 2
     needed = public.layout().blocks * bits / 8
-    path = Path(output.uri)
-    nearest_existing = next(place for place in (path, *path.parents) if place.exists())
-    free = shutil.disk_usage(nearest_existing).free
     if free < needed:
         raise BadInput(
             f"{output.uri} has {free / 1e6:,.1f} MB free, and the measurements alone need over {needed / 1e6:,.1f} MB. "
             "Make room, or give another output.path."
         )
+
+
+def free_bytes(uri: str) -> int | None:
+    """Give the room on the disk where a folder is, or will be. S3 has no limit."""
+    if is_s3(uri):
+        return None
+    path = Path(uri)
+    return shutil.disk_usage(next(place for place in (path, *path.parents) if place.exists())).free

@@ -13,6 +13,7 @@ import numpy as np
 
 from das import progress
 from das.errors import BadInput
+from das.model.agreement import agreement_of
 from das.model.arrays import Bools, Floats
 from das.model.figures import digits_up
 from das.model.plan import Plan
@@ -57,6 +58,7 @@ class Search:
     candidates: tuple[Query, ...]
     total: Fraction | None  # to spend, or None for the least that will do
     has_tribal: bool
+    measures_cells: bool  # whether every level has `detailed`. If not, only the root has.
     caps: Sequence[allocating.Cap]
     rounds: int
     draws: int  # in each round. The confirmation has twice as many.
@@ -94,13 +96,28 @@ class _Scales:
         return _Scales(self.logs, variances=self.variances + (_DRIFT * moved) ** 2)
 
 
-def candidates_for(product: Product, tables: Sequence[ScoredTable], target: Product | None) -> tuple[Query, ...]:
+def needs_cells(product: Product, estimator: str) -> bool:
+    """Say whether a new plan is to measure cells at every level.
+
+    Within a given release's counts, a prior does better with the tables alone, in a small part of the time and space.
+    """
+    if not agreement_of(product).repeats_counts:
+        return True
+    return product.measures_cells and estimator != "bayes"
+
+
+def candidates_for(
+    product: Product, tables: Sequence[ScoredTable], target: Product | None, *, measures_cells: bool = True
+) -> tuple[Query, ...]:
     """List the queries to choose among, from `total` to `detailed`.
 
-    They are the tables, each attribute alone, and the queries of the product and of the target's.
+    They are the tables and each attribute alone. A plan that measures cells may also have the queries of the product
+    and of the target's.
     """
     detailed = product.schema.query("detailed")
-    named = [*product.queries, *(table.query for table in tables), *(target.queries if target else ())]
+    named = [table.query for table in tables]
+    if measures_cells:
+        named = [*product.queries, *named, *(target.queries if target else ())]
     wanted = [(), *((axis,) for axis in detailed.axes)]
     wanted += [query.axes for query in named if set(query.axes) <= set(product.schema.axes)]
     queries = [Query("*".join(axis.name for axis in axes) or "total", axes) for axes in dict.fromkeys(wanted)]
@@ -117,7 +134,9 @@ def find_plan(job: Search, models: Sequence[ErrorModel], targets: Targets, simul
     """Find a plan that meets the targets or, failing that, the nearest. The first that is tried has even shares."""
     budget = job.base.product.budget
     shape = (PATHS, len(budget.level_shares), len(job.candidates))
-    allocation = np.full(shape, float(job.total or budget.total) / (shape[1] * shape[2]))
+    is_asked = np.ones(shape, bool)
+    is_asked[:, :, -1] = allocating.levels_with_cells(shape[1], measures_cells=job.measures_cells)
+    allocation = is_asked * (float(job.total or budget.total) / is_asked[0].sum())
     scales = _Scales(logs=np.zeros(len(targets.errors)), variances=np.full(len(targets.errors), _UNKNOWN))
     spreads: list[Floats] = []
     totals: list[float] = []
@@ -177,6 +196,7 @@ def _next_allocation(
         has_tribal=job.has_tribal,
         caps=job.caps,
         mechanism=job.base.product.budget.mechanism,
+        measures_cells=job.measures_cells,
         exact_level=job.base.product.exact_level,
     )
     # A miss matters least in an error that varies by more than that anyway.

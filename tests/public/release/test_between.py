@@ -1,0 +1,88 @@
+"""A family with too many answers for one worker is solved through a level between."""
+
+import itertools
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import das, in_order, read, write_input
+from tiny import write_product
+
+from das import api
+from das.public.estimate import level
+from das.public.release import between, stages
+
+COLUMNS = ["REGION", "TOWN", "AGE", "SEX"]
+
+
+@pytest.fixture(scope="module")
+def census(tmp_path_factory):
+    """Regions of 23 towns, of 2 and of 1, and a first release that a second must agree with by sex."""
+    folder, rng = tmp_path_factory.mktemp("between"), np.random.default_rng(1)
+    towns = [(region, f"{town:02}") for region, size in {"a": 23, "b": 2, "c": 1}.items() for town in range(size)]
+    cells = pd.DataFrame([(*town, *cell) for town in towns for cell in itertools.product(range(3), (1, 2))])
+    persons = cells.loc[cells.index.repeat(rng.poisson(rng.gamma(0.5, 8, len(cells))))].set_axis(COLUMNS, axis=1)
+    write_input(folder / "in", {"persons": persons, "geography": pd.DataFrame(towns, columns=COLUMNS[:2])})
+    levels = {"nation": 0, "region": "REGION", "town": "TOWN"}
+    geography = {
+        "columns": [*COLUMNS[:2], "STREET", "HOUSE"],
+        "levels": levels | {"street": "STREET", "house": "HOUSE"},
+    }
+    for name in ("persons", "geography"):  # so that towns are the packs' level, and their families lie above it
+        read(folder, f"in/{name}.parquet").assign(STREET="1", HOUSE="1").to_parquet(folder / f"in/{name}.parquet")
+    budget = {
+        "rho": 1e7,
+        "geolevels": dict.fromkeys(geography["levels"], "1/5"),
+        "queries": {"age": 0.5, "detailed": 0.5},
+    }
+    first = write_product(folder / "first.yaml", geography=geography, budget=budget)
+    given = {"product": "tiny", "agrees_on": ["sex"]}
+    write_product(
+        folder / "second.yaml", name="second", geography=geography, budget=budget, exact_totals=None, given=given
+    )
+    api.run(f"product={first}", f"input.path={folder}/in", f"output.path={folder}/first")
+    return folder
+
+
+def second(census, output, **keys):
+    keys |= {"given_release": census / "first", "spark_blocks_per_task": 4, "noise_test_seed": 1}
+    return das("run", product=census / "second.yaml", input=census / "in", output=output, **keys)
+
+
+@pytest.mark.parametrize("estimator", ["topdown", "gls", "bayes"])
+def test_without_noise_it_gives_the_input_and_never_reads_the_whole_family(census, tmp_path, monkeypatch, estimator):
+    widths, read_measurements = [], stages.read_measurements
+
+    def reading(release, geounits, shards):
+        widths.append(len(geounits))
+        return read_measurements(release, geounits, shards)
+
+    monkeypatch.setattr(stages, "read_measurements", reading)
+    monkeypatch.setattr(between, "MOST_ANSWERS", 200)  # a town has 9
+    monkeypatch.setattr(level, "MAX_ENTRIES", 6 * 8)
+    assert second(census, tmp_path / "out", estimator=estimator) == 0
+    assert in_order(read(tmp_path, "out/microdata"), COLUMNS).equals(
+        in_order(read(census, "in/persons.parquet"), COLUMNS)
+    )
+    assert 1 < max(widths) <= 5
+
+
+def test_the_same_family_is_refused_without_it(census, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(level, "MAX_ENTRIES", 6 * 8)
+    assert second(census, tmp_path / "out") == 2 and "has 23 children" in capsys.readouterr().err
+
+
+def test_the_pass_up_is_the_same_through_it_and_the_noise_is_fitted_about_as_well(census, tmp_path, monkeypatch):
+    assert second(census, tmp_path / "whole", estimator="gls", budget_rho="1/4") == 0
+    monkeypatch.setattr(between, "MOST_ANSWERS", 200)
+    assert second(census, tmp_path / "grouped", estimator="gls", budget_rho="1/4") == 0
+    truth, whole, grouped = (
+        rows.astype(str).value_counts(COLUMNS)
+        for rows in (
+            read(census, "in/persons.parquet"),
+            *(read(tmp_path / name, "microdata") for name in ("whole", "grouped")),
+        )
+    )
+    assert whole.groupby(["REGION", "AGE", "SEX"]).sum().equals(grouped.groupby(["REGION", "AGE", "SEX"]).sum())
+    error, error_through_it = (found.sub(truth, fill_value=0).abs().sum() for found in (whole, grouped))
+    assert 0 < error_through_it < 1.15 * error
