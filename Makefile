@@ -12,7 +12,7 @@ OLDEST_SPARK := 3.5.6
 # The libraries are installed uncompiled, so without bytecode every process would compile them again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup install-by-uv demo test test-long test-faults test-oldest-spark mutants lint pins tuned-plan accuracy bench bench-large bench-nation
+.PHONY: setup install-by-uv demo test test-long test-faults test-oldest-spark mutants lint pins tuned-plan tuned-dhc-plans accuracy bench bench-large bench-nation
 
 setup: $(READY)
 
@@ -97,6 +97,16 @@ tuned-plan: setup
 		target.errors=tribal_parts/total:3 workload.tables=total,votingage,hispanic,P1,P2,P3,P4,P5,detailed \
 		input.path=$(DAS_DATA)/alaska_2000 input.public=true scale=0.003 search.draws=8 output.path=out/tuned.yaml
 
+# The same for the two tuned detailed presets, from made-up data and Rhode Island's made-up households.
+DHC_SEARCH = strategy engine=local target.no_more_loss=true search.draws=3 \
+	input.path=$(DAS_DATA)/rhode_island_households input.public=true scale=0.001
+tuned-dhc-plans: setup
+	rm -f out/dhc_persons.yaml out/dhc_households.yaml
+	$(BIN)/das $(DHC_SEARCH) product=dhc_persons_tuned budget.rho=2.48 target.product=dhc_persons \
+		output.path=out/dhc_persons.yaml
+	$(BIN)/das $(DHC_SEARCH) product=dhc_households_tuned budget.rho=3.85 target.product=dhc_households \
+		output.path=out/dhc_households.yaml
+
 accuracy: setup
 	$(BIN)/python -m benchmarks.accuracy
 	$(BIN)/python -m benchmarks.tuned
@@ -104,6 +114,7 @@ accuracy: setup
 	$(BIN)/python -m benchmarks.margins
 	$(BIN)/python -m benchmarks.any_product
 	$(BIN)/python -m benchmarks.dhc_accuracy
+	$(BIN)/python -m benchmarks.dhc_tuned
 	$(BIN)/python -m benchmarks.findings
 
 bench: setup
@@ -118,6 +129,9 @@ bench-large: setup
 	$(BIN)/python -m benchmarks.engines 0.1
 	$(BIN)/python -m benchmarks.county
 	$(BIN)/python -m benchmarks.dhc
+	$(BIN)/python -m benchmarks.dhc 0.01
+	$(BIN)/python -m benchmarks.dhc 0.1 pl94_persons
 
 bench-nation: setup
 	$(BIN)/python -m benchmarks.job 1 tuned gls
+	$(BIN)/python -m benchmarks.dhc 1

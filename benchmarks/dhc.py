@@ -1,36 +1,73 @@
-"""All four releases of a made-up state of a million persons, on one ledger."""
+"""The four releases of a made-up census, on one ledger: `python -m benchmarks.dhc [SCALE [PRODUCT ...]]`.
 
+They are the tuned chain, and then any products that are named. Each is verified again, and what `das check` foresaw of it
+is printed. With no arguments, it is a state of a million persons, and the Bureau's plans are run too.
+"""
+
+import re
+import shutil
+import sys
 import tempfile
+from pathlib import Path
+from typing import Any
 
 from benchmarks.common import report
 from benchmarks.watch import watch
 
+TUNED = ["pl94_persons_tuned", "pl94_units", "dhc_persons_tuned", "dhc_households_tuned"]
 GIVEN = {
-    "pl94_persons": None,
-    "pl94_units": "pl94_persons",
-    "dhc_persons": "pl94_persons",
+    "pl94_units": "pl94_persons_tuned",
+    "dhc_persons": "pl94_persons_tuned",
+    "dhc_persons_tuned": "pl94_persons_tuned",
     "dhc_households": "pl94_units",
+    "dhc_households_tuned": "pl94_units",
 }
 
 
-def main() -> None:
-    rows: list[dict[str, object]] = []
-    with tempfile.TemporaryDirectory() as scratch:
-        account = f"ledger.path={scratch}/ledger", "dataset.id=state"
-        print(watch("synth", f"output.path={scratch}/in", "scale=0.00305", "states=1").summary)
-        watch("ledger", *account, "ledger.cap_rho=15.3")
-        watch("run", f"input.path={scratch}/in", f"output.path={scratch}/first")  # compiles the kernels
-        seconds = []
-        for product, given in GIVEN.items():
-            keys = [f"product={product}", *([f"given.release={scratch}/{given}"] if given else []), *account]
-            run = watch("run", f"input.path={scratch}/in", f"output.path={scratch}/{product}", *keys)
-            watch("verify", f"release={scratch}/{product}", *account)
-            print(run.stages, run.summary, sep="\n", flush=True)
-            seconds.append(run.seconds)
-            figures = {"seconds": run.seconds, "times pl94_persons": run.seconds / seconds[0]}
-            rows.append({"product": product, **figures, "all processes, MB": run.megabytes["all"]})
-    report("dhc", rows)
+def megabytes(folder: Path) -> float:
+    return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file()) / 1e6
+
+
+def run_keys(folder: Path, product: str) -> list[str]:
+    keys = [f"product={product}", f"input.path={folder}/in", f"output.path={folder / product}"]
+    if product in GIVEN:
+        keys.append(f"given.release={folder / GIVEN[product]}")
+    return keys
+
+
+def row_of(folder: Path, product: str, account: list[str]) -> dict[str, Any]:
+    print(product, *re.findall("It would take.*", watch("check", *run_keys(folder, product)).said), flush=True)
+    run = watch("run", *run_keys(folder, product), *account)
+    row = {
+        "product": product,
+        "seconds": run.seconds,
+        "verified again, s": watch("verify", f"release={folder / product}", *account).seconds,
+        **{f"{role}, MB": run.megabytes[role] for role in ("driver", "worker", "all")},
+        "measurements, MB": megabytes(folder / product / "nmf"),
+        "release, MB": megabytes(folder / product),
+    }
+    print(row, run.stages, run.summary, sep="\n", flush=True)
+    return row
+
+
+def main(size: list[str], others: list[str]) -> None:
+    with tempfile.TemporaryDirectory() as name:
+        small, folder = Path(name, "small"), Path(name, "census")
+        watch("synth", f"output.path={small}/in", "scale=0.0001")
+        for product in TUNED:  # which compiles the kernels, as happens once for each installation
+            watch("run", *run_keys(small, product), "engine=local")
+        print(watch("synth", f"output.path={folder}/in", *size).summary, flush=True)
+        account = [f"ledger.path={folder}/ledger", "dataset.id=census"]
+        watch("ledger", *account, "ledger.cap_rho=7.7")
+        rows = [row_of(folder, product, account) for product in TUNED]
+        for product in others:
+            rows.append(row_of(folder, product, account=[]))
+            shutil.rmtree(folder / product)
+    report(f"dhc_{size[0].removeprefix('scale=')}", rows)
 
 
 if __name__ == "__main__":
-    main()
+    if sys.argv[1:]:
+        main([f"scale={sys.argv[1]}"], others=sys.argv[2:])
+    else:
+        main(["scale=0.00305", "states=1"], others=["pl94_persons", "dhc_persons", "dhc_households"])

@@ -17,7 +17,11 @@ class Watched:
     seconds: float
     stages: dict[str, float]
     megabytes: Counter[str]  # peak resident memory of the driver, the JVM, any one worker, and all together
-    summary: str
+    said: str  # all that it printed
+
+    @property
+    def summary(self) -> str:
+        return self.said.splitlines()[-1]
 
 
 def watch(*arguments: str, cores: int | None = None) -> Watched:
@@ -43,4 +47,4 @@ def watch(*arguments: str, cores: int | None = None) -> Watched:
     if driver.returncode:
         raise SystemExit(text)
     stages = {title: float(took) for title, took in re.findall(r"^  (\S.*?) +([\d.]+) s *$", text, re.MULTILINE)}
-    return Watched(seconds, stages, peak, text.splitlines()[-1])
+    return Watched(seconds, stages, peak, text)

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from das.errors import BadInput
-from das.model.arrays import Bools, Histograms, Ints, Texts, distinct_rows, entry_rows, merge_cells
+from das.model.arrays import Bools, Histograms, Ints, Texts, distinct_rows, entry_rows, merge_cells, sum_by
 from das.model.bounds import Bounds, GivenCounts, Held, block_bounds
 from das.model.document import Node
 from das.model.kernels import kernel
@@ -172,7 +172,7 @@ class _Selective(Agreement):
     def most_answers_to(self, query: Query, given: Histograms) -> Ints:
         """Add up the answers of each such part, up to all that there are."""
         by_part = np.diff(_answers_reached(self.product, self.held, query).indptr).astype(np.int64)
-        return np.minimum((given > 0) @ by_part, query.size)
+        return np.minimum(sum_by(by_part[given.indices], entry_rows(given), given.shape[0]), query.size)
 
     @cached_property
     def _answers_by_part(self) -> Ints:

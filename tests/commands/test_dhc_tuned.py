@@ -42,7 +42,7 @@ def chain(nation, tmp_path_factory):
 
 
 def test_the_persons_collapse_to_the_given_release_in_every_block_and_keep_every_rule(nation, chain):
-    persons, units = read(chain, "dhc_persons_tuned/microdata"), read(nation, "units")
+    persons, units = read(chain, "dhc_persons_tuned/microdata"), read(nation, "units.parquet")
     age, kind, role = (persons[name].astype(int) for name in ("QAGE", "GQTYPE", "RELSHIP"))
     collapsed = persons.assign(GQTYPE_PL=np.minimum(kind // 100, 7), VOTING_AGE=1 + (age >= 18))
     assert in_order(collapsed, PERSON).equals(in_order(read(chain, "pl94_persons_tuned/microdata"), PERSON))
@@ -69,7 +69,9 @@ def test_the_households_collapse_to_the_given_release_in_every_block_and_keep_ev
 
 def test_the_tables_are_near_the_truth_and_the_records_are_not_it(nation, chain):
     """A tract's answer has a standard deviation of about 2, and the bounds are over twice the usual errors."""
-    truth, found = (rows.astype(str) for rows in (read(nation, "persons"), read(chain, "dhc_persons_tuned/microdata")))
+    truth, found = (
+        rows.astype(str) for rows in (read(nation, "persons.parquet"), read(chain, "dhc_persons_tuned/microdata"))
+    )
 
     def mean_error(area, columns):
         return truth.value_counts(area + columns).sub(found.value_counts(area + columns), fill_value=0).abs().mean()
@@ -107,7 +109,7 @@ def test_they_have_their_namesakes_records_and_rules_at_half_the_rho_and_no_more
 
 
 def test_which_answers_are_measured_owes_nothing_to_the_records(nation, chain, tmp_path):
-    tables = {name: read(nation, name) for name in ("persons", "units", "geography")}
+    tables = {name: read(nation, f"{name}.parquet") for name in ("persons", "units", "geography")}
     other = write_input(tmp_path / "in", tables | {"persons": tables["persons"].assign(CENRACE="63", QSEX="1")})
     keys = {"product": "dhc_persons_tuned", "given_release": chain / "pl94_persons_tuned"}
     assert das("measure", input=other, output=tmp_path / "other", **keys) == 0
@@ -172,8 +174,8 @@ def test_margins_hold_the_truth(nation, chain, tmp_path):
     given, release = (open_release(chain / name) for name in ("pl94_persons_tuned", "dhc_persons_tuned"))
     replicates = release.replicate(tmp_path / "r", given=given, given_replicates=given.replicate(tmp_path / "given"))
     found = release.table("sex*age_groups", geolevel="tract", replicates=replicates)
-    persons = read(nation, "persons").astype(str)
+    persons = read(nation, "persons.parquet").astype(str)
     starts = product_document("dhc_persons")["recodes"]["age_groups"]["starts"]
     bands = np.searchsorted(np.array(starts, int), persons.QAGE.astype(int), "right")
     truth = pd.crosstab([persons[PLACE[:3]].sum(axis=1), persons.QSEX], bands).to_numpy().ravel()
-    assert 0.78 < ((found.lower <= truth) & (truth <= found.upper)).mean() and (found.upper - found.lower).mean() < 12
+    assert ((found.lower <= truth) & (truth <= found.upper)).mean() > 0.78 and (found.upper - found.lower).mean() < 12

@@ -1,7 +1,7 @@
-"""Handing a parent's records to its children, so that each has its given counts and tables near its targets.
+"""Handing a parent's records to its children, so that each has its given counts and tables near its aims.
 
 The children are cut into two halves, the records are divided between those, and so on down to single children. A half
-is like a level between, whose targets are its children's sums. Only the cells that a half really holds are ever listed,
+is like a level between, whose aims are its children's sums. Only the cells that a half really holds are ever listed,
 so time and memory follow the records, and not the parent's cells times the children.
 
 In the kernels, j is a cell, i a child, t a table, and a one of the family's answers.
@@ -13,9 +13,9 @@ import numpy as np
 
 from das.model.arrays import Ints
 from das.model.kernels import kernel
+from das.public.estimate.aims import Answers
 from das.public.estimate.division import Division, divide
 from das.public.estimate.tables import Layout
-from das.public.estimate.targets import Answers
 
 _LEAST_VARIANCE = 0.5  # added to a half's for its weight, since whole records cannot come much nearer than that
 _TINY = 1e-12
@@ -39,7 +39,7 @@ class _Shared(NamedTuple):
 
 
 @kernel(nogil=True)  # so that a lock on S3 is renewed meanwhile
-def hand_out(layout: Layout, parent: Ints, given: Ints, targets: Answers) -> tuple[Ints, Ints, Ints]:
+def hand_out(layout: Layout, parent: Ints, given: Ints, aims: Answers) -> tuple[Ints, Ints, Ints]:
     """Give the child, the cell and the count of each of the children's entries. `given` is by part, then child."""
     numbers = np.full(layout.table_starts[-1], -1, np.int32)
     sizes = np.zeros(given.shape[1], np.int64)
@@ -58,7 +58,7 @@ def hand_out(layout: Layout, parent: Ints, given: Ints, targets: Answers) -> tup
         first = np.zeros(len(holding.cells), np.int64)
         shared = _shared_parts(layout, given, holding, middle, first)
         if len(shared.due):
-            x = divide(_division(layout, targets, holding, middle, first, shared, numbers))
+            x = divide(_division(layout, aims, holding, middle, first, shared, numbers))
             for j, place in enumerate(shared.places):
                 first[place] = round(x[j])
         waiting.append(_holding_of(middle, holding.stop, holding.cells, holding.counts - first))
@@ -121,11 +121,11 @@ def _shared_parts(layout: Layout, given: Ints, holding: _Holding, middle: int, f
 
 @kernel(error_model="numpy")
 def _division(
-    layout: Layout, targets: Answers, holding: _Holding, middle: int, first: Ints, shared: _Shared, numbers: Ints
+    layout: Layout, aims: Answers, holding: _Holding, middle: int, first: Ints, shared: _Shared, numbers: Ints
 ) -> Division:
     """Number the shared cells' answers, and find what the first half wants of each, beyond what it has in `first`.
 
-    Where the two halves' targets do not add up to what there is, the less certain one gives way more. `numbers` is
+    Where the two halves' aims do not add up to what there is, the less certain one gives way more. `numbers` is
     room for the new numbers, and is all -1 before and after.
     """
     cells, counts, tables = holding.cells, holding.counts, layout.answers.shape[1]
@@ -161,11 +161,11 @@ def _division(
         numbers[a] = -1
         ours = our_variance = theirs = their_variance = _TINY
         for i in range(holding.start, middle):
-            ours += targets.values[a, i]
-            our_variance += targets.variances[a, i]
+            ours += aims.values[a, i]
+            our_variance += aims.variances[a, i]
         for i in range(middle, holding.stop):
-            theirs += targets.values[a, i]
-            their_variance += targets.variances[a, i]
+            theirs += aims.values[a, i]
+            their_variance += aims.variances[a, i]
         surplus = available[number] + settled[number] - ours - theirs
         wanted[number] += ours + surplus * our_variance / (our_variance + their_variance)
         weights[number] = 1 / (our_variance + _LEAST_VARIANCE) + 1 / (their_variance + _LEAST_VARIANCE)

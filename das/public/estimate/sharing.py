@@ -1,6 +1,6 @@
 """One step down the tree, for a plan that measures tables and not cells, within the counts of a given release.
 
-No measurement tells such a family's cells apart, so it has no least-squares solution to round. Each child gets a target
+No measurement tells such a family's cells apart, so it has no least-squares solution to round. Each child gets an aim
 for each table instead, and the parent's own records are handed out to meet those.
 """
 
@@ -13,10 +13,10 @@ from das.model.agreement import agreement_of
 from das.model.arrays import Entries, Histograms, Ints, entry_rows, from_entries, run_starts
 from das.model.product import Product
 from das.model.tree import Geounits
+from das.public.estimate.aims import Answers, aims_of, expected_answers
 from das.public.estimate.halving import hand_out
 from das.public.estimate.measurements import Measurements, measured_answers
 from das.public.estimate.tables import Layout, Tables, layout_of, tables_of
-from das.public.estimate.targets import Answers, expected_answers, targets
 
 _NO_NORMALS = np.zeros((0, 0))
 
@@ -33,7 +33,7 @@ def share_level(
 ) -> tuple[Histograms, Counter[str]]:
     """Find the children's histograms, and count the families solved. Without `parents`, the one child is the root.
 
-    With `draw_seed`, the targets are a draw from their posterior, which is as rough as the truth.
+    With `draw_seed`, the aims are a draw from their posterior, which is as rough as the truth.
     """
     tables, part_of = tables_of(product, children.level), product.answers(agreement_of(product).held)
     sizes = np.array([query.size for query in product.queries])
@@ -65,7 +65,7 @@ def share_level(
             rng = np.random.default_rng([draw_seed, children.level, children.ordinals[start]])
             normals = rng.standard_normal(expected.shape)
         noisy = _noisy(tables, layout, measured.of(slice(start, stop)), sizes)
-        aims = targets(layout, tables.is_finer, expected, noisy, has_prior, normals)
+        aims = aims_of(layout, tables.is_finer, expected, noisy, has_prior, normals)
         if is_root:
             own_given, aims = _with_the_rest(own_given, aims, in_parts)
 

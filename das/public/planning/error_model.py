@@ -19,7 +19,7 @@ from das.model.agreement import agreement_of
 from das.model.arrays import Bools, Floats, Histograms, Ints, merge_cells, numbered
 from das.model.product import Product
 from das.model.schema import Axis, Query, divides, is_finer
-from das.public.estimate.targets import usual_variance
+from das.public.estimate.aims import usual_variance
 from das.public.planning.area_variances import EXACT, AreaVariances
 from das.public.planning.scored_tables import ScoredTable, in_areas
 

@@ -5,9 +5,9 @@ import itertools
 import numpy as np
 import pytest
 
+from das.public.estimate.aims import Answers, aims_of, expected_answers
 from das.public.estimate.halving import hand_out
 from das.public.estimate.tables import Tables, layout_of
-from das.public.estimate.targets import Answers, expected_answers, targets
 
 NO_DRAW = np.zeros((0, 0))
 
@@ -38,7 +38,7 @@ def handed_out(layout, truth, part_of, aims):
 
 
 @pytest.mark.parametrize("seed", range(60))
-def test_the_children_add_up_to_the_parent_and_have_their_given_counts_whatever_the_targets(seed):
+def test_the_children_add_up_to_the_parent_and_have_their_given_counts_whatever_the_aims(seed):
     rng = np.random.default_rng(seed)
     cells, children, size = rng.integers(3, 60), rng.integers(2, 12), 10.0 ** rng.integers(-1, 7)
     part_of = np.sort(np.arange(cells) % rng.integers(1, 4))
@@ -70,7 +70,7 @@ def test_two_children_come_near_the_best_of_all_divisions():
 
 
 @pytest.mark.parametrize("size", [0.3, 3, 3000])
-def test_tables_that_cross_are_all_met_when_the_targets_are_the_truth(size):
+def test_tables_that_cross_are_all_met_when_the_aims_are_the_truth(size):
     """The children differ from each other far more than by chance."""
     rng = np.random.default_rng(1)
     part, age, sex, role = np.indices((3, 20, 2, 5)).reshape(4, -1)
@@ -99,7 +99,7 @@ def test_without_a_prior_a_table_is_pooled_with_the_sums_of_a_finer_one():
     is_finer = np.array([[True, False], [True, True]])
     layout = family([0] * 4, [0, 0, 1, 1], [0, 1, 2, 3], is_finer=is_finer)
     values, variances = np.array([[10.0, 20, 3, 4, 9, 0]]).T, np.array([[2.0, 2, 3, 3, 3, np.inf]]).T
-    found = targets(layout, is_finer, np.full((6, 1), 5.0), Answers(values, variances), False, NO_DRAW)
+    found = aims_of(layout, is_finer, np.full((6, 1), 5.0), Answers(values, variances), False, NO_DRAW)
     # The second sum lacks an answer, so it does not count, and that answer is expected to be half of the coarse one.
     assert found.values.ravel() == pytest.approx([(10 / 2 + 7 / 6) / (1 / 2 + 1 / 6), 20, 3, 4, 9, 10])
     assert found.variances.ravel()[:3] == pytest.approx([1.5, 2, 3])
@@ -114,9 +114,9 @@ def test_the_prior_learns_how_far_children_stray_and_does_nearly_as_well_as_one_
     truth = rng.normal(expected, np.sqrt(prior))
     noisy, alone = Answers(rng.normal(truth, np.sqrt(noise)), noise), np.ones((1, 1), bool)
     least = np.mean(prior * noise / (prior + noise))
-    found = targets(layout, alone, expected.copy(), noisy, True, NO_DRAW)
+    found = aims_of(layout, alone, expected.copy(), noisy, True, NO_DRAW)
     assert np.mean((found.values - truth) ** 2) < 1.12 * least
-    drawn = targets(layout, alone, expected.copy(), noisy, True, rng.standard_normal(expected.shape))
+    drawn = aims_of(layout, alone, expected.copy(), noisy, True, rng.standard_normal(expected.shape))
     assert np.mean((drawn.values - found.values) ** 2) == pytest.approx(least, rel=0.25)
 
 
@@ -124,5 +124,5 @@ def test_one_child_that_is_unlike_the_rest_is_believed():
     layout, expected = family([0] * 50, range(50)), np.full((50, 80), 20.0)
     values = np.random.default_rng(1).normal(expected, 5)
     values[7, 3] = 400
-    found = targets(layout, np.ones((1, 1), bool), expected, Answers(values, np.full((50, 80), 25.0)), True, NO_DRAW)
+    found = aims_of(layout, np.ones((1, 1), bool), expected, Answers(values, np.full((50, 80), 25.0)), True, NO_DRAW)
     assert found.values[7, 3] > 395

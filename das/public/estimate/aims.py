@@ -1,4 +1,4 @@
-"""What each child of a family should have in each table: its noisy answers, drawn toward a share of its parent's.
+"""A child's aims, which are what it should have in each table: its noisy answers, drawn toward its parent's.
 
 A child is expected to have its parent's cells of each part, in proportion to its given count there. Its tables stray
 from that, and an answer that is expected to be m has the variance
@@ -68,7 +68,7 @@ def expected_answers(layout: Layout, parent: Ints, shares: Floats) -> Floats:
 
 
 @kernel(error_model="numpy", nogil=True)
-def targets(
+def aims_of(
     layout: Layout, is_finer: Bools, expected: Floats, measured: Answers, has_prior: bool, normals: Floats
 ) -> Answers:
     """Give each answer's posterior mean and variance. `expected` is overwritten.
