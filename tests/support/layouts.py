@@ -15,10 +15,11 @@ def cef_person(mafid, age, relship="20", gq="   ", race="01"):
     return record(91, **fields, f=(82, race), g=(86, relship), h=(88, gq))
 
 
-def cef_unit(mafid, block, size, gq="   "):
+def cef_unit(mafid, block, size, gq="   ", age="040", race="12", vacancy=None):
     fields = {"a": (1, "2" if gq.isspace() else "4"), "b": (2, f"{mafid:09d}"), "c": (18, f"{size:5d}")}
-    household = {"d": (23, "0401"), "e": (28, "12"), "f": (30, "3"), "j": (60, "1"), "k": (76, "2")}
-    return record(76, **fields, **household, g=(33, "0" if size else "5"), h=(34, gq), i=(38, f"{block:22d}"))
+    household = {"d": (23, f"{age}1"), "e": (28, race), "f": (30, "3"), "j": (60, "1"), "k": (76, "2")}
+    vacancy = vacancy or ("0" if size else "5")
+    return record(76, **fields, **household, g=(33, vacancy), h=(34, gq), i=(38, f"{block:22d}"))
 
 
 def cef_control(state, *counts):

@@ -126,6 +126,27 @@ def test_no_cef_record_is_dropped_or_shown(tmp_path, capsys, more, message):
     assert imported("cef", cef_files(tmp_path / "mended"), tmp_path / "in") == 0
 
 
+@pytest.mark.parametrize(("field", "code"), [("age", "014"), ("age", "116"), ("race", "64")])
+def test_a_householders_code_that_the_cef_does_not_have_is_refused(tmp_path, capsys, field, code):
+    source = cef_files(tmp_path / "cef", units=[cef_unit(5, 501, 2, **{field: code})])
+    assert imported("cef", source, tmp_path / "in") == 2
+    assert {"age": "HHLDRAGE", "race": "HHRACE"}[field] + " is blank or holds" in capsys.readouterr().err
+
+
+def test_a_vacant_unit_with_people_keeps_its_household_and_so_cannot_pass_for_empty(tmp_path):
+    source = cef_files(tmp_path / "cef", units=[cef_unit(5, 501, 2, age="115", race="63", vacancy="1")])
+    assert imported("cef", source, tmp_path / "in") == 0
+    unit = read(tmp_path, "in/units.parquet").set_index("MAFID").loc["5"]
+    assert unit[["HH_STATUS", "VACS", "TEN", "HHSIZE", "THHLDRAGE", "THHRACE"]].tolist() == [
+        "2",
+        "1",
+        "3",
+        "2",
+        "9",
+        "07",
+    ]
+
+
 def cef_zip(folder, control):
     """As a state is delivered: the persons, the units and the control file in a zip, and the geography beside it."""
     cef_files(folder)

@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import pyarrow as pa
@@ -18,7 +18,7 @@ from das.files.archives import File
 from das.files.tables import Table, open_table
 from das.files.text import file_of_codes
 from das.model.codes import tidy
-from das.model.us.census import GQ_TYPES, HIERARCHY, HOUSEHOLDER_AGES, MERGED_GQ_TYPES
+from das.model.us.census import COMBINATIONS, GQ_TYPES, HIERARCHY, HOUSEHOLDER_AGES, MERGED_GQ_TYPES
 
 _PERSON = {"RTYPE": (1, 1), "MAFID": (2, 10), "QSEX": (23, 23), "QAGE": (24, 26), "CENHISP": (48, 48)}
 _PERSON |= {"CENRACE": (82, 83), "RELSHIP": (86, 87), "QGQTYP": (88, 90)}
@@ -30,13 +30,17 @@ LAYOUTS = {
     "unit": Layout(starts_with="24", length=76, fields=_UNIT),
 }
 _TYPES = {kind: kind for kind in (*GQ_TYPES, *MERGED_GQ_TYPES) if kind != 997}
-_HOUSEHOLD = {  # a household's fields, from the unit record's
+_AGES = (0, *range(HOUSEHOLDER_AGES[0], fields.OLDEST + 1))
+_AGE_BANDS = {age: bisect_right(HOUSEHOLDER_AGES, age) for age in _AGES}
+_RACES = {race: min(race, 7) for race in range(len(COMBINATIONS) + 1)}
+# A household's fields, from the unit record's. In each, 0 says that it does not apply.
+_HOUSEHOLD: dict[str, tuple[str, Callable[[int], int | None]]] = {
     "TEN": ("TEN", int),
     "HHSIZE": ("FINAL_POP", lambda size: min(size, 7)),
     "HHT": ("HHT", int),
-    "THHLDRAGE": ("HHLDRAGE", lambda age: bisect_right(HOUSEHOLDER_AGES, age)),
+    "THHLDRAGE": ("HHLDRAGE", _AGE_BANDS.get),
     "THHSPAN": ("HHSPAN", int),
-    "THHRACE": ("HHRACE", lambda race: min(race, 7)),
+    "THHRACE": ("HHRACE", _RACES.get),
     "HHSEX": ("HHSEX", int),
 }
 
@@ -86,9 +90,13 @@ def _unit(where: str, record: Columns) -> Columns:
     unit = {"KEY": keys(where, "OIDTB", record["OIDTB"]), "MAFID": keys(where, "MAFID", record["MAFID"])}
     unit |= {"RTYPE": record["RTYPE"], "VACS": recoded(where, "VACS", record["VACS"], int, blank="0")}
     unit = fields.with_major_fields(where, unit | {"GQTYPE": _type(where, record)})
-    is_occupied = pc.equal(unit["HH_STATUS"], "1")
+    # The redistricting file goes by VACS, and the detailed one by FINAL_POP. A unit in which they disagree keeps both,
+    # so that the detailed product refuses it.
+    has_people = pc.equal(recoded(where, "FINAL_POP", record["FINAL_POP"], lambda size: min(size, 1), blank="0"), "1")
+    is_inhabited_home = pc.and_(pc.equal(unit["RTYPE"], "2"), has_people)
+    is_household = pc.or_(is_inhabited_home, pc.equal(unit["HH_STATUS"], "1"))
     for name, (source, rule) in _HOUSEHOLD.items():
-        values = recoded(where, source, pc.if_else(is_occupied, record[source], "0"), rule, blank="")
+        values = recoded(where, source, pc.if_else(is_household, record[source], "0"), rule, blank="")
         unit[name] = recoded(where, name, values, int, blank="")
     return unit
 

@@ -45,7 +45,7 @@ UNIT_FIELDS = (
 AREA_NAMES = {"COUSUBFP": "COUSUB", "PLACEFP": "PLACE", "AIANNHCE": "AIANHH", "CD116FP": "CD116", "SLDUST": "SLDU"}
 AREA_NAMES |= {"SLDLST": "SLDL", "VTDST": "VTD", "SDELMLEA": "SDELM", "SDSECLEA": "SDSEC", "SDUNILEA": "SDUNI"}
 AREA_NAMES |= {"UR": "UR", "ZCTA5CE": "ZCTA5"}
-_OLDEST = 115
+OLDEST = 115
 _REASONS_VACANT = 7
 _MAJOR_TYPES = {0: 0} | {kind: min(kind // 100, 7) for kind in (*GQ_TYPES, *MERGED_GQ_TYPES)}
 
@@ -101,7 +101,7 @@ def with_major_fields(where: str, columns: Columns) -> Columns:
 
 
 def _voting_age(age: int) -> int | None:
-    if age > _OLDEST:
+    if age > OLDEST:
         return None
     return 2 if age >= 18 else 1
 
