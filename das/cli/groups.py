@@ -309,6 +309,13 @@ class CellArithmetic(Cells):
 
 
 @dataclass
+class Definitions:
+    """`definitions.path`."""
+
+    path: str | None = key("a YAML file with named_tables of your own")
+
+
+@dataclass
 class Areas:
     """`areas.*`: areas that are not those of a geolevel."""
 

@@ -180,11 +180,13 @@ class TabulateKeys(WithIdleEngine, WithAreas):
     release: tuple[str, ...] = required(_RELEASES, read=values.paths, may_be_list=True)
     output: groups.Output = group(groups.Output)
     query: tuple[str, ...] = key(
-        "tables, with commas between: P1 to P5, H1, or attributes joined by *",
+        "tables, with commas between: names such as P1, P12 or dhc.P1; all that begin alike, as 'P12*' or 'dhc.*'; "
+        "or attributes joined by *",
         (),
         read=values.texts,
-        otherwise="the product's",
+        otherwise="the product's, or those of definitions.path",
     )
+    definitions: groups.Definitions = group(groups.Definitions)
     geolevel: str | None = key(_GEOLEVEL, otherwise="every level")
     cells: groups.CellArithmetic = group(groups.CellArithmetic)
     shapes: groups.Shapes = group(groups.Shapes)
@@ -226,7 +228,10 @@ class QueryKeys(WithIdleEngine, WithQuery):
 
     release: str = required(_A_RELEASE, may_be_list=True)
     output: groups.Output = group(groups.Output)
-    query: str | None = key("a table: total, P1 to P5, H1, or attributes and recodes joined by *", otherwise="total")
+    query: str | None = key(
+        "a table: total, a name such as P1 or P12, or attributes and recodes joined by *", otherwise="total"
+    )
+    definitions: groups.Definitions = group(groups.Definitions)
     cells: groups.CellArithmetic = group(groups.CellArithmetic)
     shapes: groups.Shapes = group(groups.Shapes)
 

@@ -9,6 +9,8 @@ from das.commands import publishing, replicating
 from das.public.publish.areas import AreaChoice
 from das.public.publish.linear_answers import LEAST_DENOMINATOR
 
+_MOST_LISTED = 30  # names of tables
+
 
 def query(overrides: Sequence[str]) -> int:
     """Carry out `das query`, and give the number of rows."""
@@ -21,6 +23,7 @@ def query(overrides: Sequence[str]) -> int:
         cells=keys.cells.sum,
         minus=keys.cells.minus,
         over=keys.cells.over,
+        definitions=keys.definitions.path,
     )
     print(f"Wrote {answered.rows:,} estimates to {answered.uri}, with standard errors and 90% intervals.")
     print("They are for research use. They are not the official counts, and can be fractional or negative.")
@@ -44,9 +47,12 @@ def tabulate(overrides: Sequence[str]) -> list[str]:
         cells=keys.cells.sum,
         minus=keys.cells.minus,
         over=keys.cells.over,
+        definitions=keys.definitions.path,
         replicates=keys.replicates,
     )
     tables = ", ".join(written.tables)
+    if len(written.tables) > _MOST_LISTED:
+        tables = f"{len(written.tables)} tables, from {written.tables[0]} to {written.tables[-1]},"
     levels = ", ".join(dict.fromkeys(path.partition("/")[0] for path in written.paths))
     forms = "CSV, Parquet and maps" if keys.shapes.path else "CSV and Parquet"
     print(f"Wrote {tables} for {levels} to {written.uri}, as {forms}.", *written.notes, *written.warnings, sep="\n")

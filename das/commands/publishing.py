@@ -13,6 +13,7 @@ from das.files.places import folder_at
 from das.files.report_csv import write_csv
 from das.public.publish.areas import AreaChoice, assign
 from das.public.publish.blocks import Blocks
+from das.public.publish.catalog import doubts_about
 from das.public.publish.formats.nmf_export import export_nmf
 from das.public.publish.formats.nmf_layout import RUNS, STATE_TOTALS
 from das.public.publish.formats.records import export_records, records_file
@@ -49,7 +50,7 @@ class Tabulated:
     uri: str
     tables: list[str]
     paths: list[str]  # in the folder, without .csv or .parquet
-    notes: list[str]  # a sentence for each plan that leaves some records in no area, and some on any margins
+    notes: list[str]  # on plans that leave records in no area, on what is unconfirmed, and on any margins
     warnings: list[str]  # one for each reason why a release has no guarantee
 
 
@@ -71,16 +72,17 @@ def query(
     cells: str | None = None,
     minus: str | None = None,
     over: str | None = None,
+    definitions: str | None = None,
 ) -> Answered:
     """Write unbiased estimates, with their standard errors and 90% intervals, to a CSV file.
 
     They are of a table, by default the total; or of a sum of `cells`, less the sum `minus`, divided by the sum `over`.
-    If the areas have shapes, a map goes beside the file.
+    The table may be one in the file of `definitions`. If the areas have shapes, a map goes beside the file.
     """
     sealed = open_sealed(release)
     check_not_in_a_release(output)
     folder, name = new_file_at(output)
-    question = ask(sealed.product, table, cells=cells, minus=minus, over=over)
+    question = ask(sealed.product, table, cells=cells, minus=minus, over=over, definitions=definitions)
     if not sealed.folder.exists(MANIFEST):
         progress.say(
             f"{sealed.folder.uri} has no {MANIFEST}, so it is not a release. These are its sealed measurements."
@@ -114,15 +116,19 @@ def tabulate(
     minus: str | None = None,
     over: str | None = None,
     replicates: Sequence[str] = (),
+    definitions: str | None = None,
 ) -> Tabulated:
     """Write tables as CSV and Parquet, and as maps if the areas have shapes. By default they are the products' own.
 
     `cells`, `minus` and `over` ask for one more, as they do of `query`. With a folder of `replicates` for each
-    release, every figure gets a 90% interval.
+    release, every figure gets a 90% interval. `definitions` is a file of further named tables, which are then the
+    default.
     """
     opened, folder = _open(releases, output)
     has_sum = bool(cells or minus or over)
-    wanted = choose_tables(opened, list(tables)) if tables or not has_sum else []
+    wanted = []
+    if tables or definitions is not None or not has_sum:
+        wanted = choose_tables(opened, list(tables), definitions)
     if has_sum:
         wanted.append(choose_sum(opened, cells=cells, minus=minus, over=over))
     used = {table.release.folder.uri: table.release for table in wanted}
@@ -134,6 +140,7 @@ def tabulate(
         for assignment in assigned[uri].assignments.values()
         for sentence in left_out(release, assignment)
     ]
+    notes += doubts_about([table.listed for table in wanted if table.listed])
     for uri, each in reruns.items():
         notes += margin_notes(each, [table.question for table in wanted if table.release.folder.uri == uri])
     with new_output(folder, writes=[*table_files(assigned.values()), *PROVENANCE]):

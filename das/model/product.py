@@ -1,7 +1,7 @@
 """A product: everything that says what is counted, measured and held exact."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -10,6 +10,7 @@ from das.errors import BadInput
 from das.model.arrays import Bools, Ints
 from das.model.budget import Budget
 from das.model.hierarchy import Hierarchy
+from das.model.named_table import NamedTable
 from das.model.schema import Attribute, Query, Schema, Selection, answer_of_cell
 
 MAX_RECORDS = 2_000_000_000  # noisy answers are 32-bit
@@ -72,6 +73,7 @@ class Product:
     nesting: tuple[Query, ...]  # ever finer partitions of the agreement's `held`, whose sums rounding also keeps close
     given: OccupancyRule | PartitionRule | None  # the engine asks `agreement_of` the product, and not this
     tables: tuple[Query, ...]  # what is tabulated and evaluated unless the user says otherwise
+    named_tables: tuple[NamedTable, ...] = field(repr=False)  # no part of what makes two products equal
     default_spine: str | None
     default_estimator: str | None
 

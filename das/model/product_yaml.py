@@ -23,10 +23,12 @@ from das.model.schema_yaml import (
     select,
 )
 from das.model.spine import SPINES
+from das.model.tables_yaml import parse_tables
 
 SECTIONS = (
     *("name", "title", "records", "geography", "attributes", "recodes", "units", "bounds_on"),
     *("structural_zeros", "exact_totals", "budget", "estimation", "given", "tables", "stands_for", "defaults"),
+    "named_tables",
 )
 MAX_QUERIES = 255  # the noise address has one byte for the query
 _MAX_DENOMINATOR = 10**100
@@ -77,6 +79,7 @@ def parse_product(document: dict[str, Any], source: str) -> Product:
         nesting=_nesting(estimation.get("rounding"), schema, held),
         given=partition or _occupancy(node.get("given"), types),
         tables=_tables(node.get("tables"), schema),
+        named_tables=parse_tables(node.get("named_tables"), [schema], known={}),
         default_spine=_optional_choice(defaults.get("spine"), SPINES),
         default_estimator=_optional_choice(defaults.get("estimator"), ESTIMATORS),
     )

@@ -5,6 +5,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterable
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -83,6 +84,12 @@ class Axis:
         if not found:
             raise BadInput(f"{self.name} has no code or label {word!r}. {suggest(word, self.labels)}")
         return list(found)
+
+    def matching(self, pattern: str) -> list[int]:
+        """Find the groups whose labels fit a pattern such as `*Black*`. A word with no `*` is no pattern."""
+        if "*" not in pattern:
+            return []
+        return [group for group, label in enumerate(self.labels) if fnmatchcase(label.lower(), pattern.lower())]
 
     @cached_property
     def _by_code(self) -> dict[str, list[int]]:

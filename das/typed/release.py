@@ -17,10 +17,10 @@ from das.files.parquet import NOT_PRIVATE_MARK, parquet_table
 from das.files.places import file_at
 from das.model.accounting import product_headline
 from das.model.document import Node
-from das.model.us.tables import published_tables
 from das.public.publish.areas import AreaChoice, assign
 from das.public.publish.assignment import Assignment
 from das.public.publish.blocks import Blocks
+from das.public.publish.catalog import Catalog
 from das.public.publish.counts import area_counts, area_margins, count_rows
 from das.public.publish.left_out import left_out
 from das.public.publish.margins import caveats
@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 _SHOWN = ("count", "estimate", "margin")
+_MOST_TABLES_SHOWN = 12
 
 
 def open_release(path: Path) -> "Release":
@@ -52,7 +53,8 @@ class Release:
 
     `table`, `estimate` and `map` take the same arguments. These say what is wanted:
 
-        query: "total", attributes and recodes joined by `*`, or one of the tables P1 to P5 and H1.
+        query: "total", attributes and recodes joined by `*`, or one of the named `tables`, such as "P1" or "P12".
+        definitions: the path of a YAML file with further named tables.
         cells, minus, over: in place of a query, a sum of cells such as "votingage=2; cenrace=*Black*", a sum to take
             from it, and a sum to divide by. "all" is every cell.
 
@@ -92,10 +94,16 @@ class Release:
         """The attributes and recodes that a query may use, with their labels."""
         return {axis.name: list(axis.labels) for axis in self._files.product.schema.axes}
 
+    @property
+    def tables(self) -> dict[str, str]:
+        """The named tables that it can give, with their titles."""
+        return {listed.name: listed.table.title for listed in Catalog([self._files.product]).offered}
+
     def table(
         self,
         query: str | None = None,
         *,
+        definitions: Path | None = None,
         cells: str | None = None,
         minus: str | None = None,
         over: str | None = None,
@@ -109,11 +117,11 @@ class Release:
     ) -> "DataFrame":
         """Give the official counts, with a row for each area and cell.
 
-        The columns are `plan` if `areas` holds plans, `area`, the cell's labels, and `count`, or `share` with `over`.
+        The columns are `plan` if `areas` holds plans, `area`, the cell's labels, and `count`, `share` or `median`.
         With the folder that `replicate` made, `lower` and `upper` follow, as the ends of a 90% interval.
         """
         with quietly() as notes:
-            question = ask(self._files.product, query, cells=cells, minus=minus, over=over)
+            question = self._ask(query, definitions, cells=cells, minus=minus, over=over)
             reruns = None
             if replicates is not None:
                 reruns = open_replicates(folder_named(replicates, "replicates"), [self._files])
@@ -151,6 +159,7 @@ class Release:
         self,
         query: str | None = None,
         *,
+        definitions: Path | None = None,
         cells: str | None = None,
         minus: str | None = None,
         over: str | None = None,
@@ -166,7 +175,7 @@ class Release:
         In place of `count`, they have `estimate`, `std_error`, and the `lower` and `upper` ends of a 90% interval.
         """
         with quietly() as notes:
-            question = ask(self._files.product, query, cells=cells, minus=minus, over=over)
+            question = self._ask(query, definitions, cells=cells, minus=minus, over=over)
             choice = self._choice(geolevel=geolevel, areas=areas, column=column, id=id, within=within, shapes=shapes)
             assignment = self._assign(choice)
             rows = estimate_rows(self._files, question, assignment, with_plan=_has_plans(choice, assignment))
@@ -178,6 +187,7 @@ class Release:
         *,
         shapes: Table,
         show: Literal["count", "estimate", "margin"] | Sequence[str] = "count",
+        definitions: Path | None = None,
         cells: str | None = None,
         minus: str | None = None,
         over: str | None = None,
@@ -195,7 +205,7 @@ class Release:
             release, shown = self._files, tuple(one_of(_SHOWN, what, key="show") for what in names_of(show))
             if not shown or ("count" in shown and len(shown) > 1):
                 raise BadInput('show: give "count" alone, or one or both of "estimate" and "margin".')
-            question = ask(release.product, query, cells=cells, minus=minus, over=over)
+            question = self._ask(query, definitions, cells=cells, minus=minus, over=over)
             choice = self._choice(geolevel=geolevel, areas=areas, column=column, id=id, within=within, shapes=shapes)
             table_map = TableMap(
                 release, question, self._assign(choice), outlines_of(self._blocks, choice.shapes), shown
@@ -232,7 +242,9 @@ class Release:
 
     def _facts(self) -> dict[str, str]:
         release, product = self._files, self._files.product
-        tables = [name for name, table in published_tables().items() if table.query(product.schema)]
+        tables = list(self.tables)
+        if len(tables) > _MOST_TABLES_SHOWN:
+            tables[_MOST_TABLES_SHOWN:] = [f"{len(tables) - _MOST_TABLES_SHOWN} more in .tables"]
         return {
             "Release": self.path,
             "Product": f"{product.title} ({product.name})",
@@ -243,6 +255,14 @@ class Release:
             "Other areas": ", ".join(self._blocks.columns) or "none",
             "Queries": f"{', '.join(['total', *tables])}, or any of {', '.join(self.attributes)} joined by *",
         }
+
+    def _ask(
+        self, query: str | None, definitions: Path | None, *, cells: str | None, minus: str | None, over: str | None
+    ) -> Question:
+        if not isinstance(definitions, str | os.PathLike | None):
+            raise BadInput(f"definitions= takes the path of a YAML file, and not a {type(definitions).__name__}.")
+        path = path_or_table(definitions)
+        return ask(self._files.product, query, cells=cells, minus=minus, over=over, definitions=path)
 
     def _choice(
         self,

@@ -1,5 +1,6 @@
 """The detailed products, on top of the redistricting releases."""
 
+import re
 import shutil
 from fractions import Fraction
 
@@ -7,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from by_labels import differences
 from forging import NMF, forge, with_column
 from helpers import PERSON, PLACE, UNIT, das, geoid, in_order, read, write_input
 from products import product_named
@@ -83,6 +85,8 @@ def test_households_agree_with_the_units_release_and_one_ledger_adds_up_all_four
     assert ((homes.HHSIZE == "1") == homes.HHT.isin(["4", "6"])).all() and (
         (homes.TEN != "0") == (homes.HH_STATUS == "1")
     ).all()
+    no_household = homes[homes.HH_STATUS != "1"]
+    assert set(no_household.RTYPE) == {"2", "4"} and set(no_household.THHRACE) == {"00"}
     spent = api.ledger(f"ledger.path={four}/ledger", "dataset.id=state")["spent_rho"]
     assert float(Fraction(spent)) == pytest.approx(15.2939, abs=5e-5)
 
@@ -165,6 +169,17 @@ def test_both_products_are_tabulated_and_evaluated(state, four, tmp_path):
     assert das("query", release=four / "dhc_persons", geolevel="state", output=tmp_path / "q.csv") == 0
     (total,) = pd.read_csv(tmp_path / "q.csv").itertuples()
     assert abs(total.estimate - len(read(state, "persons.parquet"))) < 6 * total.std_error < 20
+
+
+def test_the_bureaus_tables_are_what_their_labels_say_of_the_microdata(four, tmp_path):
+    """Every layout, and every group that a table is iterated by, at least once."""
+    paths = [four / "dhc_persons", four / "dhc_households"]
+    layouts = [name for path in paths for name in open_release(path).tables if re.search(r"\d$", name)]
+    names = [*layouts[5:], "P12*", "H4*", "P13H", "PCT17A", "PCT18A"]  # without the redistricting tables
+    query = ",".join(name for name in names if name != "H1")
+    api.tabulate(f"release=[{paths[0]},{paths[1]}]", f"query={query}", "geolevel=county", f"output.path={tmp_path}/t")
+    assert len(list(tmp_path.glob("t/county/*.csv"))) == 110
+    assert differences(tmp_path / "t", *(read(path, "microdata") for path in paths)) == []
 
 
 def test_the_2010_demonstration_preset_runs(state, tmp_path):

@@ -39,6 +39,12 @@ def test_a_release_verifies_and_is_tabulated_and_left_unchanged(name):
     assert snapshot(name) == before
 
 
+def test_a_release_gives_tables_that_came_after_it():
+    api.tabulate("release=[dhc_persons,dhc_households]", "query=P12,H4", "geolevel=us", "output.path=tables")
+    assert pd.read_csv("tables/us/P12.csv").P12_001N.tolist() == [19]
+    assert pd.read_csv("tables/us/H4.csv").H4_001N.tolist() == [(read("dhc_households", "microdata").TEN != "0").sum()]
+
+
 @pytest.mark.parametrize("name", ["pl94_persons", "own", "imported"])
 def test_its_measurements_give_the_same_microdata_again(name):
     api.estimate(f"release={name}", "output.path=again")

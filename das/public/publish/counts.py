@@ -1,5 +1,6 @@
 """A release's official counts, added up by area."""
 
+import hashlib
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -8,7 +9,7 @@ from scipy import sparse
 
 from das import progress
 from das.files.report_csv import beside
-from das.model.arrays import Entries, Histograms, Ints, Texts, entry_rows, from_entries, merge_cells
+from das.model.arrays import Entries, Histograms, Ints, Texts, entry_rows, merge_cells
 from das.public.publish.assignment import Assignment
 from das.public.publish.margins import Margins, no_errors
 from das.public.publish.questions import Question
@@ -28,17 +29,59 @@ def block_counts(release: Release) -> Iterator[tuple[Texts, Histograms]]:
 
 def area_counts(release: Release, assignments: Sequence[Assignment], question: Question) -> list[Histograms]:
     """Add up a question's answers by area, for each assignment, in one reading of the release."""
-    with progress.stage(f"Adding up {question.name}"[:_TITLE_WIDTH]):
-        return _added_up(release, assignments, question)
+    return counts_of_each(release, assignments, [question])[0]
 
 
-def _added_up(release: Release, assignments: Sequence[Assignment], question: Question) -> list[Histograms]:
-    pieces: list[list[Entries]] = [[] for _ in assignments]  # by assignment, then pack
+def counts_of_each(
+    release: Release, assignments: Sequence[Assignment], questions: Sequence[Question]
+) -> list[list[Histograms]]:
+    """Add up the answers by question, and then assignment, in one reading of the release."""
+    title = f"Adding up {questions[0].name}"
+    if len(questions) > 1:
+        title += f" and {len(questions) - 1} more"
+    with progress.stage(title[:_TITLE_WIDTH]):
+        return _added_up(release, assignments, questions)
+
+
+def _added_up(
+    release: Release, assignments: Sequence[Assignment], questions: Sequence[Question]
+) -> list[list[Histograms]]:
+    """Read a pack at a time. Questions that add cells up into the same answers share their counts."""
+    alike = first_alike(questions)
+    pieces: dict[int, list[list[Entries]]] = {number: [[] for _ in assignments] for number in alike}
     for geoids, counts in block_counts(release):
-        answers = merge_cells(counts, question.answer_of_cell, question.answers)
-        for assignment, found in zip(assignments, pieces):
-            found.append(summed_by_area(answers, assignment.areas_of(geoids)))
-    return [from_entries(found, (len(each), question.answers)) for each, found in zip(assignments, pieces)]
+        areas = [assignment.areas_of(geoids) for assignment in assignments]
+        for number, by_assignment in pieces.items():
+            answers = merge_cells(counts, questions[number].answer_of_cell, questions[number].answers)
+            for own_areas, found in zip(areas, by_assignment):
+                found.append(_narrowed(summed_by_area(answers, own_areas)))
+    joined = {
+        number: [_joined(found, (len(each), questions[number].answers)) for each, found in zip(assignments, by_each)]
+        for number, by_each in pieces.items()
+    }
+    return [joined[number] for number in alike]
+
+
+def first_alike(questions: Sequence[Question]) -> list[int]:
+    """Give, for each question, the number of the first that adds cells up into the same answers."""
+    first: dict[bytes, int] = {}
+    digests = (hashlib.sha256(question.answer_of_cell.tobytes()).digest() for question in questions)
+    return [first.setdefault(digest, number) for number, digest in enumerate(digests)]
+
+
+def _narrowed(entries: Entries) -> Entries:
+    """Keep entries in 32 bits, which hold any count. A nation's blocks have over a hundred million of them."""
+    return Entries(*(column.astype(np.int32) for column in entries))
+
+
+def _joined(pieces: list[Entries], shape: tuple[int, int]) -> Histograms:
+    """Build histograms from `_narrowed` pieces, and empty the list, so that no entry is held more than twice."""
+    rows, cells, counts = (np.concatenate(columns) for columns in zip(*pieces))
+    pieces.clear()
+    joined = sparse.csr_array((counts, (rows, cells)), shape=shape)
+    del rows, cells, counts
+    joined.data = joined.data.astype(np.int64)
+    return joined
 
 
 def summed_by_area(answers: Histograms, areas: Ints) -> Entries:
@@ -59,10 +102,9 @@ def count_rows(
     question: Question, assignment: Assignment, counts: Histograms, *, with_plan: bool, margins: Margins | None = None
 ) -> Iterator[pa.Table]:
     """Lay out the counts of a question's answers in batches, with a row for each area and figure."""
-    heading = "share" if question.is_share else "count"
     for start, stop in batches_of_areas(len(assignment), question.figures, _ROWS_AT_A_TIME):
         figures = question.figures_of(counts[start:stop])
-        columns = {heading: pa.array(figures.ravel(), from_pandas=True)}
+        columns = {question.kind: pa.array(figures.ravel(), from_pandas=True)}
         if margins:
             ends = margins.ends(start, stop, figures)
             columns |= {name: pa.array(end.ravel(), from_pandas=True) for name, end in ends.items()}
@@ -72,14 +114,14 @@ def count_rows(
 def area_margins(
     replicates: Replicates, assignments: Sequence[Assignment], questions: Sequence[Question]
 ) -> list[list[Margins]]:
-    """Find the margins by question, and then assignment. The questions must all add cells up into the same answers."""
+    """Find the margins by question, and then assignment."""
     found = [[no_errors(question, len(assignment)) for assignment in assignments] for question in questions]
     with progress.stage("Adding up the replicates"):
         for number in range(1, len(replicates) + 1):
-            starts = _added_up(replicates.counts(number, START), assignments, questions[0])
-            reruns = _added_up(replicates.counts(number, RERUN), assignments, questions[0])
-            for of_question in found:
-                of_question[:] = map(Margins.with_replicate, of_question, starts, reruns)
+            starts = _added_up(replicates.counts(number, START), assignments, questions)
+            reruns = _added_up(replicates.counts(number, RERUN), assignments, questions)
+            for of_question, own_starts, own_reruns in zip(found, starts, reruns):
+                of_question[:] = map(Margins.with_replicate, of_question, own_starts, own_reruns)
     return found
 
 

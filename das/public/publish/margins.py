@@ -12,6 +12,7 @@ from scipy import sparse, special
 
 from das.model.arrays import Floats, Histograms, Ints
 from das.model.product import MAX_RECORDS, Product
+from das.public.publish.medians import STEPS
 from das.public.publish.questions import Question
 from das.public.release.method import BY_QUERY, gls_form
 from das.store.release import MANIFEST, read_document
@@ -19,7 +20,8 @@ from das.store.replicates import Replicates
 
 COVERAGE = 0.9
 _STEADY_REPLICATES = 10
-_LEAST_REPLICATES = 2  # in which a share must exist, to have a margin
+_MOST_NAMED_APART = 5  # tables that have the same caveat
+_LEAST_REPLICATES = 2  # in which a share or a median must exist, to have a margin
 
 
 @dataclass(frozen=True)
@@ -28,14 +30,14 @@ class Margins:
 
     question: Question
     squares: Histograms  # their sum of squares, by area and then figure
-    replicates: Ints  # in how many each area has its figures: a share has none where its denominator is zero
+    replicates: Ints  # in how many a figure exists, by area, and for medians then by figure: nobody has no share
 
     def with_replicate(self, start: Histograms, rerun: Histograms) -> "Margins":
         """Add one replicate's errors, from the areas' answers in its start and in its rerun."""
-        question, has_figures = self.question, np.ones(start.shape[0], bool)
-        if question.is_share:
+        question, has_figures = self.question, np.ones((start.shape[0], 1), bool)
+        if question.kind != "count":
             gaps = question.figures_of(rerun) - question.figures_of(start)
-            has_figures = ~np.isnan(gaps[:, 0])
+            has_figures = ~np.isnan(gaps)
             errors = sparse.csr_array(np.nan_to_num(gaps))
         elif question.weights is not None:
             errors = (rerun - start) @ sparse.csr_array(question.weights)
@@ -45,24 +47,31 @@ class Margins:
 
     def ends(self, start: int, stop: int, figures: Floats) -> dict[str, Floats]:
         """Give the `lower` and `upper` ends for some areas. Like `figures`, they are by area and then figure."""
-        replicates = self.replicates[start:stop, None].astype(float)
+        replicates = self.replicates[start:stop].astype(float)
         replicates[replicates < _LEAST_REPLICATES] = np.nan
         counts, which = np.unique(replicates, return_inverse=True)
         t = special.stdtrit(counts, (1 + COVERAGE) / 2)[which]
         margins = t * np.sqrt(self.squares[start:stop].toarray() / replicates)
-        if not self.question.is_share:  # a whole count is within a margin only if it is within the margin's whole part
+        # A whole count is within a margin only if it is within the margin's whole part. So with a median's tenths.
+        if self.question.kind == "count":
             margins = margins.astype(np.int64)
+        lower, upper = figures - margins, figures + margins
+        if self.question.kind == "median":
+            steps, reach = np.rint(figures * STEPS), np.floor(margins * STEPS)
+            lower, upper = (steps - reach) / STEPS, (steps + reach) / STEPS
         least, most = _range_of(self.question)
-        return {"lower": np.clip(figures - margins, least, most), "upper": np.clip(figures + margins, least, most)}
+        return {"lower": np.clip(lower, least, most), "upper": np.clip(upper, least, most)}
 
 
 def no_errors(question: Question, areas: int) -> Margins:
     """Begin the margins of this many areas, before any replicate."""
-    return Margins(question, sparse.csr_array((areas, question.figures)), replicates=np.zeros(areas, np.int64))
+    return Margins(question, sparse.csr_array((areas, question.figures)), replicates=np.zeros((areas, 1), np.int64))
 
 
-def _range_of(question: Question) -> tuple[int, int]:
+def _range_of(question: Question) -> tuple[float, float]:
     """Give the least and the most that a question's figures can be."""
+    if question.medians:
+        return question.medians.spans.min(), question.medians.spans.max()
     most = MAX_RECORDS
     if question.is_share and question.weights is not None:
         top, bottom = question.weights.T
@@ -79,6 +88,8 @@ def margin_notes(replicates: Replicates, questions: Sequence[Question]) -> list[
     )
     if any(question.is_share for question in questions):
         note += f" A share has none if its denominator is above zero in fewer than {_LEAST_REPLICATES} replicates."
+    if any(question.medians for question in questions):
+        note += f" A median has none if it is of somebody in fewer than {_LEAST_REPLICATES} replicates."
     return [note, *caveats(replicates, questions)]
 
 
@@ -101,11 +112,13 @@ def caveats(replicates: Replicates, questions: Sequence[Question] = ()) -> list[
             f"With fewer than {_STEADY_REPLICATES} replicates, margins are rough, and many are zero by chance."
         )
     if gls_form(product) == BY_QUERY:
+        names = [question.name for question in questions if _is_measured_only_in_detail(product, question)]
+        if len(names) > _MOST_NAMED_APART:
+            names = [f"any of {', '.join(names)}"]
         found += [
-            f"No query but the most detailed measures {question.name}, so its margins can be far too narrow in large "
+            f"No query but the most detailed measures {name}, so its margins can be far too narrow in large "
             "areas. For those, use `das query` or `release.estimate`."
-            for question in questions
-            if _is_measured_only_in_detail(product, question)
+            for name in names
         ]
     return found
 

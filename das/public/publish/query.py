@@ -60,6 +60,11 @@ def estimate_rows(
 
     That is by exact GLS wherever it fits, and otherwise one query at a time.
     """
+    if question.medians:
+        raise BadInput(
+            f"{question.name} has medians, of which there is no unbiased estimate. Take the official ones from "
+            "`das tabulate` or `release.table`, with margins of error from `das replicate`."
+        )
     check_rows(question, assignment)
     basis = basis_for(release.product, question.axes)
     if basis.obstacle:

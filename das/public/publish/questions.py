@@ -1,6 +1,7 @@
 """What can be asked about each area, of the official counts and of the estimates alike."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +10,9 @@ from das.errors import BadInput
 from das.model.arrays import Floats, Histograms, Ints
 from das.model.product import Product
 from das.model.schema import Axis, Query, Schema
-from das.model.us.tables import PublishedTable, published_tables
+from das.progress import say
+from das.public.publish.catalog import Catalog, Listed, doubts_about
+from das.public.publish.medians import Medians, medians_of
 from das.public.publish.sums import parse_cells
 
 
@@ -23,13 +26,21 @@ class Question:
     labels: dict[str, pa.Array]  # the columns that say what each figure is. A total has none.
     weights: Ints | None = None  # by answer, then sum. Without them, each answer is a figure.
     is_share: bool = False  # the one figure is the first sum divided by the second
+    medians: Medians | None = None  # each figure is the median of the records in a sum
+
+    @property
+    def kind(self) -> str:
+        """What a figure is: a count, a share or a median."""
+        if self.medians:
+            return "median"
+        return "share" if self.is_share else "count"
 
     @property
     def is_difference(self) -> bool:
         """Whether some cells are taken away, so that a figure may be negative."""
         return self.weights is not None and bool((self.weights < 0).any())
 
-    @property
+    @cached_property
     def answers(self) -> int:
         """The number of answers."""
         return int(self.answer_of_cell.max()) + 1
@@ -40,7 +51,9 @@ class Question:
         return max(map(len, self.labels.values()), default=1)
 
     def figures_of(self, answers: Histograms) -> Floats:
-        """Give the figures that some areas' counts make, by area. A share of nobody is NaN."""
+        """Give the figures that some areas' counts make, by area. A share or a median of nobody is NaN."""
+        if self.medians:
+            return self.medians.of(answers)
         if self.weights is None:
             return answers.toarray()
         sums = answers @ self.weights
@@ -57,8 +70,12 @@ def ask(
     cells: str | None = None,
     minus: str | None = None,
     over: str | None = None,
+    definitions: str | None = None,
 ) -> Question:
-    """Parse a question: a table, by default the total; or a sum of `cells`, less `minus`, divided by `over`."""
+    """Parse a question: a table, by default the total; or a sum of `cells`, less `minus`, divided by `over`.
+
+    `definitions` is a file of further named tables.
+    """
     if not all(isinstance(text, str | None) for text in (query, cells, minus, over)):
         raise BadInput("Give a query or a sum of cells as text, such as 'votingage=2; hispanic=Hispanic'.")
     if cells or minus or over:
@@ -66,17 +83,11 @@ def ask(
             raise BadInput("Give either query, or cells.sum with any cells.minus and cells.over.")
         return _sum_question(product.schema, cells=cells, minus=minus, over=over)
     name = query or "total"
-    is_own = any(axis.name == name for axis in product.schema.axes)
-    if (table := published_tables().get(name.upper())) and (crossed := table.query(product.schema)):
-        return published_question(product, table, crossed)
-    if table and not is_own:
-        raise lacks_axes_of(table)
+    if listed := Catalog([product], definitions).find(name):
+        for sentence in doubts_about([listed]):
+            say(sentence)
+        return named_question(product, listed)
     return table_question(product, product.schema.query(name))
-
-
-def lacks_axes_of(table: PublishedTable) -> BadInput:
-    """Make the refusal of a published table that no release at hand can give."""
-    return BadInput(f"{table.name} needs a release with {', '.join(axis for axis, _ in table.axes)}. Give one.")
 
 
 def table_question(product: Product, query: Query) -> Question:
@@ -84,10 +95,13 @@ def table_question(product: Product, query: Query) -> Question:
     return Question(query.name, query.axes, product.answers(query), cell_labels(query))
 
 
-def published_question(product: Product, table: PublishedTable, query: Query) -> Question:
-    """Ask for every cell of one of the Bureau's tables, which adds up the answers of `query`."""
-    labels = {"cell": pa.array(table.cells), "label": pa.array(table.labels)}
-    return Question(table.name, query.axes, product.answers(query), labels, weights=table.sums)
+def named_question(product: Product, listed: Listed) -> Question:
+    """Ask for every cell of a named table, which the product can give."""
+    table, query = listed.table, listed.table.query(product.schema)
+    labels = {"cell": pa.array(table.cell_names), "label": pa.array(table.labels)}
+    return Question(
+        listed.name, query.axes, product.answers(query), labels, weights=table.sums, medians=medians_of(table)
+    )
 
 
 def cell_labels(query: Query) -> dict[str, pa.Array]:

@@ -1,7 +1,6 @@
 """A sum of cells as a user types it, such as `votingage=2; cenrace=*Black*|Asian`."""
 
 import re
-from fnmatch import fnmatchcase
 
 from das.errors import BadInput
 from das.model.schema import RANGE, Attribute, Axis, Schema, Selection
@@ -31,10 +30,8 @@ def parse_cells(schema: Schema, text: str) -> Selection:
 
 def _select(axis: Axis, attribute: Attribute, word: str) -> list[int]:
     """Find the groups of an axis that a word names: by a pattern with `*` if any label fits it, or else as usual."""
-    if "*" in word:
-        matching = [group for group, label in enumerate(axis.labels) if fnmatchcase(label.lower(), word.lower())]
-        if matching:
-            return matching
+    if matching := axis.matching(word):
+        return matching
     span = RANGE.fullmatch(word)
     if axis.name != attribute.name and (span or word.isdecimal()):
         return _numbered_groups(axis, attribute, word)

@@ -1,4 +1,4 @@
-"""The published tables and any cross-tabulation, as CSV and Parquet."""
+"""Named tables and any cross-tabulation, as CSV and Parquet."""
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -13,20 +13,21 @@ from das.files.parquet import NOT_PRIVATE_MARK, parquet_writer
 from das.files.report_csv import beside, write_csv
 from das.model.arrays import Histograms
 from das.model.schema import Query
-from das.model.us.tables import PublishedTable, published_tables
 from das.public.publish.areas import AreaChoice, assign
 from das.public.publish.assignment import Assignment
 from das.public.publish.blocks import Blocks
-from das.public.publish.counts import area_counts, area_margins, batches_of_areas, count_rows
+from das.public.publish.catalog import Catalog, Listed
+from das.public.publish.counts import area_margins, batches_of_areas, count_rows, counts_of_each, first_alike
 from das.public.publish.margins import Margins
 from das.public.publish.outlines import Outlines, outlines_of
-from das.public.publish.questions import Question, ask, lacks_axes_of, published_question, table_question
+from das.public.publish.questions import Question, ask, named_question, table_question
 from das.public.publish.table_maps import OFFICIAL, TableMap
 from das.store.release import Release
 from das.store.replicates import Replicates
 
 MAX_ROWS = 250_000_000  # in one cross-tabulation
 _CELLS_AT_A_TIME = 2_000_000
+_ANSWERS_IN_A_READING = 50_000_000  # in all the areas. Only those above zero take memory.
 _SEVERAL_PLANS = "plans"  # the name of their folder
 
 
@@ -37,7 +38,7 @@ class Wanted:
     release: Release
     name: str  # of its files
     question: Question
-    published: PublishedTable | None = None  # if it is one of the Bureau's
+    listed: Listed | None = None  # if it is a named table
 
 
 @dataclass(frozen=True)
@@ -48,25 +49,38 @@ class TableAreas:
     outlines: Outlines | None  # if the tables are drawn too
 
 
-def choose_tables(releases: list[Release], names: list[str]) -> list[Wanted]:
+def choose_tables(releases: list[Release], names: list[str], definitions: str | None = None) -> list[Wanted]:
     """Find the tables with these names, each in the first release that can give it.
 
-    With no `names`, gives the redistricting tables that the releases can, and each product's other tables.
+    A name that ends in `*` stands for all the named tables that begin so. With no `names`, gives those in the file of
+    `definitions`; or without one, the usual named tables, and each product's cross-tabulations that they do not cover.
     """
-    offered: dict[str, Wanted] = {}
-    for release, table in itertools.product(releases, published_tables().values()):
-        if query := table.query(release.product.schema):
-            question = published_question(release.product, table, query)
-            offered.setdefault(table.name, Wanted(release, table.name, question, table))
+    catalog = Catalog([release.product for release in releases], definitions)
     if names:
-        return [offered.get(name.upper()) or _named(releases, name) for name in dict.fromkeys(names)]
-    wanted = list(offered.values())
+        return _by_names(releases, catalog, names)
+    wanted = [_named(releases, listed) for listed in catalog.usual]
+    if definitions is not None:
+        return wanted
     for release in releases:
-        covered = [set(each.question.axes) for each in offered.values() if each.release is release]
+        covered = [set(each.question.axes) for each in wanted if each.listed and each.release is release]
         for query in release.product.tables:
             if not any(set(query.axes) <= axes for axes in covered):
                 wanted.append(_crossed(release, query))
     return wanted
+
+
+def _by_names(releases: list[Release], catalog: Catalog, names: list[str]) -> list[Wanted]:
+    wanted: dict[tuple[str, str], Wanted] = {}
+    for name in names:
+        if name.endswith("*"):
+            found = catalog.beginning_with(name.removesuffix("*"))
+        elif listed := catalog.find(name):
+            found = [listed]
+        else:
+            wanted["crossed", name] = _crossed_in_first(releases, name)
+            continue
+        wanted |= {("named", listed.name): _named(releases, listed) for listed in found}
+    return list(wanted.values())
 
 
 def choose_sum(releases: list[Release], *, cells: str | None, minus: str | None, over: str | None) -> Wanted:
@@ -79,11 +93,12 @@ def choose_sum(releases: list[Release], *, cells: str | None, minus: str | None,
     return _from_first(releases, summed)
 
 
-def _named(releases: list[Release], name: str) -> Wanted:
-    """Find the cross-tabulation for a name that is no published table on offer."""
-    is_own = any(axis.name == name for release in releases for axis in release.product.schema.axes)
-    if (table := published_tables().get(name.upper())) and not is_own:
-        raise lacks_axes_of(table)
+def _named(releases: list[Release], listed: Listed) -> Wanted:
+    release = next(release for release in releases if release.product is listed.product)
+    return Wanted(release, listed.name, named_question(release.product, listed), listed)
+
+
+def _crossed_in_first(releases: list[Release], name: str) -> Wanted:
     return _from_first(releases, lambda release: _crossed(release, release.product.schema.query(name)))
 
 
@@ -130,31 +145,43 @@ def write_tables(
     `areas` has each release's, by its URI. So does `replicates`, if the tables are to have margins.
     """
     _check_tables(wanted, areas)
-    written = []
-    for _, group in itertools.groupby(wanted, _reading):
-        tables = list(group)
-        release = tables[0].release
-        own = areas[release.folder.uri]
-        assignments = list(own.assignments.values())
-        counted = area_counts(release, assignments, tables[0].question)
-        margins: Sequence[Sequence[Margins | None]] = [[None] * len(assignments)] * len(tables)
-        if release.folder.uri in replicates:
-            margins = area_margins(replicates[release.folder.uri], assignments, [table.question for table in tables])
-        for table, of_table in zip(tables, margins):
-            for (folder, assignment), counts, own_margins in zip(own.assignments.items(), counted, of_table):
-                path = f"{folder}/{table.name}"
-                _write(output, path, _rows(table, assignment, counts, own_margins), private=release.plan.private)
-                written.append(path)
-                # Of every geolevel, only those at or above the shapes' own can be drawn.
-                if own.outlines and (len(own.assignments) == 1 or own.outlines.can_draw(assignment)):
-                    output.put(f"{path}.png", _map(table, assignment, counts, own.outlines))
+    for tables in _readings(wanted, areas):
+        uri = tables[0].release.folder.uri
+        _write_together(output, tables, areas[uri], replicates.get(uri))
     _write_labels(output, wanted)
-    return written
+    return [f"{folder}/{table.name}" for table in wanted for folder in areas[table.release.folder.uri].assignments]
 
 
-def _reading(table: Wanted) -> tuple[str, bytes]:
-    """Give what tables have in common if one reading of a release serves them all."""
-    return table.release.folder.uri, table.question.answer_of_cell.tobytes()
+def _readings(wanted: list[Wanted], areas: dict[str, TableAreas]) -> Iterator[list[Wanted]]:
+    """Cut each release's tables into runs that one reading of it serves, as long as their counts are sure to fit."""
+    for uri, own_areas in areas.items():
+        tables = [table for table in wanted if table.release.folder.uri == uri]
+        most_answers = _ANSWERS_IN_A_READING // max(1, sum(map(len, own_areas.assignments.values())))
+        reading: list[Wanted] = []
+        answers: dict[int, int] = {}  # of the reading's tables, with one entry for all that share theirs
+        for table, alike in zip(tables, first_alike([table.question for table in tables])):
+            if reading and alike not in answers and sum(answers.values()) + table.question.answers > most_answers:
+                yield reading
+                reading, answers = [], {}
+            reading.append(table)
+            answers[alike] = table.question.answers
+        yield reading
+
+
+def _write_together(output: Folder, tables: list[Wanted], areas: TableAreas, replicates: Replicates | None) -> None:
+    """Write some tables from one reading of their release, and of each replicate."""
+    release = tables[0].release
+    assignments, questions = list(areas.assignments.values()), [table.question for table in tables]
+    margins: Sequence[Sequence[Margins | None]] = [[None] * len(assignments)] * len(tables)
+    if replicates is not None:
+        margins = area_margins(replicates, assignments, questions)
+    for table, counted, of_table in zip(tables, counts_of_each(release, assignments, questions), margins):
+        for (folder, assignment), counts, own_margins in zip(areas.assignments.items(), counted, of_table):
+            path = f"{folder}/{table.name}"
+            _write(output, path, _rows(table, assignment, counts, own_margins), private=release.plan.private)
+            # Of every geolevel, only those at or above the shapes' own can be drawn.
+            if areas.outlines and (len(assignments) == 1 or areas.outlines.can_draw(assignment)):
+                output.put(f"{path}.png", _map(table, assignment, counts, areas.outlines))
 
 
 def _check_tables(wanted: list[Wanted], areas: dict[str, TableAreas]) -> None:
@@ -168,7 +195,7 @@ def _check_tables(wanted: list[Wanted], areas: dict[str, TableAreas]) -> None:
                 f"{other.name} and {question.name} would both be written as {table.name}. Ask for each apart."
             )
         rows = question.figures * max(map(len, areas[table.release.folder.uri].assignments.values()))
-        if not table.published and rows > MAX_ROWS:
+        if not table.listed and rows > MAX_ROWS:
             raise BadInput(
                 f"{question.name} would have {rows:,} rows, and the limit is {MAX_ROWS:,}. "
                 "Give a higher geolevel, or a smaller query."
@@ -176,12 +203,12 @@ def _check_tables(wanted: list[Wanted], areas: dict[str, TableAreas]) -> None:
 
 
 def _write_labels(output: Folder, wanted: list[Wanted]) -> None:
-    """Write what each cell of the published tables means, if any of those is wanted."""
-    published = [table.published for table in wanted if table.published]
+    """Write what each cell of the named tables means, if any of those is wanted."""
+    named = [table.listed for table in wanted if table.listed]
     labels = [
-        {"table": table.name, "title": table.title, "cell": cell, "label": label}
-        for table in published
-        for cell, label in zip(table.cells, table.labels)
+        {"table": listed.name, "title": listed.table.title, "cell": cell, "label": label}
+        for listed in named
+        for cell, label in zip(listed.table.cell_names, listed.table.labels)
     ]
     if labels:
         private = all(table.release.plan.private for table in wanted)
@@ -189,18 +216,23 @@ def _write_labels(output: Folder, wanted: list[Wanted]) -> None:
 
 
 def _rows(wanted: Wanted, assignment: Assignment, counts: Histograms, margins: Margins | None) -> Iterator[pa.Table]:
-    """Lay out a table in batches: a published one with a row for each area, any other for each area and cell."""
+    """Lay out a table in batches: a named one with a row for each area, any other for each area and cell."""
     with_plan = len(assignment.plans) > 1
-    if wanted.published is None:
+    if wanted.listed is None:
         yield from count_rows(wanted.question, assignment, counts, with_plan=with_plan, margins=margins)
         return
-    names = wanted.published.cells
-    for start, stop in batches_of_areas(len(assignment), wanted.question.answers, _CELLS_AT_A_TIME):
+    names = wanted.listed.table.cell_names
+    width = max(wanted.question.answers, len(names) // 2)  # the answers, unless cells far outnumber them
+    for start, stop in batches_of_areas(len(assignment), width, _CELLS_AT_A_TIME):
         figures = wanted.question.figures_of(counts[start:stop])
         columns = {"": figures}
         if margins:
             columns |= {f"_{end}": values for end, values in margins.ends(start, stop, figures).items()}
-        cells = {name + ending: values[:, at] for at, name in enumerate(names) for ending, values in columns.items()}
+        cells = {
+            name + ending: pa.array(values[:, at], from_pandas=True)
+            for at, name in enumerate(names)
+            for ending, values in columns.items()
+        }
         yield pa.table(assignment.labels(np.arange(start, stop), with_plan=with_plan) | cells)
 
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 from das.confidential.ingest.formats.fields import PERSON_FIELDS, UNIT_FIELDS, as_records, refuse_unless
 from das.errors import BadInput
 from das.model.arrays import Bools, Histograms, Ints
-from das.model.us.tables import published_tables
+from das.store.tables import redistricting_tables
 
 _BLOCKS_AT_A_TIME = 10_000
 _MAX_RECORDS = 10_000_000  # in those blocks, each of which becomes a row
@@ -43,7 +43,7 @@ class BlockTables:
 
     def finest(self, name: str, among: Bools) -> Ints:
         """Give a table's cells that are no subtotal, for some combinations of its levels."""
-        sums = published_tables()[name].sums[among]
+        sums = redistricting_tables()[name].sums[among]
         # How many of the combinations a cell adds up, if this one is among them. Of equal cells, the last is taken.
         breadth = np.where(sums > 0, sums.sum(axis=0), len(sums) + 1)
         from_end = breadth[:, ::-1].argmin(axis=1)
@@ -130,7 +130,7 @@ def _residents(run: BlockTables) -> Ints:
 
 def _check(run: BlockTables, name: str, counts: Ints) -> None:
     """Refuse counts that are negative, or do not add up to a table."""
-    again = counts.astype(float) @ published_tables()[name].sums
+    again = counts.astype(float) @ redistricting_tables()[name].sums
     run.require((counts >= 0).all(1) & (again == run.tables[name].toarray()).all(1), f"table {name} does not add up")
 
 

@@ -18,7 +18,7 @@ from das.files.rows import cut, field_batches, line_batches
 from das.files.text import TextFile, file_of_codes
 from das.model.arrays import Histograms, as_arrow, positions
 from das.model.us.census import GEO_AREAS, GEO_FIELDS, GEO_KEYS, SEGMENTS
-from das.model.us.tables import published_tables
+from das.store.tables import redistricting_tables
 
 _GEO_2010 = {"SUMLEV": (9, 11), "LOGRECNO": (19, 25), "STATE": (28, 29), "COUNTY": (30, 32)}
 _GEO_2010 |= {"TRACT": (55, 60), "BLOCK": (62, 65), "COUSUB": (37, 41), "PLACE": (46, 50), "AIANHH": (77, 80)}
@@ -121,7 +121,7 @@ def _blocks(batch: Columns) -> pa.Table:
 
 def _segment(text: TextFile, names: tuple[str, ...], records: pa.Array) -> dict[str, Histograms]:
     """Read the cells of a segment's tables, for the blocks that have these record numbers."""
-    ends = np.cumsum([len(published_tables()[name].labels) for name in names])
+    ends = np.cumsum([len(redistricting_tables()[name].cells) for name in names])
     width = _RECORD_NUMBER_FIELD + int(ends[-1])
     numbers, pieces = [], []
     for batch in _fields(text, width, dict.fromkeys(range(_RECORD_NUMBER_FIELD, width + 1), pa.int64())):

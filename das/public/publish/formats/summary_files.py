@@ -17,13 +17,13 @@ from das.files.report_csv import as_plain_text
 from das.model.arrays import Histograms, Ints, as_arrow, merge_rows, run_starts
 from das.model.schema import Axis
 from das.model.us.census import GEO_AREAS, GEO_FIELDS, GEO_KEYS, HIERARCHY, NOWHERE, POSTAL_CODES, SEGMENTS, is_census
-from das.model.us.tables import published_tables
 from das.public.publish.areas import AreaChoice, assign
 from das.public.publish.blocks import Blocks
 from das.public.publish.counts import area_counts
 from das.public.publish.formats.records import write_bare
 from das.public.publish.tabulate import choose_tables
 from das.store.release import Release
+from das.store.tables import REDISTRICTING, redistricting_tables
 
 # Each summary level, and the codes that name one of its areas. A level is left out if the geography lacks them.
 _LEVELS = {
@@ -87,7 +87,8 @@ def export_summary_files(releases: list[Release], output: Folder) -> None:
     """Write each state's four files. Unless every release is private, the first field of every row says so."""
     if not all(is_census(release.product.hierarchy) for release in releases):
         raise BadInput("format=pl94 needs releases on the census's own blocks. Use `das tabulate` for this one.")
-    wanted = choose_tables(releases, list(published_tables()))
+    names = list(redistricting_tables())
+    wanted = choose_tables(releases, [f"{REDISTRICTING}.{name}" for name in names])
     first = wanted[0].release
     geography = _geography(first)
     blocks = assign(Blocks(first), AreaChoice(geolevel=first.product.hierarchy.levels[-1]))
@@ -100,7 +101,7 @@ def export_summary_files(releases: list[Release], output: Folder) -> None:
     file_id = "PLST" if all(release.plan.private for release in releases) else NOT_PRIVATE_MARK
     starts = [*run_starts(geography["STATE"].to_numpy()), len(geography)]
     for start, stop in itertools.pairwise(starts):
-        counts = {each.name: counted[each.question.axes][start:stop] for each in wanted}
+        counts = {name: counted[each.question.axes][start:stop] for name, each in zip(names, wanted)}
         _write_state(output, file_id, geography[start:stop], counts)
 
 
@@ -158,7 +159,7 @@ def _batches(file_id: str, state: str, blocks: pa.Table, counts: dict[str, Histo
         for start in range(0, len(areas.codes), _ROWS_AT_A_TIME):
             rows = slice(start, start + _ROWS_AT_A_TIME)
             codes = areas.codes[rows]
-            cells = {name: found[rows] @ published_tables()[name].sums for name, found in summed.items()}
+            cells = {name: found[rows] @ redistricting_tables()[name].sums for name, found in summed.items()}
             numbers = written + 1 + np.arange(len(codes))
             yield _Batch(file_id=file_id, state=state, level=areas.level, codes=codes, numbers=numbers, cells=cells)
             written += len(codes)
