@@ -169,3 +169,9 @@ def test_a_median_of_bins_is_interpolated_within_its_bin(tmp_path):
     path = write_product(tmp_path / "p.yaml", attributes=attributes, named_tables={"T": {"median": "age"}})
     counts = sparse.csr_array([[1, 4, 1], [1, 0, 3]])
     assert ask(product_named(path), "T").figures_of(counts).tolist() == [[22.5], [50]]
+
+
+def test_a_redistricting_table_takes_a_products_levels_in_their_order(tmp_path):
+    attributes = {"h1": {"column": "USE", "codes": {"Empty": "E", "Lived in": "L"}}}
+    question = ask(product_named(write_product(tmp_path / "p.yaml", attributes=attributes)), "h1")
+    assert question.figures_of(sparse.csr_array([[2, 5]])).tolist() == [[7, 5, 2]]
