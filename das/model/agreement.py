@@ -13,8 +13,8 @@ import numpy as np
 from scipy import sparse
 
 from das.errors import BadInput
-from das.model.arrays import Histograms, Ints, Texts, distinct_rows, entry_rows, merge_cells
-from das.model.bounds import Bounds, block_bounds, no_exact_areas
+from das.model.arrays import Bools, Histograms, Ints, Texts, distinct_rows, entry_rows, merge_cells
+from das.model.bounds import Bounds, GivenCounts, Held, block_bounds
 from das.model.document import Node
 from das.model.kernels import kernel
 from das.model.product import OccupancyRule, PartitionRule, Product
@@ -49,6 +49,10 @@ class Agreement:
 
     def check_earlier(self, earlier: Product, uri: str) -> None:
         """Refuse a given release, at `uri`, whose product this one cannot agree with."""
+        if self.earlier_product is None:
+            raise BadInput(
+                f"{self.product.name} cannot be made to agree with an earlier release. Leave out given.release."
+            )
         if self.earlier_product not in (earlier.name, earlier.namesake):
             raise BadInput(f"given.release is a release of {earlier.name}. Give one of {self.earlier_product}.")
 
@@ -80,9 +84,13 @@ class Agreement:
         """
         return None
 
-    def count_answers(self, given: Histograms) -> int:
-        """At most how many answers these geounits measure in all."""
-        return given.shape[0] * sum(query.size for query in self.product.queries)
+    def most_answers_to(self, query: Query, given: Histograms) -> Ints:
+        """At most how many of a query's answers each of these geounits measures."""
+        return np.full(given.shape[0], query.size)
+
+    def most_answers(self, given: Histograms, level: int) -> Ints:
+        """At most how many answers each of these geounits measures, of all the queries of its level."""
+        return np.sum([self.most_answers_to(query, given) for query in self.product.queries_at(level)], axis=0)
 
     def fewest_answers(self, query: Query) -> int:
         """At least how many of a query's answers a block measures, where that is known before it is counted."""
@@ -98,14 +106,16 @@ class Agreement:
         """The partition of the cells whose sums the solver keeps within `bounds`. It can keep only one."""
         return self.product.types
 
-    @property
-    def held_level(self) -> int:
-        """The level whose totals the solver must hold exact, or -1."""
-        return self.product.exact_level
-
-    def bounds(self, units: Ints, given: Histograms) -> Bounds:
+    def bounds(self, units: Ints, given: Histograms) -> Held:
         """The least and the most records that each block may have in each part of `held`."""
         return block_bounds(self.product, units)
+
+    def breaches(self, counts: Histograms, units: Ints, given: Histograms) -> Bools:
+        """Flag the blocks whose histograms are outside `bounds`."""
+        bounds, held = self.bounds(units, given), merge_cells(counts, self.product.answers(self.held), self.held.size)
+        if isinstance(bounds, GivenCounts):
+            return np.diff((held != bounds.counts).indptr) > 0
+        return ((held.toarray() < bounds.lower) | (held.toarray() > bounds.upper)).any(axis=1)
 
     @property
     def needs_repair(self) -> bool:
@@ -159,15 +169,16 @@ class _Selective(Agreement):
 
     measures_all = False
 
-    def count_answers(self, given: Histograms) -> int:
-        """Add up the answers of each such part."""
-        return int(self._answers_by_part[given.indices].sum())
+    def most_answers_to(self, query: Query, given: Histograms) -> Ints:
+        """Add up the answers of each such part, up to all that there are."""
+        by_part = np.diff(_answers_reached(self.product, self.held, query).indptr).astype(np.int64)
+        return np.minimum((given > 0) @ by_part, query.size)
 
     @cached_property
     def _answers_by_part(self) -> Ints:
-        """At most how many answers each part adds to a geounit."""
-        reached = (_answers_reached(self.product, self.held, query) for query in self.product.queries)
-        return np.sum([np.diff(each.indptr) for each in reached], axis=0)
+        """At most how many answers each part adds to a block."""
+        queries = self.product.queries_at(self.product.hierarchy.lowest)
+        return np.sum([np.diff(_answers_reached(self.product, self.held, query).indptr) for query in queries], axis=0)
 
 
 @dataclass(frozen=True)
@@ -256,21 +267,17 @@ class Partition(_Selective):
     @property
     def usual_answers(self) -> int:
         """Take the answers of a few of the largest parts."""
-        return min(super().usual_answers, _USUAL_PARTS * int(self._answers_by_part.max()))
+        in_all = sum(query.size for query in self.product.queries_at(self.product.hierarchy.lowest))
+        return min(in_all, _USUAL_PARTS * int(self._answers_by_part.max()))
 
     @property
     def held(self) -> Query:
         """The given partition, in place of the types."""
         return self.rule.query
 
-    @property
-    def held_level(self) -> int:
-        """No level, since the parts already fix every total."""
-        return -1
-
-    def bounds(self, units: Ints, given: Histograms) -> Bounds:
-        """The given counts, as both the least and the most."""
-        return Bounds(given.toarray(), given.toarray(), no_exact_areas(self.held.size))
+    def bounds(self, units: Ints, given: Histograms) -> GivenCounts:
+        """The given counts, which are both the least and the most."""
+        return GivenCounts(given)
 
     @property
     def needs_repair(self) -> bool:
