@@ -70,6 +70,7 @@ def test_a_product_gives_the_tables_that_its_attributes_fit_whatever_its_name(tm
         with pytest.raises(BadInput, match=message):
             mine.find(name)
     assert len(Catalog([product_named("pl94_persons_tuned")]).offered) == 5
+    assert len(Catalog([product_named(f"dhc_{each}_tuned") for each in ("persons", "households")]).offered) == 6 + 216
 
 
 @pytest.mark.parametrize(
