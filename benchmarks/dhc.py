@@ -1,7 +1,7 @@
 """The four releases of a made-up census, on one ledger: `python -m benchmarks.dhc [SCALE [PRODUCT ...]]`.
 
-They are the tuned chain, and then any products that are named. Each is verified again, and what `das check` foresaw of it
-is printed. With no arguments, it is a state of a million persons, and the Bureau's plans are run too.
+They are the tuned chain, and then any products that are named. Each run ends by verifying its release. With no
+arguments, it is a state of a million persons, the Bureau's plans are run too, and `das check` foretells each run.
 """
 
 import re
@@ -35,13 +35,13 @@ def run_keys(folder: Path, product: str) -> list[str]:
     return keys
 
 
-def row_of(folder: Path, product: str, account: list[str]) -> dict[str, Any]:
-    print(product, *re.findall("It would take.*", watch("check", *run_keys(folder, product)).said), flush=True)
+def row_of(folder: Path, product: str, account: list[str], *, foretells: bool) -> dict[str, Any]:
+    if foretells:
+        print(product, *re.findall("It would take.*", watch("check", *run_keys(folder, product)).said), flush=True)
     run = watch("run", *run_keys(folder, product), *account)
     row = {
         "product": product,
         "seconds": run.seconds,
-        "verified again, s": watch("verify", f"release={folder / product}", *account).seconds,
         **{f"{role}, MB": run.megabytes[role] for role in ("driver", "worker", "all")},
         "measurements, MB": megabytes(folder / product / "nmf"),
         "release, MB": megabytes(folder / product),
@@ -50,7 +50,7 @@ def row_of(folder: Path, product: str, account: list[str]) -> dict[str, Any]:
     return row
 
 
-def main(size: list[str], others: list[str]) -> None:
+def main(size: list[str], others: list[str], *, foretells: bool) -> None:
     with tempfile.TemporaryDirectory() as name:
         small, folder = Path(name, "small"), Path(name, "census")
         watch("synth", f"output.path={small}/in", "scale=0.0001")
@@ -59,15 +59,15 @@ def main(size: list[str], others: list[str]) -> None:
         print(watch("synth", f"output.path={folder}/in", *size).summary, flush=True)
         account = [f"ledger.path={folder}/ledger", "dataset.id=census"]
         watch("ledger", *account, "ledger.cap_rho=7.7")
-        rows = [row_of(folder, product, account) for product in TUNED]
+        rows = [row_of(folder, product, account, foretells=foretells) for product in TUNED]
         for product in others:
-            rows.append(row_of(folder, product, account=[]))
+            rows.append(row_of(folder, product, account=[], foretells=foretells))
             shutil.rmtree(folder / product)
     report(f"dhc_{size[0].removeprefix('scale=')}", rows)
 
 
 if __name__ == "__main__":
     if sys.argv[1:]:
-        main([f"scale={sys.argv[1]}"], others=sys.argv[2:])
+        main([f"scale={sys.argv[1]}"], others=sys.argv[2:], foretells=False)
     else:
-        main(["scale=0.00305", "states=1"], others=["pl94_persons", "dhc_persons", "dhc_households"])
+        main(["scale=0.00305", "states=1"], others=["pl94_persons", "dhc_persons", "dhc_households"], foretells=True)

@@ -100,7 +100,8 @@ def measured_answers(
     The answers of each of `queries` begin at its entry of `starts`. A query of -1 is one that nobody measures.
     """
     firsts = np.cumsum(sizes) - sizes
-    is_known = measured.weights.any(axis=0) | (measured.below.ends > measured.below.starts).any()
+    has_sums = bool((measured.below.ends > measured.below.starts).any())
+    is_known = (measured.weights.max(axis=0) > 0) | has_sums
     values, weights = np.zeros((2, len(answers), len(measured.weights)))
     known = np.where((queries >= 0) & is_known[queries], queries, -1)
     _look_up_all(values, weights, measured.arrays, firsts, known, starts, answers)

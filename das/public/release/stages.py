@@ -249,7 +249,7 @@ def _solve_families(
     product, method = job.release.product, job.method
     if not product.measures_cells:
         assert isinstance(bounds, GivenCounts) and isinstance(known, Measurements)
-        has_prior, seed = method.estimator == "bayes", job.stand_in and job.stand_in.seed
+        has_prior, seed = method.estimator == "bayes", job.stand_in.seed if job.stand_in else None
         return share_level(product, parents, children, bounds.counts, known, has_prior=has_prior, draw_seed=seed)
     evidence = method.evidence(product, children, known, _draw_of(job, shard, children))
     return solve_level(product, parents, children, bounds, evidence, solver, method.keeps_tables(product))
