@@ -34,6 +34,8 @@ _ROUGH, _MOST_LENIENCE = 0.05, 0.15  # with a set budget, it aims over one by it
 _WIDE_SPREAD = 0.15  # from draw to draw, as of a total in some 25 areas
 _SWING = 1.3  # a change of the total by more than this factor is large
 _FURTHER_TRIES = 2  # after a plan fails to be confirmed
+_NOISELESS = Fraction(10**7)  # as a budget
+_LEAST_ABOVE_FLOOR = 0.2  # of a target's square, that the noise may add however high the floor is
 _TINY = 1e-9
 _UNKNOWN = 1e6  # the variance of a scale that no draw has shown
 # Gives a plan's errors in so many new draws: by draw, and then as `Targets` has them.
@@ -140,6 +142,7 @@ def find_plan(job: Search, models: Sequence[ErrorModel], targets: Targets, simul
     scales = _Scales(logs=np.zeros(len(targets.errors)), variances=np.full(len(targets.errors), _UNKNOWN))
     spreads: list[Floats] = []
     totals: list[float] = []
+    floors = _floors(job, allocation, simulate)
     while True:
         plan, is_confirming = _plan_of(job, allocation), len(spreads) >= job.rounds
         doing = "Confirming" if is_confirming else f"Round {len(spreads) + 1} of {job.rounds}, at"
@@ -162,12 +165,34 @@ def find_plan(job: Search, models: Sequence[ErrorModel], targets: Targets, simul
 
             # Whole counts can have no error at all in a few draws. That shows only that it is under its target.
             errors = np.maximum(errors, np.where(errors > 0, 0.1, 0.5) * np.nan_to_num(targets.errors) + _TINY)
+            in_reach = targets
+            if floors is not None:
+                errors, in_reach = _above(floors, errors, targets)
             modelled = np.maximum(_variances(job, models, allocation)[0], _TINY) ** (_powers(models) / 2)
             scales = scales.updated(np.log(errors / modelled), doubts)
-            better = _next_allocation(job, models, targets, scales, allocation, spread=spread)
+            better = _next_allocation(job, models, in_reach, scales, allocation, spread=spread)
             totals.append(allocation[0].sum())
             better = _damped(allocation, better, totals)
             allocation, scales = better, scales.after_move(allocation, better)
+
+
+def _floors(job: Search, allocation: Floats, simulate: Simulate) -> Floats | None:
+    """Give the errors that are left with next to no noise, if the product repeats a given release and so its errors."""
+    if not agreement_of(job.base.product).repeats_counts:
+        return None
+    with progress.stage("Finding the given release's own errors"), progress.silenced():
+        return simulate(_plan_of(replace(job, total=_NOISELESS), allocation), 1)[0]
+
+
+def _above(floors: Floats, errors: Floats, targets: Targets) -> tuple[Floats, Targets]:
+    """Take the floors off the errors and their targets, as independent errors add: in their squares.
+
+    No budget lowers an error that is at its floor, so such a one must not draw any. Its target is eased a little.
+    """
+    least = np.nan_to_num(targets.errors) ** 2 * _LEAST_ABOVE_FLOOR + _TINY
+    own = np.maximum(errors**2 - floors**2, least / 10)
+    limits = np.sqrt(np.maximum(targets.errors**2 - floors**2, least)) * (targets.errors > 0)
+    return np.sqrt(own), replace(targets, errors=limits, weights=targets.weights * own / (own + floors**2))
 
 
 def _next_allocation(
