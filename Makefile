@@ -97,15 +97,14 @@ tuned-plan: setup
 		target.errors=tribal_parts/total:3 workload.tables=total,votingage,hispanic,P1,P2,P3,P4,P5,detailed \
 		input.path=$(DAS_DATA)/alaska_2000 input.public=true scale=0.003 search.draws=8 output.path=out/tuned.yaml
 
-# The same for the two tuned detailed presets, from made-up data and Rhode Island's made-up households.
-DHC_SEARCH = strategy engine=local target.no_more_loss=true search.draws=3 \
-	input.path=$(DAS_DATA)/rhode_island_households input.public=true scale=0.001
+# The same for the two tuned detailed presets, from made-up data alone.
+DHC_SEARCH = strategy engine=local target.no_more_loss=true search.draws=3 scale=0.001
 tuned-dhc-plans: setup
 	rm -f out/dhc_persons.yaml out/dhc_households.yaml
 	$(BIN)/das $(DHC_SEARCH) product=dhc_persons_tuned budget.rho=2.48 target.product=dhc_persons \
-		output.path=out/dhc_persons.yaml
+		search.least_shares=us:0.015,state:0.06,county:0.12 output.path=out/dhc_persons.yaml
 	$(BIN)/das $(DHC_SEARCH) product=dhc_households_tuned budget.rho=3.85 target.product=dhc_households \
-		output.path=out/dhc_households.yaml
+		search.least_shares=us:0.015,state:0.07,county:0.2 output.path=out/dhc_households.yaml
 
 accuracy: setup
 	$(BIN)/python -m benchmarks.accuracy

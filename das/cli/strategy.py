@@ -83,6 +83,7 @@ def _search(keys: StrategyKeys, plan: PlanChoice) -> searching.Searched:
         areas=study_areas(keys.areas, shapes=None),
         rounds=keys.search.rounds,
         draws=keys.search.draws,
+        least_shares=keys.search.least_shares,
         seed=keys.seed,
         output=keys.output.path,
         engine=engine_of(keys),

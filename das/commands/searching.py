@@ -25,10 +25,20 @@ from das.model.product import ESTIMATORS, Product
 from das.public.planning.allocation import caps_of
 from das.public.planning.error_model import ErrorModel
 from das.public.planning.scored_tables import ScoredTable, scored_table
-from das.public.planning.search import Found, Search, Targets, candidates_for, find_plan, needs_cells, relative_spread
+from das.public.planning.search import (
+    Found,
+    Search,
+    Targets,
+    candidates_for,
+    find_plan,
+    least_shares_of,
+    needs_cells,
+    relative_spread,
+)
 from das.public.release.method import choose_method
 
 _LEAST_AREAS = 25  # a kind with fewer has its targets, but is too noisy to count in the mean
+_MOST_SET_ASIDE = 0.75  # of the budget, since every level needs some of the rest
 _TARGET_DRAWS = 3  # times a round's, since every round leans on them
 
 
@@ -75,6 +85,7 @@ def search(
     areas: StudyAreas | None = None,
     rounds: int = defaults.SEARCH_ROUNDS,
     draws: int = defaults.SEARCH_DRAWS,
+    least_shares: Mapping[str, float] | None = None,
     seed: int = defaults.SEED,
     output: str | None = None,
     engine: Engine | None = None,
@@ -83,6 +94,7 @@ def search(
 
     If `plan` names a budget, that is spent, and what the target leaves over lowers the geometric mean of the errors.
     `tables` and `geolevels` give their weights in it; by default the product's all count equally.
+    `least_shares` sets aside a share of the budget for each of some levels, to be spent on all the tables there.
     """
     if target.no_more_loss and target.plan is None:
         raise BadInput("target.no_more_loss compares with a plan. Add target.product=.")
@@ -92,6 +104,7 @@ def search(
     scored = _tables(product, tables, target)
     for level in geolevels or ():
         one_of(product.hierarchy.levels, level, key="workload.geolevels")
+    _check_least_shares(product, least_shares or {})
     estimator = _estimator(product, estimator, key="estimator")
     their_estimator = _estimator((theirs or base).product, target.estimator, key="target.estimator")
     destination = new_file_at(output) if output else None
@@ -123,6 +136,7 @@ def search(
             has_tribal=any(TRIBAL_PARTS in trial.kinds for trial in trials),
             measures_cells=measures_cells,
             caps=caps_of(theirs.product, candidates) if theirs and target.no_more_loss else (),
+            least=least_shares_of(product, least_shares or {}, scored, candidates),
             rounds=rounds,
             draws=draws,
         )
@@ -146,6 +160,16 @@ def _target_plan(target: Target, product: Product) -> Plan | None:
     if target.no_more_loss and theirs.budget.mechanism != product.budget.mechanism:
         raise BadInput("target.no_more_loss compares plans of one mechanism. Leave it out, or change budget.mechanism.")
     return plan
+
+
+def _check_least_shares(product: Product, shares: Mapping[str, float]) -> None:
+    for level in shares:
+        one_of(product.hierarchy.levels, level, key="search.least_shares")
+    if sum(shares.values()) > _MOST_SET_ASIDE:
+        raise BadInput(
+            f"search.least_shares sum to {sum(shares.values()):g} of the budget, and the limit is {_MOST_SET_ASIDE}. "
+            "Give each level a smaller share, such as 'state:0.05,county:0.1'."
+        )
 
 
 def _estimator(product: Product, named: str | None, *, key: str) -> str:

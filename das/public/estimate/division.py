@@ -19,9 +19,12 @@ from das.model.arrays import Floats, Ints
 from das.model.kernels import kernel
 from das.public.estimate.descent import shuffle
 
-_MOST_RAKINGS = 60
+_MOST_RAKINGS = 300
 _ENOUGH_PROGRESS = 0.85  # raking stops after a pass that leaves more than this share of the squared misses,
 _NEAR = 0.1  # or when they are under this on average, which is about what rounding adds
+_FAR = 2.0  # a table is far if its mean squared miss is over this many variances, with some more for chance:
+_BY_CHANCE = 10.0
+_ENOUGH_WHEN_FAR = 0.97  # while one is, raking goes on more patiently
 _MOST_FACTOR = 20.0  # by which one step of raking changes any odds
 _EXCHANGE_SWEEPS = 3
 _PARTNERS = 32  # how many cells are tried, for the record that comes back
@@ -53,21 +56,33 @@ def divide(division: Division) -> Floats:
 
 @kernel(error_model="numpy")
 def _rake(division: Division, x: Floats, misses: Floats) -> None:
-    """Write a fractional x, and how far each answer is above what is wanted. Coarse tables end a pass, so fit best."""
+    """Write a fractional x, and how far each answer is above what is wanted. Coarse tables end a pass, so fit best.
+
+    Noisy tables contradict each other, and the finest most, since its many small answers cannot be negative. Each pass
+    brings that back into the rest. So if raking stalls while a coarser table is still far, the finest is left out.
+    """
     counts, answers, table_starts, part_starts, due, wanted, available, weights = division
     odds, factors = np.empty(len(x)), np.empty(len(wanted))
     for part in range(len(due)):
         held = counts[part_starts[part] : part_starts[part + 1]].sum()
         for j in range(part_starts[part], part_starts[part + 1]):
             odds[j], x[j] = due[part] / (held - due[part]), counts[j] * due[part] / held
-    last, all_weights = np.inf, weights.sum()
+    tables, all_weights = answers.shape[1], weights.sum()
+    squares, last = np.empty(tables), np.inf
     for raking in range(_MOST_RAKINGS + 1):
-        squares = _find_misses(division, x, misses)
-        if raking == _MOST_RAKINGS or squares <= _NEAR * all_weights or squares > _ENOUGH_PROGRESS * last:
+        _find_misses(division, x, misses, squares)
+        left = squares[:tables].sum()
+        if raking == _MOST_RAKINGS or left <= _NEAR * all_weights:
             return
-        last = squares
+        if left > _ENOUGH_PROGRESS * last:
+            if not _any_far(squares[: tables - 1], table_starts):
+                return
+            if left > _ENOUGH_WHEN_FAR * last:
+                tables -= 1
+                left = np.inf
+        last = left
         factors.fill(0)
-        for t in range(answers.shape[1] - 1, -1, -1):
+        for t in range(tables - 1, -1, -1):
             for j in range(len(x)):
                 factors[answers[j, t]] += x[j]
             for a in range(table_starts[t], table_starts[t + 1]):
@@ -81,17 +96,27 @@ def _rake(division: Division, x: Floats, misses: Floats) -> None:
 
 
 @kernel()
-def _find_misses(division: Division, x: Floats, misses: Floats) -> float:
-    """Write the misses. Returns the weighted sum of their squares, leaving out what no division could mend."""
+def _any_far(squares: Floats, table_starts: Ints) -> bool:
+    """Say whether any table's weighted squared misses are more than the doubt in its answers would explain."""
+    for t in range(len(squares)):  # noqa: SIM110 (Numba cannot compile a generator)
+        if squares[t] > _FAR * (table_starts[t + 1] - table_starts[t] + _BY_CHANCE):
+            return True
+    return False
+
+
+@kernel()
+def _find_misses(division: Division, x: Floats, misses: Floats, squares: Floats) -> None:
+    """Write the misses, and each table's weighted sum of their squares, leaving out what no division could mend."""
     misses.fill(0)
     for j in range(len(x)):
         for t in range(division.answers.shape[1]):
             misses[division.answers[j, t]] += x[j]
-    squares = 0.0
-    for a, wanted in enumerate(division.wanted):
-        squares += division.weights[a] * (misses[a] - min(max(wanted, 0.0), division.available[a])) ** 2
-        misses[a] -= wanted
-    return squares
+    for t in range(len(squares)):
+        squares[t] = 0
+        for a in range(division.table_starts[t], division.table_starts[t + 1]):
+            wanted = division.wanted[a]
+            squares[t] += division.weights[a] * (misses[a] - min(max(wanted, 0.0), division.available[a])) ** 2
+            misses[a] -= wanted
 
 
 @kernel(error_model="numpy")
@@ -107,7 +132,7 @@ def _fill_part(counts: Floats, odds: Floats, x: Floats, due: float) -> None:
     """Bring a part's sum near to its due by the odds, and then onto it by scaling down the half that has too many."""
     held, has = counts.sum(), x.sum()
     for _ in range(10):
-        if abs(has - due) < 0.01 * min(due, held - due):
+        if abs(has - due) < min(0.01 * min(due, held - due), 0.5):
             break
         factor, has = _factor(has, float(due), held), 0.0
         for j in range(len(x)):

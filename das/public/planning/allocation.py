@@ -39,6 +39,7 @@ _AS_GOOD = 1.05  # variances within this factor of each other are not worth anot
 _AMPLE = 0.5  # and nor are those that stay under this share of their limits
 _FAR = 0.2  # a variance under this share of its limit cannot reach it in one step
 _COST_OF_MISSING = 30  # in the objective, for missing the limits by all of their size
+_COST_OF_SOFT_MISS = 10  # in the objective, for half the mean square of the logarithms of the misses
 _TIE_BREAK = 0.02  # the weight of the mean error, where the least total is wanted
 _STEPS = 45
 _FIRST_MOVE, _LAST_MOVE = 0.5, 0.005  # as a share of a cost,
@@ -53,6 +54,8 @@ class Limits:
     ratios: Callable[[Floats], tuple[Floats, Floats]]
     weights: Floats  # in their geometric mean, to which whatever a given total leaves over goes
     give: Floats  # if not all can be kept, each is missed in proportion to this
+    # Soft limits are each missed at a cost of its own, so that one which is out of reach cannot draw the whole budget.
+    are_soft: bool = False
 
 
 @dataclass(frozen=True)
@@ -73,6 +76,7 @@ class Choice:
     mechanism: str = GAUSSIAN
     measures_cells: bool = True  # whether every level has `detailed`. If not, only the root has.
     exact_level: int = -1  # the lowest whose totals are invariants. If there is one, the first query is `total`.
+    least: Floats | None = None  # that each query must have, by level and then query, as a share of the total
 
 
 def best_allocation(limits: Limits, choice: Choice, start: Floats) -> Floats:
@@ -91,6 +95,8 @@ def best_allocation(limits: Limits, choice: Choice, start: Floats) -> Floats:
         is_allowed = found >= np.maximum(of_level * found.sum(axis=2, keepdims=True), of_budget * found[0].sum())
         if not choice.measures_cells:  # every level still needs some query
             is_allowed |= found == found.max(axis=2, keepdims=True)
+        if choice.least is not None:
+            is_allowed |= choice.least > 0
         is_allowed[:, :, -1] = has_detailed
         return _solve(limits, choice, found, is_allowed)
 
@@ -126,7 +132,10 @@ def _solve(limits: Limits, choice: Choice, start: Floats, is_allowed: Bools) -> 
         step = _linear_step(limits, choice, rules, costs, ratios=ratios, slopes=slopes)
         while (moved := step(move)) is None:  # the start breaks a rule, and is too far from keeping it
             if move > PARTS:
-                raise BadInput("No shares keep within target.no_more_loss. Spend less, or leave that key out.")
+                raise BadInput(
+                    "No shares keep within target.no_more_loss and any search.least_shares. "
+                    "Spend less, or leave those keys out."
+                )
             move *= 2
         costs = moved
     return (spreading @ costs).reshape(start.shape)
@@ -156,6 +165,9 @@ def _rules(choice: Choice, by_query: Floats) -> _Rules:
             rules.append((_LEAST_AT_ROOT_ALONE * total - detailed, 0))
         else:
             rules.append((of_budget * total - by_level[path, level], 0))
+    if choice.least is not None:
+        for level, query in np.argwhere(choice.least):
+            rules += [(choice.least[level, query] * total - path[level, query], 0) for path in by_query]
     for cap in choice.caps:  # with a little to spare, so that rounding cannot pass it
         if choice.total is None or not cap.counted.all():  # a given total is not rounded
             for path, most in zip(by_query, cap.most):
@@ -171,11 +183,15 @@ def _linear_step(
     Its unknowns are the costs, in units of their present total, and last of all the miss.
     """
     unit = rules.total @ costs
-    objective = unit * (limits.weights / ratios) @ slopes  # the slope of the logarithm of the geometric mean
+    weights, is_near = limits.weights, ratios > _FAR
+    if limits.are_soft:
+        costs_of_misses = _COST_OF_SOFT_MISS / limits.give / np.sum(1 / limits.give)
+        weights = weights + costs_of_misses * np.log(np.maximum(ratios, 1))
+        is_near = np.zeros(len(ratios), bool)
+    objective = unit * (weights / ratios) @ slopes  # the slope of the logarithm of the geometric mean
     if choice.total is None:
         objective = rules.total + _TIE_BREAK * objective
     # A limit is kept where 1 / ratio is at least 1, and that inverse is nearly linear in the costs.
-    is_near = ratios > _FAR
     falls = slopes[is_near] / ratios[is_near, None] ** 2
     rows = np.block([[unit * falls, -limits.give[is_near, None]], [rules.rows, np.zeros((len(rules.rows), 1))]])
     bounds = np.concatenate([1 / ratios[is_near] - 1 + falls @ costs, rules.bounds / unit])

@@ -4,7 +4,7 @@ The estimators are not linear, so no formula gives their errors. Each round simu
 of the errors to what it found, and takes the plan that is best by that model. The last plan is confirmed on new draws.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any
@@ -19,7 +19,7 @@ from das.model.figures import digits_up
 from das.model.plan import Plan
 from das.model.product import Product
 from das.model.product_yaml import parse_product
-from das.model.schema import Query
+from das.model.schema import Query, is_finer
 from das.public.planning import allocation as allocating
 from das.public.planning.area_variances import EXACT, PATHS
 from das.public.planning.error_model import ErrorModel
@@ -62,6 +62,7 @@ class Search:
     has_tribal: bool
     measures_cells: bool  # whether every level has `detailed`. If not, only the root has.
     caps: Sequence[allocating.Cap]
+    least: Floats | None  # share of the budget, by level and then candidate
     rounds: int
     draws: int  # in each round. The confirmation has twice as many.
 
@@ -125,6 +126,29 @@ def candidates_for(
     queries = [Query("*".join(axis.name for axis in axes) or "total", axes) for axes in dict.fromkeys(wanted)]
     coarser = [query for query in queries if query.size < detailed.size]
     return (*sorted(coarser, key=lambda query: (query.size, query.name)), detailed)
+
+
+def least_shares_of(
+    product: Product, by_level: Mapping[str, float], tables: Sequence[ScoredTable], candidates: Sequence[Query]
+) -> Floats | None:
+    """Divide what is set aside for each of some levels evenly among the tables that are not exact there.
+
+    In a small input an area has few children, whose sums tell it enough. In a whole country it needs its own answers.
+    """
+    if not by_level:
+        return None
+    agreement, levels = agreement_of(product), product.hierarchy.levels
+    scored = {table.query.axes for table in tables}
+    least = np.zeros((len(levels), len(candidates)))
+    for name, share in by_level.items():
+        level = levels.index(name)
+        for number, query in enumerate(candidates):
+            is_given = agreement.repeats_counts and is_finer(agreement.held, query)
+            is_invariant = not query.axes and level <= product.exact_level
+            if query.axes in scored and not (is_given or is_invariant):
+                least[level, number] = 1
+        least[level] *= share / max(least[level].sum(), 1)
+    return least
 
 
 def relative_spread(errors: Floats) -> Floats:
@@ -223,10 +247,13 @@ def _next_allocation(
         mechanism=job.base.product.budget.mechanism,
         measures_cells=job.measures_cells,
         exact_level=job.base.product.exact_level,
+        least=job.least,
     )
     # A miss matters least in an error that varies by more than that anyway.
     give = np.clip(spread[used] / _WIDE_SPREAD, 0.1, 2)
-    return allocating.best_allocation(allocating.Limits(ratios, weights / weights.sum(), give), choice, start)
+    # With its budget set, a plan of tables alone can seldom match in every table one that measures cells.
+    are_soft = job.total is not None and not job.measures_cells
+    return allocating.best_allocation(allocating.Limits(ratios, weights / weights.sum(), give, are_soft), choice, start)
 
 
 def _damped(old: Floats, new: Floats, totals: list[float]) -> Floats:
