@@ -21,6 +21,7 @@ TESTS = {
     "budget": ["budget", "worst_case", "statements"],
     "exact": ["loss_distribution"],
     "tuned": ["tuned"],
+    "detailed": ["by_tables", "between", "dhc_tuned"],
     "ledger": ["statements", "paid_noise", "ledger"],
     "counting": ["custody", "every_record", "geography", "marks", "bad_input"],
     "tables": ["protect", "ordinary_files", "own_census"],
@@ -186,6 +187,13 @@ MUTANTS = [
     Mutant("tuned", "geounits share the noise of their possible answers", "confidential/noise/sampler.py",
            "bits(0, ordinals[owners], blocks)", "bits(0, ordinals[owners * 0], blocks)"),
     Mutant("tuned", "the ledger takes it for another product", "store/ledger.py", "product.namesake", "product.name"),
+    Mutant("detailed", "the records choose which answers are measured", "confidential/noise/mechanism.py",
+           "agreement.measured_answers(query, own_given)",
+           "agreement.measured_answers(query, own_given.multiply((counts != 0).sum(axis=1)[:, None] > 9).tocsr())"),
+    Mutant("detailed", "raking gives up on large counts", "public/estimate/division.py",
+           "if not _any_far(squares[: tables - 1], table_starts):", "if True:"),
+    Mutant("detailed", "one child's answer stands for its group", "public/estimate/by_query.py",
+           "measured.weights[start:stop].all(axis=0)", "measured.weights[start:stop].any(axis=0)"),
 ]
 # fmt: on
 

@@ -22,25 +22,28 @@ tables:
   - relship_and_eight_level_GQ*sex*age_18_64_116
   - gqlevels
 
+# `make tuned-dhc-plans` finds this budget, from made-up data.
 budget:
   mechanism: discrete_gaussian
   delta: 1/10000000000
   rho: 2.48
   only_children: own_queries
   geolevels:
-    us: 95/2480
-    state: 200/2480
-    county: 350/2480
-    tract: 1395/2480
-    block_group: 429/2480
-    block: 11/2480
-  queries:
-    sex:                          [5/95, 10/200, 30/350, 100/1395, 50/429, 0]
-    relgq:                        [10/95, 20/200, 70/350, 165/1395, 49/429, 0]
-    sex*age_groups:               [0, 20/200, 30/350, 150/1395, 80/429, 0]
-    sex*age:                      [10/95, 30/200, 40/350, 200/1395, 80/429, 0]
-    relship_and_eight_level_GQ*sex*age_18_64_116: [10/95, 20/200, 30/350, 130/1395, 30/429, 1]
-    sex*age_groups*hispanic*race: [10/95, 40/200, 60/350, 250/1395, 70/429, 0]
-    popSehsdTargetsRelship*hispanic*race: [5/95, 30/200, 40/350, 200/1395, 30/429, 0]
-    popSehsdTargetsRelship*age_groups: [5/95, 30/200, 50/350, 200/1395, 40/429, 0]
-    detailed:                     [40/95, 0, 0, 0, 0, 0]
+    us: 303/10000
+    state: 603/10000
+    county: 1197/10000
+    tract: 6128/10000
+    block_group: 1730/10000
+    block: 39/10000
+  queries:  # each query's share of us, state, county, tract, block_group, block
+    sex:                                          [17/303, 67/603, 133/1197, 764/6128, 401/1730, 39/39]
+    popSehsdTargetsRelship:                       [17/303, 67/603, 133/1197, 488/6128, 256/1730, 0]
+    gqlevels:                                     [17/303, 67/603, 133/1197, 0, 0, 0]
+    relgq:                                        [0, 0, 0, 0, 31/1730, 0]
+    sex*age_groups:                               [17/303, 67/603, 133/1197, 601/6128, 408/1730, 0]
+    relship_and_eight_level_GQ*sex*age_18_64_116: [17/303, 67/603, 133/1197, 870/6128, 393/1730, 0]
+    sex*age:                                      [17/303, 67/603, 133/1197, 1077/6128, 0, 0]
+    popSehsdTargetsRelship*hispanic*race:         [17/303, 67/603, 133/1197, 727/6128, 194/1730, 0]
+    popSehsdTargetsRelship*age_groups:            [17/303, 67/603, 133/1197, 840/6128, 47/1730, 0]
+    sex*age_groups*hispanic*race:                 [17/303, 67/603, 133/1197, 761/6128, 0, 0]
+    detailed:                                     [150/303, 0, 0, 0, 0, 0]

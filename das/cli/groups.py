@@ -480,6 +480,6 @@ class RunSpark(Spark):
     blocks_per_task: int | None = key(
         "the size of a unit of work; it changes no value",
         read=values.whole(1),
-        otherwise="from the product, up to 5000",
+        otherwise="from the product, up to 15000",
         listed_last=True,
     )

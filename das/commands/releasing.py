@@ -116,7 +116,7 @@ def check(source: str, output: str, options: RunOptions = DEFAULT_OPTIONS, *, en
         withheld_in_spine=preview.withheld_in_spine,
         obstacle=basis_of(request.plan.product).obstacle,
         needs=preview.needs,
-        free_bytes=free_bytes(request.output),
+        free_bytes=free_bytes(normal_uri(output)),
     )
 
 

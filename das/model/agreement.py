@@ -6,7 +6,7 @@ the product skips impossible answers: the units, which are public too, then fill
 """
 
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import ClassVar
 
 import numpy as np
@@ -23,6 +23,7 @@ from das.model.schema_yaml import parse_selection
 from das.model.tree import Geounits
 
 _USUAL_PARTS = 4  # of a partition, that one block has records in
+_USUAL_CHILDREN = 10  # of a geounit inside a pack
 RESIDENTS = "residents"  # the column of `public/invariants/` that holds an occupancy's given counts
 
 
@@ -174,10 +175,9 @@ class _Selective(Agreement):
         by_part = np.diff(_answers_reached(self.product, self.held, query).indptr).astype(np.int64)
         return np.minimum(sum_by(by_part[given.indices], entry_rows(given), given.shape[0]), query.size)
 
-    @cached_property
-    def _answers_by_part(self) -> Ints:
-        """At most how many answers each part adds to a block."""
-        queries = self.product.queries_at(self.product.hierarchy.lowest)
+    def _answers_by_part(self, level: int) -> Ints:
+        """At most how many answers each part adds to a geounit of this level."""
+        queries = self.product.queries_at(level)
         return np.sum([np.diff(_answers_reached(self.product, self.held, query).indptr) for query in queries], axis=0)
 
 
@@ -206,7 +206,7 @@ class OnlyPossible(_Selective):
     @property
     def usual_answers(self) -> int:
         """Take the answers of the largest type."""
-        return int(self._answers_by_part.max())
+        return int(self._answers_by_part(self.product.hierarchy.lowest).max())
 
 
 @dataclass(frozen=True)
@@ -239,7 +239,7 @@ class Partition(_Selective):
         """Count each block's records in each part."""
         theirs = Query("given", tuple(earlier.schema.axis(axis.name) for axis in self.held.axes))
         given = merge_cells(counts, earlier.answers(theirs), theirs.size)
-        if not self._answers_by_part[given.indices].all():
+        if not self._answers_by_part(self.product.hierarchy.lowest)[given.indices].all():
             raise BadInput(f"{uri} has records that are structural zeros of {self.product.name}. Relax the zeros.")
         return given
 
@@ -266,9 +266,13 @@ class Partition(_Selective):
 
     @property
     def usual_answers(self) -> int:
-        """Take the answers of a few of the largest parts."""
-        in_all = sum(query.size for query in self.product.queries_at(self.product.hierarchy.lowest))
-        return min(in_all, _USUAL_PARTS * int(self._answers_by_part.max()))
+        """Take the answers of a few of the largest parts, or a block's share of a level above it if that is more."""
+        hierarchy, by_level = self.product.hierarchy, []
+        for level in range(hierarchy.pack_level, hierarchy.lowest + 1):
+            in_all = sum(query.size for query in self.product.queries_at(level))
+            own = min(in_all, _USUAL_PARTS * int(self._answers_by_part(level).max()))
+            by_level.append(own // _USUAL_CHILDREN ** (hierarchy.lowest - level))
+        return max(by_level)
 
     @property
     def held(self) -> Query:

@@ -99,7 +99,7 @@ class Product:
 
     @cached_property
     def measures_cells(self) -> bool:
-        """Whether every level tells all the cells apart. If not, the levels below the root measure only tables."""
+        """Whether every level tells all the cells apart. If not, every family is solved by its tables."""
         return all(
             any(share and query.size == self.schema.size for query, share in zip(self.queries, shares))
             for path in self.budget.all_shares

@@ -156,6 +156,12 @@ def test_only_a_product_with_given_counts_may_leave_out_the_cells_and_only_below
     assert das("budget", product=tiny.product) == 2 and message in capsys.readouterr().err
 
 
+def test_a_general_solver_is_refused_before_any_noise(nation, chain, tmp_path, capsys):
+    keys = {"product": "dhc_households_tuned", "given_release": chain / "pl94_units", "solver": "gurobi"}
+    assert das("run", input=nation, output=tmp_path / "out", **keys) == 2
+    assert "need no general solver" in capsys.readouterr().err and not (tmp_path / "out/nmf").exists()
+
+
 def test_a_further_recode_may_not_replace_one(tmp_path, capsys):
     more = {"owned": {"of": "tenure", "groups": {"All": "0..10"}}}
     (tmp_path / "mine.yaml").write_text(yaml.safe_dump({"extends": "dhc_households", "more_recodes": more}))

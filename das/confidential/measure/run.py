@@ -80,7 +80,7 @@ def check(request: Request) -> Preview:
             else:
                 source = open_source(request.input, request.plan.product)
                 public = _count(request, "check", source, output, held).public
-            assert request.method is not None
+            assert request.method is not None, "a check is of a whole run"
             return Preview(
                 columns=public.geography_columns(),
                 withheld_in_spine=public.withheld_in_spine(),

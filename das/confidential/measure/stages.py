@@ -126,7 +126,8 @@ def _write_sums(counts: TrueCounts, shard: Shard, sums: Histograms) -> Digests:
 def _read_sums(counts: TrueCounts, geounits: Geounits, below: list[_Measured]) -> Histograms:
     """Read these geounits' sums. The files may hold those of other geounits too."""
     files = {name: found for measured in below for name, found in measured.sums.items()}
-    entries = pa.concat_tables(map(parquet_table, map(counts.including(files).read_secret, files)))
+    pieces = map(parquet_table, map(counts.including(files).read_secret, files))
+    entries = pa.concat_tables(pieces, promote_options="permissive")  # SciPy chooses the width of each one's numbers
     rows = positions(entries["geocode"], geounits.geocodes)
     columns, values = (entries[name].to_numpy()[rows >= 0] for name in ("column", "count"))
     return histograms(rows[rows >= 0], columns, values, (len(geounits), below[0].columns))

@@ -18,7 +18,7 @@ import numpy as np
 
 from das.model.arrays import Bools, Floats, Ints
 from das.model.kernels import kernel
-from das.public.estimate.tables import Layout
+from das.public.estimate.tables import Numbering
 
 # The ladders that the likelihood climbs, and the rungs that it starts from.
 _LADDERS = np.array(
@@ -35,7 +35,7 @@ _LEAST_SCALE = 0.05  # a coarser table never scales what is expected by less, si
 _SCALINGS = 2  # passes over the coarser tables, which may cross each other
 
 
-class Answers(NamedTuple):
+class AnswerEstimates(NamedTuple):
     """Estimates of a family's answers, by answer and then child."""
 
     values: Floats
@@ -48,35 +48,35 @@ def usual_variance(expected: Floats) -> Floats:
 
 
 @kernel()
-def expected_answers(layout: Layout, parent: Ints, shares: Floats) -> Floats:
-    """Share out the parent's answers. `shares` has each child's share of each part, by part and then child."""
-    expected = np.zeros((layout.table_starts[-1], shares.shape[1]))
+def expected_answers(numbering: Numbering, parent: Ints, fractions: Floats) -> Floats:
+    """Divide the parent's answers. `fractions` has each child's fraction of each part, by part and then child."""
+    expected = np.zeros((numbering.table_starts[-1], fractions.shape[1]))
     in_part = np.zeros(len(expected))
-    for part in range(len(shares)):
-        cells = range(layout.part_starts[part], layout.part_starts[part + 1])
+    for part in range(len(fractions)):
+        cells = range(numbering.part_starts[part], numbering.part_starts[part + 1])
         for j in cells:
-            for a in layout.answers[j]:
+            for a in numbering.answers[j]:
                 in_part[a] += parent[j]
         for j in cells:
-            for a in layout.answers[j]:
+            for a in numbering.answers[j]:
                 count = in_part[a]
                 if count > 0:
-                    for i in range(shares.shape[1]):
-                        expected[a, i] += count * shares[part, i]
+                    for i in range(fractions.shape[1]):
+                        expected[a, i] += count * fractions[part, i]
                     in_part[a] = 0
     return expected
 
 
 @kernel(error_model="numpy", nogil=True)
 def aims_of(
-    layout: Layout, is_finer: Bools, expected: Floats, measured: Answers, has_prior: bool, normals: Floats
-) -> Answers:
+    numbering: Numbering, is_finer: Bools, expected: Floats, measured: AnswerEstimates, has_prior: bool, normals: Floats
+) -> AnswerEstimates:
     """Give each answer's posterior mean and variance. `expected` is overwritten.
 
     Without `has_prior`, what is expected counts only where nothing was measured. With standard `normals`, one for each
     answer and child, the values are a draw from the posterior.
     """
-    tables, starts = len(is_finer), layout.table_starts
+    tables, starts = len(is_finer), numbering.table_starts
     means, variances = np.zeros(expected.shape), np.zeros(expected.shape)
     is_measured, has_moved = np.zeros(tables, np.bool_), np.zeros(tables, np.bool_)
     for t in range(tables):
@@ -86,18 +86,18 @@ def aims_of(
         for _ in range(_SCALINGS):
             for coarser in range(t):
                 if is_finer[t, coarser] and has_moved[coarser]:
-                    _scale(layout, t, coarser, expected, means)
-        noisy = Answers(measured.values[rows].copy(), measured.variances[rows].copy())
+                    _scale(numbering, t, coarser, expected, means)
+        noisy = AnswerEstimates(measured.values[rows].copy(), measured.variances[rows].copy())
         for finer in range(t + 1, tables):
             if is_finer[finer, t] and is_measured[finer]:
-                _pool(layout, t, finer, expected, measured, noisy)
+                _pool(numbering, t, finer, expected, measured, noisy)
         _posterior(expected[rows], noisy, has_prior, means[rows], variances[rows])
         if len(normals):
             for a in range(starts[t], starts[t + 1]):
                 for i in range(expected.shape[1]):
                     means[a, i] += np.sqrt(variances[a, i]) * normals[a, i]
         has_moved[t] = len(normals) > 0 or _any_known(noisy.variances)
-    return Answers(means, variances)
+    return AnswerEstimates(means, variances)
 
 
 @kernel()
@@ -109,13 +109,13 @@ def _any_known(variances: Floats) -> bool:
 
 
 @kernel(error_model="numpy")
-def _scale(layout: Layout, t: int, coarser: int, expected: Floats, found: Floats) -> None:
+def _scale(numbering: Numbering, t: int, coarser: int, expected: Floats, found: Floats) -> None:
     """Scale what is expected of a table, so that it adds up to what has been found of a coarser one."""
-    first, n = layout.table_starts[coarser], expected.shape[1]
-    own = range(layout.table_starts[t], layout.table_starts[t + 1])
-    scales = np.zeros((layout.table_starts[coarser + 1] - first, n))
+    first, n = numbering.table_starts[coarser], expected.shape[1]
+    own = range(numbering.table_starts[t], numbering.table_starts[t + 1])
+    scales = np.zeros((numbering.table_starts[coarser + 1] - first, n))
     for a in own:
-        row = layout.answers[layout.a_cell[a], coarser] - first
+        row = numbering.answers[numbering.a_cell[a], coarser] - first
         for i in range(n):
             scales[row, i] += expected[a, i]
     for row in range(len(scales)):
@@ -123,17 +123,19 @@ def _scale(layout: Layout, t: int, coarser: int, expected: Floats, found: Floats
             if scales[row, i] > 0:
                 scales[row, i] = max(found[first + row, i] / scales[row, i], _LEAST_SCALE)
     for a in own:
-        row = layout.answers[layout.a_cell[a], coarser] - first
+        row = numbering.answers[numbering.a_cell[a], coarser] - first
         for i in range(n):
             expected[a, i] *= scales[row, i]
 
 
 @kernel(error_model="numpy")
-def _pool(layout: Layout, t: int, finer: int, expected: Floats, measured: Answers, noisy: Answers) -> None:
+def _pool(
+    numbering: Numbering, t: int, finer: int, expected: Floats, measured: AnswerEstimates, noisy: AnswerEstimates
+) -> None:
     """Pool a table's `noisy` answers, by inverse variance, with the sums of a finer table's measurements."""
     sums, variances = np.zeros(noisy.values.shape), np.zeros(noisy.values.shape)
-    for a in range(layout.table_starts[finer], layout.table_starts[finer + 1]):
-        row = layout.answers[layout.a_cell[a], t] - layout.table_starts[t]
+    for a in range(numbering.table_starts[finer], numbering.table_starts[finer + 1]):
+        row = numbering.answers[numbering.a_cell[a], t] - numbering.table_starts[t]
         for i in range(expected.shape[1]):
             if expected[a, i] > 0:
                 sums[row, i] += measured.values[a, i]
@@ -147,7 +149,7 @@ def _pool(layout: Layout, t: int, finer: int, expected: Floats, measured: Answer
 
 
 @kernel(error_model="numpy")
-def _posterior(expected: Floats, noisy: Answers, has_prior: bool, means: Floats, variances: Floats) -> None:
+def _posterior(expected: Floats, noisy: AnswerEstimates, has_prior: bool, means: Floats, variances: Floats) -> None:
     """Write one table's posterior means and variances. An answer that a child cannot have keeps zero for both."""
     rungs = _learned(expected, noisy) if has_prior else _START.copy()
     clumping, spread = _LADDERS[0, rungs[0]], _LADDERS[1, rungs[1]]
@@ -168,7 +170,7 @@ def _posterior(expected: Floats, noisy: Answers, has_prior: bool, means: Floats,
 
 
 @kernel(error_model="numpy")
-def _learned(expected: Floats, noisy: Answers) -> Ints:
+def _learned(expected: Floats, noisy: AnswerEstimates) -> Ints:
     """Move along each ladder in turn, twice over, while the likelihood of one table's noisy answers rises."""
     known = np.empty((min(expected.size, _ANSWERS_TO_LEARN_FROM + expected.shape[1]), 3))
     count = 0

@@ -37,11 +37,12 @@ def add_children(
     measured: Measurements,
     parents: int,
     *,
-    only_complete: bool = True,
+    zero_if_ruled_out: bool = False,
 ) -> Subtrees:
     """Add up each family's estimates. `below` and `measured` are those of the children.
 
-    Without `only_complete`, a child that has no estimate of an answer counts as zero there, as the solver will make it.
+    With `zero_if_ruled_out`, an answer that a child's given counts rule out counts as zero, as the solver will make it.
+    Those are the answers that it lacks of a query that it measures.
     """
     supports = _all_supports(product)
     sizes = np.array([query.size for query in product.queries])
@@ -55,9 +56,12 @@ def add_children(
     families = []
     for start, stop in pairwise(children.family_starts(parents).tolist()):
         _add_family(values, variances, members, stored, start, stop, sizes, firsts, supports.of_answer, is_open)
-        kept = met = np.flatnonzero(members)
-        if only_complete:
-            kept = met[members[met] == is_open[start:stop].sum(axis=0)[supports.of_answer[met]]]
+        met = np.flatnonzero(members)
+        is_kept = members[met] == is_open[start:stop].sum(axis=0)[supports.of_answer[met]]
+        if zero_if_ruled_out:
+            is_measured_by_all = measured.weights[start:stop].all(axis=0)
+            is_kept |= is_measured_by_all[np.searchsorted(firsts, met, side="right") - 1]
+        kept = met[is_kept]
         span = np.array([0]), np.array([len(kept)])
         families.append(ChildSums(*span, answers=kept, values=values[kept], weights=1 / variances[kept]))
         values[met] = variances[met] = members[met] = 0

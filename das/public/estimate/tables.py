@@ -26,7 +26,7 @@ class Tables:
     is_finer: Bools  # whether each one's answers add up to each other's
 
 
-class Layout(NamedTuple):
+class Numbering(NamedTuple):
     """Where a parent's cells count. They are in order of their parts, and both parts and answers are renumbered."""
 
     part_starts: Ints  # each part's first cell, and where the last one's end
@@ -36,18 +36,23 @@ class Layout(NamedTuple):
     a_cell: Ints  # one of each answer's cells
 
 
-@lru_cache(maxsize=16)
-def tables_of(product: Product, level: int) -> Tables:
-    """Take the queries that are measured at a level or below it, and the product's tables.
+def fitted_queries(product: Product, level: int) -> list[tuple[Query, int]]:
+    """List the queries that are measured at a level or below it, and the product's tables, smallest first.
 
-    Those that the given release settles are left out.
+    Each comes with its place among the product's queries, or -1. Those that the given release settles are left out.
     """
     budget, held = product.budget, agreement_of(product).held
     shares = np.array([path.queries[level:] for path in budget.all_shares], float)
     found: dict[tuple, tuple[Query, int]] = {table.axes: (table, -1) for table in product.tables}
     for number in np.flatnonzero(shares.any(axis=(0, 1))).tolist():
         found[product.queries[number].axes] = product.queries[number], number
-    kept = sorted((each for each in found.values() if not is_finer(held, each[0])), key=lambda each: each[0].size)
+    return sorted((each for each in found.values() if not is_finer(held, each[0])), key=lambda each: each[0].size)
+
+
+@lru_cache(maxsize=16)
+def tables_of(product: Product, level: int) -> Tables:
+    """Give a level's `fitted_queries` as arrays."""
+    kept = fitted_queries(product, level)
     tables = tuple(table for table, _ in kept)
     finer = [is_finer(ours, theirs) for ours in tables for theirs in tables]
     return Tables(
@@ -68,7 +73,7 @@ def _answers_by_cell(product: Product, tables: tuple[Query, ...]) -> Ints:
     return answers
 
 
-def layout_of(tables: Tables, cells: Ints, part_starts: Ints) -> Layout:
+def numbering_of(tables: Tables, cells: Ints, part_starts: Ints) -> Numbering:
     """Number the answers that some cells count in. Each table's keep their order."""
     answers = tables.answers[cells]
     cell_of = np.full(tables.firsts[-1], -1, np.int32)
@@ -76,7 +81,7 @@ def layout_of(tables: Tables, cells: Ints, part_starts: Ints) -> Layout:
     is_present = cell_of >= 0
     present = np.flatnonzero(is_present)
     table_starts = np.searchsorted(present, tables.firsts)
-    return Layout(
+    return Numbering(
         part_starts=part_starts,
         answers=(np.cumsum(is_present, dtype=np.int32) - 1)[answers],
         table_starts=table_starts,

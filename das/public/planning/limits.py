@@ -12,22 +12,21 @@ from das.errors import BadInput
 from das.files.folder import Folder
 from das.files.places import is_s3
 from das.model.agreement import agreement_of
-from das.model.arrays import Histograms, merge_rows, positions
+from das.model.arrays import Histograms, Ints, merge_rows, positions
 from das.model.budget import variance
 from das.model.product import Product
 from das.model.tree import Geounits, add_up, widest_family
 from das.public.estimate import level
-from das.public.release.between import level_between
+from das.public.estimate.tables import fitted_queries
+from das.public.release.between import level_between, may_go_between
 from das.store.release import PublicFiles
 
 
 def check_families(public: PublicFiles) -> None:
     """Refuse if, for some draw of the noise, a family would be too large to solve."""
     product, upper = public.product, public.upper_tree()
-    if not product.measures_cells:  # its families take no more room than their records
-        return
     widest = max(public.layout().widest_family_in_packs, widest_family(upper))
-    if widest * int(product.possible_cells().sum()) <= level.MAX_ENTRIES:
+    if widest * _rows(product, child_level=1, cells=np.array(product.possible_cells().sum())) <= level.MAX_ENTRIES:
         return
     check_level = partial(_check_level, product)
     tops = []  # each pack's given counts, in a row for every geounit of the pack level
@@ -41,7 +40,7 @@ def check_families(public: PublicFiles) -> None:
 
 def _check_above_packs(product: Product, parents: Geounits, children: Geounits, given: Histograms) -> Histograms:
     """Check some families as they will be solved, which may be through a level between."""
-    if agreement_of(product).repeats_counts and (between := level_between(product, children, given)):
+    if may_go_between(product) and (between := level_between(product, children, given)):
         given = _check_level(product, between.groups, between.children, given)
         children = between.groups
     return _check_level(product, parents, children, given)
@@ -50,15 +49,27 @@ def _check_above_packs(product: Product, parents: Geounits, children: Geounits, 
 def _check_level(product: Product, parents: Geounits, children: Geounits, given: Histograms) -> Histograms:
     """Check the families between two levels. Takes the children's given counts, and returns the parents'."""
     given = add_up(parents, children, given)
-    cells, sizes = agreement_of(product).most_cells(parents, given), np.bincount(children.parents)
-    worst = int(np.argmax(cells * sizes))
-    if sizes[worst] > 1 and cells[worst] * sizes[worst] > level.MAX_ENTRIES:
+    rows = _rows(product, children.level, cells=agreement_of(product).most_cells(parents, given))
+    sizes = np.bincount(children.parents)
+    worst = int(np.argmax(rows * sizes))
+    if sizes[worst] > 1 and rows[worst] * sizes[worst] > level.MAX_ENTRIES:
+        if product.measures_cells:
+            what, remedy = "cells", "give the attributes fewer levels"
+        else:
+            what, remedy = "answers in its tables", "choose smaller queries and tables"
         raise BadInput(
             f"The {product.hierarchy.levels[parents.level]} {parents.geocodes[worst]} has {sizes[worst]:,} "
-            f"children and may have {int(cells[worst]):,} cells, and the limit is {level.MAX_ENTRIES:,} for the "
-            "two multiplied. Add a geolevel below it in geography.levels, or give the attributes fewer levels."
+            f"children and may have {int(rows[worst]):,} {what}, and the limit is {level.MAX_ENTRIES:,} for the "
+            f"two multiplied. Add a geolevel below it in geography.levels, or {remedy}."
         )
     return given
+
+
+def _rows(product: Product, child_level: int, cells: Ints) -> Ints:
+    """Count the numbers that a family holds for each child: its parent's `cells`, or else their answers in tables."""
+    if product.measures_cells:
+        return cells
+    return sum((np.minimum(query.size, cells) for query, _ in fitted_queries(product, child_level)), start=0 * cells)
 
 
 def check_room(public: PublicFiles, output: Folder) -> None:

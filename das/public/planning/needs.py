@@ -19,7 +19,7 @@ from das.model.arrays import Floats, Histograms, positions, sum_by
 from das.model.budget import variance
 from das.model.product import Product
 from das.model.tree import Geounits, Shard, add_up
-from das.public.release.between import MOST_ANSWERS
+from das.public.release.between import MOST_ANSWERS, may_go_between
 from das.public.release.method import BY_QUERY, EXACT, Method
 from das.store.release import Pack, PublicFiles
 
@@ -83,7 +83,7 @@ def needs_of(engine: Engine, public: PublicFiles, method: Method) -> Needs:
         if geounits is not upper[-1]:  # the packs have counted their own
             answers, nmf_bytes = answers + own_answers.sum(), nmf_bytes + own_bytes.sum()
         in_family = sum_by(own_answers, geounits.parents, geounits.parents.max() + 1).max()
-        if agreement_of(product).repeats_counts:
+        if may_go_between(product):
             in_family = min(in_family, MOST_ANSWERS)
         held = max(held, _BYTES_HELD["answer above packs"] * in_family)
 

@@ -1,8 +1,8 @@
 """A level between a parent and its children, for a family whose measurements would not fit in one worker.
 
-The children are taken in groups, and only one group's measurements are held at a time. The parent is solved into the
-groups, against the sums of their children's measurements. Each group is then solved into its own children, over just
-the cells that it was given. Nothing is measured for a group, so no plan changes.
+The children are taken in groups, and only the files of one group's measurements are held at a time. The parent is
+solved into the groups, against the sums of their children's measurements. Each group is then solved into its own
+children, over just the cells that it was given. Nothing is measured for a group, so no plan changes.
 
 This serves plans that measure cells within the counts of a given release. Those counts are all that such a family must
 keep, and a group's are its children's sums.
@@ -44,7 +44,7 @@ class Between:
 
     def add_up(self, read: Read, parents: int) -> Subtrees:
         """Give what `add_children` would for the families, one group at a time."""
-        each = [self._sums(read, members, is_complete=True) for _, members in self._each_group()]
+        each = [self._sums(read, members, zero_if_ruled_out=False) for _, members in self._each_group()]
         below = Subtrees(joined_sums([own.sums for own in each]), np.concatenate([own.open_types for own in each]))
         unmeasured = only_sums(NO_SUMS, len(self.groups), len(self.product.queries))
         return add_children(self.product, below, self.groups, unmeasured, parents)
@@ -54,7 +54,7 @@ class Between:
         sums = []
         for group, (_, members) in enumerate(self._each_group()):
             cells = parents[[self.groups.parents[group]]].indices
-            sums.append(_of_cells(self.product, self._sums(read, members, is_complete=False).sums, cells))
+            sums.append(_of_cells(self.product, self._sums(read, members, zero_if_ruled_out=True).sums, cells))
         measured = only_sums(joined_sums(sums), len(self.groups), len(self.product.queries))
         given = GivenCounts(add_up(self.groups, self.children, self.given))
         of_groups, tally = solve(parents, self.groups, given, measured)
@@ -75,20 +75,31 @@ class Between:
             rows = np.arange(start, stop)
             yield rows, replace(self.children.take(rows), parents=np.zeros(len(rows), np.int64))
 
-    def _sums(self, read: Read, members: Geounits, *, is_complete: bool) -> Subtrees:
+    def _sums(self, read: Read, members: Geounits, *, zero_if_ruled_out: bool) -> Subtrees:
         measured, below = read(members)
         below = below or Subtrees(NO_SUMS, open_types=np.ones((len(members), self.product.types.size), bool))
-        return add_children(self.product, below, members, measured, parents=1, only_complete=is_complete)
+        return add_children(self.product, below, members, measured, parents=1, zero_if_ruled_out=zero_if_ruled_out)
+
+
+def may_go_between(product: Product) -> bool:
+    """Say whether a product is of the kind that a level between serves."""
+    return agreement_of(product).repeats_counts and product.measures_cells
 
 
 def level_between(product: Product, children: Geounits, given: Histograms) -> Between | None:
-    """Group some children, if they have too many answers to be read at once. Only public counts decide."""
+    """Group some children, if they have too many answers to be read at once. Only public counts decide.
+
+    A family that fits is one group, and is solved just as it would be alone. So it does not matter which share a task.
+    """
     answers = agreement_of(product).most_answers(given, children.level)
     if answers.sum() <= MOST_ANSWERS:
         return None
     is_first = np.zeros(len(children), bool)
-    is_first[run_starts(children.parents)] = True
-    is_first[run_starts(consecutive_batches(answers, max(1, MOST_ANSWERS // _GROUPS_IN_MOST)))] = True
+    for start, stop in pairwise([*run_starts(children.parents).tolist(), len(children)]):
+        is_first[start] = True
+        if answers[start:stop].sum() > MOST_ANSWERS:
+            groups = consecutive_batches(answers[start:stop], max(1, MOST_ANSWERS // _GROUPS_IN_MOST))
+            is_first[start + run_starts(groups)] = True
     grouped = replace(children, parents=np.cumsum(is_first) - 1)
     return Between(product, grouped, given, groups=children.take(np.flatnonzero(is_first)))
 

@@ -4,6 +4,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
 from das.engine.tasks import Engine
+from das.errors import BadInput
 from das.model.product import Product
 from das.model.tree import Geounits, widest_family
 from das.public.estimate.basis import basis_of
@@ -80,6 +81,8 @@ def check_solver(engine: Engine, method: Method, release: PublicFiles) -> None:
     """Try Gurobi's licence, here and on the workers, at the size of the largest family that there could be."""
     if method.solver != "gurobi":
         return
+    if not release.product.measures_cells:
+        raise BadInput(f"{release.product.name} measures only tables, which need no general solver. Leave out solver.")
     from das.public.estimate.gurobi import check_licence
 
     product, layout = release.product, release.layout()

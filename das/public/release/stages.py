@@ -19,14 +19,14 @@ from das.model.bounds import GivenCounts, Held, block_bounds
 from das.model.tree import Geounits, Shard, add_up
 from das.public.estimate.basis import basis_of
 from das.public.estimate.by_query import Subtrees, add_children
+from das.public.estimate.by_tables import solve_by_tables
 from das.public.estimate.family import Solver
 from das.public.estimate.gls import Estimates, from_children
 from das.public.estimate.level import solve_level
 from das.public.estimate.measurements import Measurements
 from das.public.estimate.prior import PRIOR_VERSION, Draw, Neighbourhoods
 from das.public.estimate.repair import repair
-from das.public.estimate.sharing import share_level
-from das.public.release.between import Between, level_between
+from das.public.release.between import Between, level_between, may_go_between
 from das.public.release.job import Job, write_mdf
 from das.public.release.leans import geography_codes
 from das.public.release.method import BY_QUERY, EXACT
@@ -151,7 +151,7 @@ def _report_upper(job: Job, shard: Shard) -> SubtreeReport:
 def _level_between(job: Job, children: Geounits) -> Between | None:
     """Group some geounits at or above the packs' level, if their measurements are too many to hold at once."""
     product = job.release.product
-    if not (agreement_of(product).repeats_counts and product.measures_cells):
+    if not may_go_between(product):
         return None
     return level_between(product, children, read_given_counts(job.staging, children).counts)
 
@@ -250,7 +250,7 @@ def _solve_families(
     if not product.measures_cells:
         assert isinstance(bounds, GivenCounts) and isinstance(known, Measurements)
         has_prior, seed = method.estimator == "bayes", job.stand_in.seed if job.stand_in else None
-        return share_level(product, parents, children, bounds.counts, known, has_prior=has_prior, draw_seed=seed)
+        return solve_by_tables(product, parents, children, bounds.counts, known, has_prior=has_prior, draw_seed=seed)
     evidence = method.evidence(product, children, known, _draw_of(job, shard, children))
     return solve_level(product, parents, children, bounds, evidence, solver, method.keeps_tables(product))
 

@@ -92,6 +92,17 @@ def test_a_budget_that_is_too_small_is_spent_and_the_miss_is_told(survey, capsys
     assert "MISSES the target" in capsys.readouterr().out
 
 
+def test_what_is_set_aside_for_a_level_goes_to_each_of_its_tables_though_no_target_needs_it(survey):
+    keys = "budget.rho=1", "search.rounds=1", "search.draws=2", "workload.geolevels=street"
+    budget = search(survey, *keys, "search.least_shares=nation:0.2,region:0.3")["product"]["budget"]
+
+    def spent(level, query):
+        return Fraction(list(budget["geolevels"].values())[level]) * Fraction(budget["queries"][query][level])
+
+    assert [spent(0, query) for query in ("total", "age", "job")] == pytest.approx([0, 0.1, 0.1], abs=0.002)
+    assert [spent(1, query) for query in ("total", "age", "job")] == pytest.approx([0.1, 0.1, 0.1], abs=0.002)
+
+
 def test_it_makes_up_its_own_data_and_leaves_nothing_behind(survey, tmp_path, monkeypatch):
     assert das("measure", product=survey / "survey.yaml", input=survey / "in", output=survey / "nmf") == 0
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
@@ -109,6 +120,8 @@ def test_it_makes_up_its_own_data_and_leaves_nothing_behind(survey, tmp_path, mo
         ("target.errors=street/jobs:4", "no attribute or recode 'jobs'"),
         ("target.errors=nation/total:1", "None of these errors depends on the budget"),
         ("target.product=pl94_persons", "other attributes, geolevels or units"),
+        ("search.least_shares=regon:0.1", "search.least_shares"),
+        ("search.least_shares=region:5", "Give each level a smaller share"),
         ("workload.areas=1,3,12,96", "does not apply to a search"),
     ],
 )
@@ -134,6 +147,21 @@ def test_the_best_allocation_of_separate_counts_is_the_closed_form():
     assert spent[1] == pytest.approx(np.array([[0.25, 0.25], [1.75, 1.75]]), rel=0.02)
     parts = in_parts(spent)
     assert (parts.sum(axis=(1, 2)) == PARTS).all() and 4 * parts[0, 0].sum() / PARTS <= 0.5
+
+
+@pytest.mark.parametrize("are_soft", [False, True])
+def test_a_limit_that_is_out_of_reach_takes_the_budget_from_the_rest_unless_they_are_soft(are_soft):
+    """The first variance is mostly a floor, ten times its limit. A total of 0.8 would keep the other three."""
+    floors, needs = np.array([10, 0, 0, 0]), np.array([0.2, 0.2, 0.3, 0.3])
+
+    def shortfalls(costs):
+        own = np.maximum(costs[0].ravel(), 1e-9)
+        slopes = np.diag(-needs / own**2).reshape(4, 2, 2)
+        return floors + needs / own, np.stack([slopes, 0 * slopes], axis=1)
+
+    limits = Limits(shortfalls, weights=np.full(4, 1 / 4), give=np.ones(4), are_soft=are_soft)
+    spent = best_allocation(limits, Choice(total=1, has_tribal=False), np.full((2, 2, 2), 1 / 4))
+    assert (shortfalls(spent)[0][1:].max() < 1.15) == are_soft
 
 
 @pytest.mark.long

@@ -5,32 +5,32 @@ import itertools
 import numpy as np
 import pytest
 
-from das.public.estimate.aims import Answers, aims_of, expected_answers
+from das.public.estimate.aims import AnswerEstimates, aims_of, expected_answers
 from das.public.estimate.halving import hand_out
-from das.public.estimate.tables import Tables, layout_of
+from das.public.estimate.tables import Tables, numbering_of
 
 NO_DRAW = np.zeros((0, 0))
 
 
 def family(part_of, *tables, is_finer=None):
-    """The layout of some cells, from each one's part and its answer in each table. Every answer must have a cell."""
+    """The numbering of some cells, from each one's part and its answer in each table. Every answer must have a cell."""
     firsts = np.cumsum([0, *(max(table) + 1 for table in tables)])
     answers = (np.array(tables).T + firsts[:-1]).astype(np.int32, order="C")
     is_finer = np.eye(len(tables), dtype=bool) if is_finer is None else np.array(is_finer, bool)
     starts = np.searchsorted(part_of, np.arange(max(part_of) + 2))
-    return layout_of(Tables(answers, firsts, np.arange(len(tables)), is_finer), np.arange(len(part_of)), starts)
+    return numbering_of(Tables(answers, firsts, np.arange(len(tables)), is_finer), np.arange(len(part_of)), starts)
 
 
 def sums(groups, counts):
     return np.eye(np.max(groups) + 1)[groups].T @ counts
 
 
-def tabulated(layout, counts):
-    return sum(np.eye(layout.table_starts[-1])[table].T @ counts for table in layout.answers.T)
+def tabulated(numbering, counts):
+    return sum(np.eye(numbering.table_starts[-1])[table].T @ counts for table in numbering.answers.T)
 
 
-def handed_out(layout, truth, part_of, aims):
-    child, cell, count = hand_out(layout, truth.sum(axis=1), sums(part_of, truth).astype(np.int64), aims)
+def handed_out(numbering, truth, part_of, aims):
+    child, cell, count = hand_out(numbering, truth.sum(axis=1), sums(part_of, truth).astype(np.int64), aims)
     found = np.zeros_like(truth)
     np.add.at(found, (cell, child), count)
     assert (count > 0).all()
@@ -42,29 +42,31 @@ def test_the_children_add_up_to_the_parent_and_have_their_given_counts_whatever_
     rng = np.random.default_rng(seed)
     cells, children, size = rng.integers(3, 60), rng.integers(2, 12), 10.0 ** rng.integers(-1, 7)
     part_of = np.sort(np.arange(cells) % rng.integers(1, 4))
-    layout = family(part_of, *(rng.permutation(cells) % groups for groups in range(1, seed % 3 + 2)))
+    numbering = family(part_of, *(rng.permutation(cells) % groups for groups in range(1, seed % 3 + 2)))
     truth = rng.poisson(size * rng.gamma(0.3, size=(cells, children))) * (rng.random(children) < 0.8)
     truth[:, 0] += 1
-    shape = (layout.table_starts[-1], children)
-    aims = Answers(rng.normal(0, 5 * size, shape), 10.0 ** rng.uniform(-3, 6, shape) * (rng.random(shape) < 0.9))
-    found = handed_out(layout, truth, part_of, aims)
+    shape = (numbering.table_starts[-1], children)
+    aims = AnswerEstimates(
+        rng.normal(0, 5 * size, shape), 10.0 ** rng.uniform(-3, 6, shape) * (rng.random(shape) < 0.9)
+    )
+    found = handed_out(numbering, truth, part_of, aims)
     assert (found.sum(axis=1) == truth.sum(axis=1)).all()
     assert (sums(part_of, found) == sums(part_of, truth)).all()
 
 
 def test_two_children_come_near_the_best_of_all_divisions():
-    part_of, layout = [0, 0, 0, 0, 1, 1], family([0, 0, 0, 0, 1, 1], [0, 1, 0, 1, 0, 1], [0, 0, 1, 2, 1, 2])
+    part_of, numbering = [0, 0, 0, 0, 1, 1], family([0, 0, 0, 0, 1, 1], [0, 1, 0, 1, 0, 1], [0, 0, 1, 2, 1, 2])
     ours = best = usual = 0
     for seed in range(40):
         rng = np.random.default_rng(seed)
         truth = rng.integers(0, 3, (6, 2)) + [1, 0] * (rng.random((6, 1)) < 2)
-        aims = Answers(tabulated(layout, truth) + rng.normal(0, 1, (5, 2)), np.ones((5, 2)))
+        aims = AnswerEstimates(tabulated(numbering, truth) + rng.normal(0, 1, (5, 2)), np.ones((5, 2)))
         parent, due = truth.sum(axis=1), sums(part_of, truth[:, 0])
         firsts = np.array(list(itertools.product(*(range(count + 1) for count in parent)))).T
         firsts = firsts[:, (sums(part_of, firsts) == due[:, None]).all(axis=0)]
         halves = firsts, parent[:, None] - firsts
-        misses = sum(((tabulated(layout, half) - aims.values[:, [i]]) ** 2).sum(0) for i, half in enumerate(halves))
-        ours += ((tabulated(layout, handed_out(layout, truth, part_of, aims)) - aims.values) ** 2).sum()
+        misses = sum(((tabulated(numbering, half) - aims.values[:, [i]]) ** 2).sum(0) for i, half in enumerate(halves))
+        ours += ((tabulated(numbering, handed_out(numbering, truth, part_of, aims)) - aims.values) ** 2).sum()
         best, usual = best + misses.min(), usual + misses.mean()
     assert best <= ours + 1e-9 < 1.03 * best and usual > 2 * best
 
@@ -74,32 +76,45 @@ def test_tables_that_cross_are_all_met_when_the_aims_are_the_truth(size):
     """The children differ from each other far more than by chance."""
     rng = np.random.default_rng(1)
     part, age, sex, role = np.indices((3, 20, 2, 5)).reshape(4, -1)
-    layout = family(part, sex, role, age // 5, age)
+    numbering = family(part, sex, role, age // 5, age)
     leans = rng.gamma(2, size=(20, 9))[age] * rng.gamma(2, size=(5, 9))[role] / 4
     truth = rng.poisson(size * leans) + (np.arange(9) == 0)
-    exact = tabulated(layout, truth)
-    found = handed_out(layout, truth, part, Answers(exact, np.full(exact.shape, 0.1)))
-    assert np.abs(tabulated(layout, found) - exact).mean() < 0.4
+    exact = tabulated(numbering, truth)
+    found = handed_out(numbering, truth, part, AnswerEstimates(exact, np.full(exact.shape, 0.1)))
+    assert np.abs(tabulated(numbering, found) - exact).mean() < 0.4
+
+
+def test_a_nation_is_divided_as_finely_as_its_noise_allows_though_its_sparsest_table_is_mostly_noise():
+    """With counts of millions, a miss of a hundredth is a thousand times the noise."""
+    rng = np.random.default_rng(1)
+    part, age, sex, role = np.indices((3, 40, 2, 12)).reshape(4, -1)
+    numbering = family(part, sex, role, age, np.arange(len(part)))
+    leans = rng.gamma(20, size=(40, 4))[age] * rng.gamma(20, size=(12, 4))[role] / 400
+    truth = rng.poisson(1e6 * rng.gamma(0.05, size=(len(part), 1)) * leans) + (np.arange(4) == 0)
+    exact, coarse = tabulated(numbering, truth), numbering.table_starts[-2]
+    aims = AnswerEstimates(exact + rng.normal(0, 10, exact.shape), np.full(exact.shape, 100.0))
+    misses = tabulated(numbering, handed_out(numbering, truth, part, aims)) - exact
+    assert truth.sum() > 1e8 and np.sqrt(np.mean(misses[:coarse] ** 2)) < 20
 
 
 def test_what_no_table_shows_stays_as_the_parent_has_it():
     age, role = np.indices((2, 2)).reshape(2, -1)
     truth = np.array([[9000, 1000], [900, 100], [100, 900], [1000, 9000]])  # the young are mostly in the first role
-    layout = family([0] * 4, age)
-    found = handed_out(layout, truth, [0] * 4, Answers(tabulated(layout, truth), np.ones((2, 2))))
+    numbering = family([0] * 4, age)
+    found = handed_out(numbering, truth, [0] * 4, AnswerEstimates(tabulated(numbering, truth), np.ones((2, 2))))
     assert np.abs(found - truth).max() <= 2 and (sums(role, found)[:, 0] > 1000).all()
 
 
 def test_a_child_expects_its_share_of_each_part():
-    layout, shares = family([0, 0, 1, 1], [0, 1, 0, 1]), np.array([[0.25, 0.75], [1.0, 0.0]])
-    assert expected_answers(layout, np.array([8, 4, 1, 2]), shares).tolist() == [[3, 6], [3, 3]]
+    numbering, shares = family([0, 0, 1, 1], [0, 1, 0, 1]), np.array([[0.25, 0.75], [1.0, 0.0]])
+    assert expected_answers(numbering, np.array([8, 4, 1, 2]), shares).tolist() == [[3, 6], [3, 3]]
 
 
 def test_without_a_prior_a_table_is_pooled_with_the_sums_of_a_finer_one():
     is_finer = np.array([[True, False], [True, True]])
-    layout = family([0] * 4, [0, 0, 1, 1], [0, 1, 2, 3], is_finer=is_finer)
+    numbering = family([0] * 4, [0, 0, 1, 1], [0, 1, 2, 3], is_finer=is_finer)
     values, variances = np.array([[10.0, 20, 3, 4, 9, 0]]).T, np.array([[2.0, 2, 3, 3, 3, np.inf]]).T
-    found = aims_of(layout, is_finer, np.full((6, 1), 5.0), Answers(values, variances), False, NO_DRAW)
+    found = aims_of(numbering, is_finer, np.full((6, 1), 5.0), AnswerEstimates(values, variances), False, NO_DRAW)
     # The second sum lacks an answer, so it does not count, and that answer is expected to be half of the coarse one.
     assert found.values.ravel() == pytest.approx([(10 / 2 + 7 / 6) / (1 / 2 + 1 / 6), 20, 3, 4, 9, 10])
     assert found.variances.ravel()[:3] == pytest.approx([1.5, 2, 3])
@@ -109,20 +124,22 @@ def test_without_a_prior_a_table_is_pooled_with_the_sums_of_a_finer_one():
 def test_the_prior_learns_how_far_children_stray_and_does_nearly_as_well_as_one_that_knew(clumping, spread):
     """With 4,000 answers, each mean square has a standard error of about 3%, and the draws are seeded."""
     rng = np.random.default_rng(1)
-    layout, expected = family([0] * 100, range(100)), rng.gamma(2, 5, (100, 40))
+    numbering, expected = family([0] * 100, range(100)), rng.gamma(2, 5, (100, 40))
     prior, noise = expected * (clumping + spread * expected), np.full(expected.shape, 12.0)
     truth = rng.normal(expected, np.sqrt(prior))
-    noisy, alone = Answers(rng.normal(truth, np.sqrt(noise)), noise), np.ones((1, 1), bool)
+    noisy, alone = AnswerEstimates(rng.normal(truth, np.sqrt(noise)), noise), np.ones((1, 1), bool)
     least = np.mean(prior * noise / (prior + noise))
-    found = aims_of(layout, alone, expected.copy(), noisy, True, NO_DRAW)
+    found = aims_of(numbering, alone, expected.copy(), noisy, True, NO_DRAW)
     assert np.mean((found.values - truth) ** 2) < 1.12 * least
-    drawn = aims_of(layout, alone, expected.copy(), noisy, True, rng.standard_normal(expected.shape))
+    drawn = aims_of(numbering, alone, expected.copy(), noisy, True, rng.standard_normal(expected.shape))
     assert np.mean((drawn.values - found.values) ** 2) == pytest.approx(least, rel=0.25)
 
 
 def test_one_child_that_is_unlike_the_rest_is_believed():
-    layout, expected = family([0] * 50, range(50)), np.full((50, 80), 20.0)
+    numbering, expected = family([0] * 50, range(50)), np.full((50, 80), 20.0)
     values = np.random.default_rng(1).normal(expected, 5)
     values[7, 3] = 400
-    found = aims_of(layout, np.ones((1, 1), bool), expected, Answers(values, np.full((50, 80), 25.0)), True, NO_DRAW)
+    found = aims_of(
+        numbering, np.ones((1, 1), bool), expected, AnswerEstimates(values, np.full((50, 80), 25.0)), True, NO_DRAW
+    )
     assert found.values[7, 3] > 395
