@@ -98,13 +98,18 @@ tuned-plan: setup
 		input.path=$(DAS_DATA)/alaska_2000 input.public=true scale=0.003 search.draws=8 output.path=out/tuned.yaml
 
 # The same for the two tuned detailed presets, from made-up data alone.
-DHC_SEARCH = strategy engine=local target.no_more_loss=true search.draws=3 scale=0.001
+# The input is too small to show the errors of real states, so those get no targets, and a share is set aside for them.
+DHC_SEARCH = strategy engine=local target.no_more_loss=true search.draws=3 scale=0.001 \
+	workload.geolevels=county,tract,block_group,block
+HOUSEHOLD_TABLES = total,tenure,size:6,type:6,tenure*age_band:6,tenure*hispanic*race:6
+THEIR_CROSSES = owned*size*type,owned*age_band*type,owned*age_band*hispanic*race,owned*hispanic*race*size,hispanic*race*type
 tuned-dhc-plans: setup
 	rm -f out/dhc_persons.yaml out/dhc_households.yaml
 	$(BIN)/das $(DHC_SEARCH) product=dhc_persons_tuned budget.rho=2.48 target.product=dhc_persons \
-		search.least_shares=us:0.015,state:0.06,county:0.12 output.path=out/dhc_persons.yaml
+		search.least_shares=us:0.01,state:0.05,county:0.08 output.path=out/dhc_persons.yaml
 	$(BIN)/das $(DHC_SEARCH) product=dhc_households_tuned budget.rho=3.85 target.product=dhc_households \
-		search.least_shares=us:0.015,state:0.07,county:0.2 output.path=out/dhc_households.yaml
+		search.least_shares=us:0.01,state:0.05,county:0.1 'workload.tables=$(HOUSEHOLD_TABLES),$(THEIR_CROSSES)' \
+		output.path=out/dhc_households.yaml
 
 accuracy: setup
 	$(BIN)/python -m benchmarks.accuracy

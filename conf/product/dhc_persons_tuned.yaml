@@ -29,21 +29,21 @@ budget:
   rho: 2.48
   only_children: own_queries
   geolevels:
-    us: 303/10000
-    state: 603/10000
-    county: 1197/10000
-    tract: 6128/10000
-    block_group: 1730/10000
+    us: 249/10000
+    state: 500/10000
+    county: 801/10000
+    tract: 6679/10000
+    block_group: 1732/10000
     block: 39/10000
   queries:  # each query's share of us, state, county, tract, block_group, block
-    sex:                                          [17/303, 67/603, 133/1197, 764/6128, 401/1730, 39/39]
-    popSehsdTargetsRelship:                       [17/303, 67/603, 133/1197, 488/6128, 256/1730, 0]
-    gqlevels:                                     [17/303, 67/603, 133/1197, 0, 0, 0]
-    relgq:                                        [0, 0, 0, 0, 31/1730, 0]
-    sex*age_groups:                               [17/303, 67/603, 133/1197, 601/6128, 408/1730, 0]
-    relship_and_eight_level_GQ*sex*age_18_64_116: [17/303, 67/603, 133/1197, 870/6128, 393/1730, 0]
-    sex*age:                                      [17/303, 67/603, 133/1197, 1077/6128, 0, 0]
-    popSehsdTargetsRelship*hispanic*race:         [17/303, 67/603, 133/1197, 727/6128, 194/1730, 0]
-    popSehsdTargetsRelship*age_groups:            [17/303, 67/603, 133/1197, 840/6128, 47/1730, 0]
-    sex*age_groups*hispanic*race:                 [17/303, 67/603, 133/1197, 761/6128, 0, 0]
-    detailed:                                     [150/303, 0, 0, 0, 0, 0]
+    sex:                                          [11/249, 56/500, 89/801, 783/6679, 394/1732, 39/39]
+    popSehsdTargetsRelship:                       [11/249, 55/500, 89/801, 530/6679, 250/1732, 0]
+    gqlevels:                                     [11/249, 55/500, 89/801, 0, 0, 0]
+    relgq:                                        [0, 0, 0, 0, 40/1732, 0]
+    sex*age_groups:                               [11/249, 56/500, 89/801, 646/6679, 409/1732, 0]
+    relship_and_eight_level_GQ*sex*age_18_64_116: [11/249, 55/500, 89/801, 960/6679, 392/1732, 0]
+    sex*age:                                      [11/249, 55/500, 89/801, 1185/6679, 0, 0]
+    popSehsdTargetsRelship*hispanic*race:         [11/249, 56/500, 89/801, 800/6679, 199/1732, 0]
+    popSehsdTargetsRelship*age_groups:            [11/249, 56/500, 89/801, 927/6679, 48/1732, 0]
+    sex*age_groups*hispanic*race:                 [11/249, 56/500, 89/801, 848/6679, 0, 0]
+    detailed:                                     [150/249, 0, 0, 0, 0, 0]

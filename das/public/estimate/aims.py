@@ -31,7 +31,8 @@ _START = np.array([4, 5])
 _COST_OF_RUNG = 0.5  # in log likelihood, so that where the noise hides everything, the weights stay where they start
 _ANSWERS_TO_LEARN_FROM = 20_000  # in a larger table, evenly spaced ones stand for the rest
 _FREEDOM = 4.0  # of Student's t, whose long tails let a college town or a retirement village be as it was measured
-_LEAST_SCALE = 0.05  # a coarser table never scales what is expected by less, since noise may have made it negative
+# Noise can make a coarser table negative. It still leaves this share of what is expected, or one record, if less.
+_LEAST_SCALE = 0.05
 _SCALINGS = 2  # passes over the coarser tables, which may cross each other
 
 
@@ -121,7 +122,8 @@ def _scale(numbering: Numbering, t: int, coarser: int, expected: Floats, found: 
     for row in range(len(scales)):
         for i in range(n):
             if scales[row, i] > 0:
-                scales[row, i] = max(found[first + row, i] / scales[row, i], _LEAST_SCALE)
+                least = min(_LEAST_SCALE * scales[row, i], 1.0)
+                scales[row, i] = max(found[first + row, i], least) / scales[row, i]
     for a in own:
         row = numbering.answers[numbering.a_cell[a], coarser] - first
         for i in range(n):
