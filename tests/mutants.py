@@ -193,7 +193,7 @@ MUTANTS = [
     Mutant("detailed", "raking gives up on large counts", "public/estimate/division.py",
            "if not _any_far(squares[: tables - 1], table_starts):", "if True:"),
     Mutant("detailed", "one child's answer stands for its group", "public/estimate/by_query.py",
-           "measured.weights[start:stop].all(axis=0)", "measured.weights[start:stop].any(axis=0)"),
+           "measured.weights[start:stop].min(axis=0)", "measured.weights[start:stop].max(axis=0)"),
 ]
 # fmt: on
 

@@ -59,7 +59,7 @@ def add_children(
         met = np.flatnonzero(members)
         is_kept = members[met] == is_open[start:stop].sum(axis=0)[supports.of_answer[met]]
         if zero_if_ruled_out:
-            is_measured_by_all = measured.weights[start:stop].all(axis=0)
+            is_measured_by_all = measured.weights[start:stop].min(axis=0) > 0
             is_kept |= is_measured_by_all[np.searchsorted(firsts, met, side="right") - 1]
         kept = met[is_kept]
         span = np.array([0]), np.array([len(kept)])
