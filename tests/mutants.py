@@ -156,7 +156,7 @@ MUTANTS = [
     Mutant("tables", "a special tabulation's plan may follow true counts", "public/publish/areas.py",
            "        vet(key.unit)", "        pass"),
     Mutant("estimating", "an unmeasured answer counts as zero", "public/estimate/by_query.py",
-           "complete = met[members[met] == is_open", "complete = met[members[met] <= is_open"),
+           "is_kept = members[met] == is_open", "is_kept = members[met] <= is_open"),
     Mutant("estimating", "a surely empty child adds its noise", "public/estimate/supports.py",
            "return open_types @ self.types.T", "return np.ones_like(open_types) @ self.types.T"),
     Mutant("estimating", "an exchange takes a record of any type", "public/estimate/exchanges.py",

@@ -2,6 +2,7 @@
 
 import math
 import shutil
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -41,7 +42,8 @@ def check_families(public: PublicFiles) -> None:
 def _check_above_packs(product: Product, parents: Geounits, children: Geounits, given: Histograms) -> Histograms:
     """Check some families as they will be solved, which may be through a level between."""
     if may_go_between(product) and (between := level_between(product, children, given)):
-        given = _check_level(product, between.groups, between.children, given)
+        named = replace(between.groups, level=parents.level, geocodes=parents.geocodes[between.groups.parents])
+        given = _check_level(product, named, between.children, given)
         children = between.groups
     return _check_level(product, parents, children, given)
 

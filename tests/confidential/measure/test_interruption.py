@@ -73,8 +73,15 @@ def check_with_a_straggler(nation, folder, marks, engine, more_rules=(), **optio
     )
 
 
-@pytest.mark.parametrize("engine", ENGINES)
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP])
+@pytest.mark.parametrize(
+    ("number", "engine"),
+    [
+        (signal.SIGINT, "local"),
+        (signal.SIGHUP, "local"),
+        pytest.param(signal.SIGINT, "spark", marks=pytest.mark.spark),
+        pytest.param(signal.SIGHUP, "spark", marks=[pytest.mark.spark, pytest.mark.long]),
+    ],
+)
 def test_again_and_again_while_tasks_are_writing_counts(nation, tmp_path, tmp_path_factory, number, engine):
     """As a terminal does, this signals the driver's whole group of processes."""
     marks = tmp_path_factory.mktemp("marks")

@@ -62,7 +62,7 @@ def test_without_noise_it_gives_the_input_and_never_reads_the_whole_family(censu
         return read_measurements(release, geounits, shards)
 
     monkeypatch.setattr(stages, "read_measurements", reading)
-    monkeypatch.setattr(between, "MOST_ANSWERS", 200)  # a town has 9
+    monkeypatch.setattr(between, "MOST_ANSWERS", 120)  # a town has 9
     monkeypatch.setattr(level, "MAX_ENTRIES", 6 * 8)
     assert second(census, tmp_path / "out", estimator=estimator) == 0
     assert in_order(read(tmp_path, "out/microdata"), COLUMNS).equals(
@@ -74,13 +74,15 @@ def test_without_noise_it_gives_the_input_and_never_reads_the_whole_family(censu
 def variant(census, folder, **budget):
     """The second product with another budget."""
     product = yaml.safe_load((census / "second.yaml").read_text())
-    (folder / "other.yaml").write_text(yaml.safe_dump(product | {"budget": product["budget"] | budget}))
+    (folder / "other.yaml").write_text(
+        yaml.safe_dump(product | {"budget": product["budget"] | budget}, sort_keys=False)
+    )
     return {"product": folder / "other.yaml", "given_release": census / "first", "noise_test_seed": 1}
 
 
 def test_a_query_that_only_some_siblings_measure_does_not_stand_for_their_group(census, tmp_path, monkeypatch):
     """The towns of one street are measured in its place, and so have its query too."""
-    monkeypatch.setattr(between, "MOST_ANSWERS", 60)
+    monkeypatch.setattr(between, "MOST_ANSWERS", 120)
     queries = {"age": [0, 0, 0, "1/2", 0], "detailed": [1, 1, 1, "1/2", 1]}
     keys = variant(census, tmp_path, queries=queries, only_children="own_queries")
     assert das("run", input=census / "in", output=tmp_path / "out", estimator="topdown", **keys) == 0
@@ -90,7 +92,7 @@ def test_a_query_that_only_some_siblings_measure_does_not_stand_for_their_group(
 
 def test_the_size_of_a_task_changes_no_value(census, tmp_path, monkeypatch):
     """With a block for each task, one task has no records at all."""
-    monkeypatch.setattr(between, "MOST_ANSWERS", 200)
+    monkeypatch.setattr(between, "MOST_ANSWERS", 120)
     keys = variant(census, tmp_path, rho=1) | {"input": census / "in", "estimator": "topdown"}
     for size in (1, 5000):
         assert das("run", output=tmp_path / str(size), spark_blocks_per_task=size, **keys) == 0
@@ -112,7 +114,7 @@ def test_the_same_family_is_refused_without_it(census, tmp_path, monkeypatch, ca
 
 def test_the_pass_up_is_the_same_through_it_and_the_noise_is_fitted_about_as_well(census, tmp_path, monkeypatch):
     assert second(census, tmp_path / "whole", estimator="gls", budget_rho="1/4") == 0
-    monkeypatch.setattr(between, "MOST_ANSWERS", 200)
+    monkeypatch.setattr(between, "MOST_ANSWERS", 120)
     assert second(census, tmp_path / "grouped", estimator="gls", budget_rho="1/4") == 0
     truth, whole, grouped = (
         rows.astype(str).value_counts(COLUMNS)
