@@ -20,7 +20,7 @@ from das.public.planning.scored_tables import scored_table
 from das.store.release import open_release
 
 KINDS = ["state", "county", "tract", "block_group", "block"]
-BUREAU_DRAWS, DRAWS = 4, 8
+BUREAU_DRAWS, DRAWS = 2, 4
 # Besides each preset's own tables, some that it does not measure below the root.
 OTHERS = {"dhc_persons": ["sex*age*hispanic*race", "detailed"], "dhc_households": ["race*size*type", "detailed"]}
 

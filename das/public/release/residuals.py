@@ -48,7 +48,7 @@ class Level:
         lengths = self.measured.ends[rows, query, None] - starts
         is_real = steps < lengths
         at = starts + steps * lengths // np.clip(lengths, 1, len(steps))
-        return self.measured.numbers[np.where(is_real, at, 0)], is_real
+        return _taken(self.measured.numbers, at, where=is_real), is_real
 
     def values_at(self, rows: Ints, query: int, answers: Ints) -> tuple[Ints, dict[Noise, Bools]]:
         """Give these answers of these geounits, with 0 for one that is not measured; and where each noise was used."""
@@ -58,7 +58,7 @@ class Level:
         else:
             at = self.measured.offsets[rows, query, None] + answers
             is_measured = which >= 0
-        values = np.where(is_measured, self.measured.values.take(at, mode="clip"), 0)
+        values = _taken(self.measured.values, at, where=is_measured)
         used = np.unique(which[which >= 0]).tolist()
         return values, {self.noises[noise]: (which == noise) & is_measured for noise in used}
 
@@ -74,6 +74,13 @@ class Level:
         if not self.is_partial:
             return np.full((len(rows), 1), size)
         return self.measured.ends[rows, query, None] - self.measured.offsets[rows, query, None]
+
+
+def _taken(values: Ints, at: Ints, *, where: Bools) -> Ints:
+    """Give the values at some places, and 0 outside `where`. Geounits that are all empty have no values at all."""
+    if not len(values):
+        return np.zeros(np.broadcast_shapes(at.shape, where.shape), values.dtype)
+    return np.where(where, values.take(at, mode="clip"), 0)
 
 
 @kernel()

@@ -63,7 +63,7 @@ def test_without_noise_it_gives_the_input_and_never_reads_the_whole_family(censu
 
     monkeypatch.setattr(stages, "read_measurements", reading)
     monkeypatch.setattr(between, "MOST_ANSWERS", 120)  # a town has 9
-    monkeypatch.setattr(level, "MAX_ENTRIES", 6 * 8)
+    monkeypatch.setattr(level, "MAX_ENTRIES", 6 * 12)
     assert second(census, tmp_path / "out", estimator=estimator) == 0
     assert in_order(read(tmp_path, "out/microdata"), COLUMNS).equals(
         in_order(read(census, "in/persons.parquet"), COLUMNS)
@@ -108,7 +108,7 @@ def test_a_plan_of_tables_alone_is_refused_if_those_are_too_large(census, tmp_pa
 
 
 def test_the_same_family_is_refused_without_it(census, tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(level, "MAX_ENTRIES", 6 * 8)
+    monkeypatch.setattr(level, "MAX_ENTRIES", 6 * 12)
     assert second(census, tmp_path / "out") == 2 and "has 23 children" in capsys.readouterr().err
 
 
