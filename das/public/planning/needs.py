@@ -32,7 +32,7 @@ class _Costs(NamedTuple):
     answer: float
 
 
-_BY_TABLES = _Costs(record=9, block=60, answer=0.5)
+_BY_TABLES = _Costs(record=12, block=120, answer=0.4)
 _BY_CELLS = {
     None: _Costs(record=0.8, block=90, answer=0.03),  # TopDown
     EXACT: _Costs(record=0.8, block=130, answer=0.04),
