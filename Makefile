@@ -101,7 +101,7 @@ tuned-plan: setup
 # The input is too small to show the errors of real states, so those get no targets, and a share is set aside for them.
 DHC_SEARCH = strategy engine=local target.no_more_loss=true search.draws=3 scale=0.001 \
 	workload.geolevels=county,tract,block_group,block
-HOUSEHOLD_TABLES = total,tenure,size:6,type:6,tenure*age_band:6,tenure*hispanic*race:6
+HOUSEHOLD_TABLES = total,tenure:6,size:6,type:6,tenure*age_band:6,tenure*hispanic*race:6
 THEIR_CROSSES = owned*size*type,owned*age_band*type,owned*age_band*hispanic*race,owned*hispanic*race*size,hispanic*race*type
 tuned-dhc-plans: setup
 	rm -f out/dhc_persons.yaml out/dhc_households.yaml
@@ -119,6 +119,7 @@ accuracy: setup
 	$(BIN)/python -m benchmarks.any_product
 	$(BIN)/python -m benchmarks.dhc_accuracy
 	$(BIN)/python -m benchmarks.dhc_tuned
+	$(BIN)/python -m benchmarks.dhc_margins
 	$(BIN)/python -m benchmarks.findings
 
 bench: setup

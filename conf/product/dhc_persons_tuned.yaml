@@ -32,18 +32,17 @@ budget:
     us: 249/10000
     state: 500/10000
     county: 801/10000
-    tract: 6679/10000
-    block_group: 1732/10000
+    tract: 6678/10000
+    block_group: 1733/10000
     block: 39/10000
   queries:  # each query's share of us, state, county, tract, block_group, block
-    sex:                                          [11/249, 56/500, 89/801, 783/6679, 394/1732, 39/39]
-    popSehsdTargetsRelship:                       [11/249, 55/500, 89/801, 530/6679, 250/1732, 0]
+    sex:                                          [11/249, 56/500, 89/801, 805/6678, 394/1733, 39/39]
+    popSehsdTargetsRelship:                       [11/249, 56/500, 89/801, 523/6678, 288/1733, 0]
     gqlevels:                                     [11/249, 55/500, 89/801, 0, 0, 0]
-    relgq:                                        [0, 0, 0, 0, 40/1732, 0]
-    sex*age_groups:                               [11/249, 56/500, 89/801, 646/6679, 409/1732, 0]
-    relship_and_eight_level_GQ*sex*age_18_64_116: [11/249, 55/500, 89/801, 960/6679, 392/1732, 0]
-    sex*age:                                      [11/249, 55/500, 89/801, 1185/6679, 0, 0]
-    popSehsdTargetsRelship*hispanic*race:         [11/249, 56/500, 89/801, 800/6679, 199/1732, 0]
-    popSehsdTargetsRelship*age_groups:            [11/249, 56/500, 89/801, 927/6679, 48/1732, 0]
-    sex*age_groups*hispanic*race:                 [11/249, 56/500, 89/801, 848/6679, 0, 0]
+    sex*age_groups:                               [11/249, 56/500, 89/801, 645/6678, 410/1733, 0]
+    relship_and_eight_level_GQ*sex*age_18_64_116: [11/249, 56/500, 89/801, 957/6678, 393/1733, 0]
+    sex*age:                                      [11/249, 55/500, 89/801, 1184/6678, 0, 0]
+    popSehsdTargetsRelship*hispanic*race:         [11/249, 55/500, 89/801, 799/6678, 200/1733, 0]
+    popSehsdTargetsRelship*age_groups:            [11/249, 55/500, 89/801, 926/6678, 48/1733, 0]
+    sex*age_groups*hispanic*race:                 [11/249, 56/500, 89/801, 839/6678, 0, 0]
     detailed:                                     [150/249, 0, 0, 0, 0, 0]

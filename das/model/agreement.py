@@ -55,7 +55,10 @@ class Agreement:
                 f"{self.product.name} cannot be made to agree with an earlier release. Leave out given.release."
             )
         if self.earlier_product not in (earlier.name, earlier.namesake):
-            raise BadInput(f"given.release is a release of {earlier.name}. Give one of {self.earlier_product}.")
+            raise BadInput(
+                f"given.release is a release of {earlier.name}. Give one of {self.earlier_product}, "
+                "or of a plan that stands for it, such as a tuned one."
+            )
 
     def given_by_units(self, units: Ints) -> Histograms:
         """Give the given counts of some blocks in a release that builds on none, from their units by kind."""

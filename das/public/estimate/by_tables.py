@@ -94,7 +94,9 @@ def _solve_family(
     if level.is_root:
         by_part, aims = _with_made_up_sibling(by_part, aims, in_parts)
 
-    child, cell, count = hand_out(numbering, counts, by_part, aims)
+    # The aims of a table that nothing informs are only its parent's pattern, and may contradict what was measured.
+    raked = len(level.tables.queries) if rng else level.tables.informed
+    child, cell, count = hand_out(numbering, counts, by_part, aims, raked)
     is_real = child < children
     return Entries(child[is_real], cells[cell[is_real]], count[is_real])
 

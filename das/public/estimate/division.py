@@ -45,17 +45,18 @@ class Division(NamedTuple):
 
 
 @kernel()
-def divide(division: Division) -> Floats:
-    """Give the first half's whole count of each cell."""
+def divide(division: Division, raked: int) -> Floats:
+    """Give the first half's whole count of each cell. Raking takes only the first `raked` tables."""
     x, misses = np.empty(len(division.counts)), np.empty(len(division.wanted))
-    _rake(division, x, misses)
+    _rake(division, x, misses, raked)
+    misses[division.table_starts[raked] :] = 0  # so the other tables are kept where raking has left them
     _round(division, x, misses)
     _exchange(division, x, misses)
     return x
 
 
 @kernel(error_model="numpy")
-def _rake(division: Division, x: Floats, misses: Floats) -> None:
+def _rake(division: Division, x: Floats, misses: Floats, tables: int) -> None:
     """Write a fractional x, and how far each answer is above what is wanted. Coarse tables end a pass, so fit best.
 
     Noisy tables contradict each other, and the finest most, since its many small answers cannot be negative. Each pass
@@ -67,8 +68,8 @@ def _rake(division: Division, x: Floats, misses: Floats) -> None:
         held = counts[part_starts[part] : part_starts[part + 1]].sum()
         for j in range(part_starts[part], part_starts[part + 1]):
             odds[j], x[j] = due[part] / (held - due[part]), counts[j] * due[part] / held
-    tables, all_weights = answers.shape[1], weights.sum()
-    squares, last = np.empty(tables), np.inf
+    all_weights = weights[: table_starts[tables]].sum()
+    squares, last = np.empty(answers.shape[1]), np.inf
     for raking in range(_MOST_RAKINGS + 1):
         _find_misses(division, x, misses, squares)
         left = squares[:tables].sum()

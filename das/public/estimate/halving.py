@@ -39,8 +39,13 @@ class _Undecided(NamedTuple):
 
 
 @kernel(nogil=True)  # so that a lock on S3 is renewed meanwhile
-def hand_out(numbering: Numbering, parent: Ints, given: Ints, aims: AnswerEstimates) -> tuple[Ints, Ints, Ints]:
-    """Give the child, the cell and the count of each of the children's entries. `given` is by part, then child."""
+def hand_out(
+    numbering: Numbering, parent: Ints, given: Ints, aims: AnswerEstimates, raked: int
+) -> tuple[Ints, Ints, Ints]:
+    """Give the child, the cell and the count of each of the children's entries. `given` is by part, then child.
+
+    Only the first `raked` tables shape the division. The others just guide its rounding.
+    """
     numbers = np.full(numbering.table_starts[-1], -1, np.int32)
     sizes = np.zeros(given.shape[1], np.int64)
     for part in range(len(given)):
@@ -58,7 +63,7 @@ def hand_out(numbering: Numbering, parent: Ints, given: Ints, aims: AnswerEstima
         first = np.zeros(len(whole.cells), np.int64)
         undecided = _undecided_parts(numbering, given, whole, middle, first)
         if len(undecided.due):
-            x = divide(_division(numbering, aims, whole, middle, first, undecided, numbers))
+            x = divide(_division(numbering, aims, whole, middle, first, undecided, numbers), raked)
             for j, place in enumerate(undecided.places):
                 first[place] = round(x[j])
         waiting.append(_records_of(middle, whole.stop, whole.cells, whole.counts - first))

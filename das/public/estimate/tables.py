@@ -18,12 +18,16 @@ from das.model.schema import Query, is_finer
 
 @dataclass(frozen=True)
 class Tables:
-    """The tables that one level's families are fitted in, smallest first."""
+    """The tables that one level's families are fitted in: those that are informed, and then the rest.
+
+    A table is informed if it, or a finer one, is measured at the level or below it. In each group the smallest is first.
+    """
 
     answers: Ints  # by cell, then table, with the tables' answers end to end
     firsts: Ints  # the first answer of each table, and where the last one's end
     queries: Ints  # each one's place among the product's queries, or -1
     is_finer: Bools  # whether each one's answers add up to each other's
+    informed: int  # how many
 
 
 class Numbering(NamedTuple):
@@ -52,7 +56,10 @@ def fitted_queries(product: Product, level: int) -> list[tuple[Query, int]]:
 @lru_cache(maxsize=16)
 def tables_of(product: Product, level: int) -> Tables:
     """Give a level's `fitted_queries` as arrays."""
-    kept = fitted_queries(product, level)
+    fitted = fitted_queries(product, level)
+    measured = [table for table, number in fitted if number >= 0]
+    informed = [each for each in fitted if any(is_finer(table, each[0]) for table in measured)]
+    kept = informed + [each for each in fitted if each not in informed]
     tables = tuple(table for table, _ in kept)
     finer = [is_finer(ours, theirs) for ours in tables for theirs in tables]
     return Tables(
@@ -60,6 +67,7 @@ def tables_of(product: Product, level: int) -> Tables:
         firsts=np.cumsum([0, *(table.size for table in tables)]),
         queries=np.array([number for _, number in kept], np.int64),
         is_finer=np.array(finer, bool).reshape(len(tables), len(tables)),
+        informed=len(informed),
     )
 
 

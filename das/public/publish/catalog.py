@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from functools import cached_property
 
 from das.errors import BadInput, suggest
@@ -70,12 +71,15 @@ class Catalog:
         if not listed and _LIKE_THE_BUREAUS.fullmatch(name):
             listed = _first_named(self._detailed, name)
             if not listed:
+                near = get_close_matches(name.upper(), [each.name for each in self._detailed], n=3)
+                guess = f"The nearest names are {', '.join(near)}. " if near else ""
                 raise BadInput(
-                    f"There is no table, attribute or recode {name!r}. docs/tables.md lists the Bureau's tables, and "
-                    "those that das cannot give. For one of your own, give its file of definitions."
+                    f"There is no table, attribute or recode {name!r}. {guess}docs/tables.md lists the Bureau's "
+                    "tables, and those that das cannot give. For one of your own, give its file of definitions."
                 )
         if listed and not listed.product:
-            raise BadInput(f"{listed.name} needs a release with {', '.join(listed.table.needs)}. Give one.")
+            where = " docs/tables.md says which product gives each table." if listed.series == DETAILED else ""
+            raise BadInput(f"{listed.name} needs a release with {', '.join(listed.table.needs)}. Give one.{where}")
         if not listed and users and "*" not in name and name.strip() not in ("total", "detailed", *self._axes):
             known = [*(each.name for each in users), *self._axes]
             raise BadInput(f"There is no table, attribute or recode {name!r}. {suggest(name, known)}")

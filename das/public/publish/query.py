@@ -129,6 +129,12 @@ def _about_blanks(product: Product, *, blanks: int, figures: int) -> str:
     if agreement_of(product).repeats_counts:
         cause = "the given release had nobody in some of their cells there, so those were not measured"
         remedies += f", ask the given release ({agreement_of(product).earlier_product})"
+    if not product.measures_cells:
+        cause = f"the plan does not measure that table at every level, or {cause}"
+        remedies = (
+            "Ask for a table and a geolevel that `das budget` lists, "
+            f"ask the given release ({agreement_of(product).earlier_product}) for totals"
+        )
     return (
         f"{blanks:,} of {figures:,} figures are blank. They have no unbiased estimate: {cause}. {remedies}, or take "
         "the official counts, with margins of error from `das replicate`."

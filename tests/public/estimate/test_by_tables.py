@@ -18,7 +18,9 @@ def family(part_of, *tables, is_finer=None):
     answers = (np.array(tables).T + firsts[:-1]).astype(np.int32, order="C")
     is_finer = np.eye(len(tables), dtype=bool) if is_finer is None else np.array(is_finer, bool)
     starts = np.searchsorted(part_of, np.arange(max(part_of) + 2))
-    return numbering_of(Tables(answers, firsts, np.arange(len(tables)), is_finer), np.arange(len(part_of)), starts)
+    return numbering_of(
+        Tables(answers, firsts, np.arange(len(tables)), is_finer, len(tables)), np.arange(len(part_of)), starts
+    )
 
 
 def sums(groups, counts):
@@ -29,8 +31,9 @@ def tabulated(numbering, counts):
     return sum(np.eye(numbering.table_starts[-1])[table].T @ counts for table in numbering.answers.T)
 
 
-def handed_out(numbering, truth, part_of, aims):
-    child, cell, count = hand_out(numbering, truth.sum(axis=1), sums(part_of, truth).astype(np.int64), aims)
+def handed_out(numbering, truth, part_of, aims, unraked=0):
+    given, raked = sums(part_of, truth).astype(np.int64), numbering.answers.shape[1] - unraked
+    child, cell, count = hand_out(numbering, truth.sum(axis=1), given, aims, raked)
     found = np.zeros_like(truth)
     np.add.at(found, (cell, child), count)
     assert (count > 0).all()
@@ -95,6 +98,17 @@ def test_a_nation_is_divided_as_finely_as_its_noise_allows_though_its_sparsest_t
     aims = AnswerEstimates(exact + rng.normal(0, 10, exact.shape), np.full(exact.shape, 100.0))
     misses = tabulated(numbering, handed_out(numbering, truth, part, aims)) - exact
     assert truth.sum() > 1e8 and np.sqrt(np.mean(misses[:coarse] ** 2)) < 20
+
+
+def test_a_table_that_is_not_raked_cannot_pull_the_others_off_their_aims():
+    rng = np.random.default_rng(1)
+    race, kind = np.indices((6, 7)).reshape(2, -1)
+    numbering = family([0] * 42, race, np.arange(42))
+    truth = rng.poisson(20 * rng.gamma(0.5, size=(6, 8))[race]) + (kind == 0)[:, None]
+    values = tabulated(numbering, truth)
+    values[6:] = truth.sum(axis=1, keepdims=True) * truth.sum(axis=0) / truth.sum()  # as if all the children were alike
+    found = handed_out(numbering, truth, [0] * 42, AnswerEstimates(values, np.ones(values.shape)), unraked=1)
+    assert np.abs(sums(race, found - truth)).max() <= 2
 
 
 def test_what_no_table_shows_stays_as_the_parent_has_it():
