@@ -20,7 +20,7 @@ from das.model.schema import Query, is_finer
 class Tables:
     """The tables that one level's families are fitted in: those that are informed, and then the rest.
 
-    A table is informed if it, or a finer one, is measured at the level or below it. In each group the smallest is first.
+    A table is informed if it, or a finer one, is measured at the level or below it. Smaller ones come first.
     """
 
     answers: Ints  # by cell, then table, with the tables' answers end to end

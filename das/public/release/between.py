@@ -89,7 +89,7 @@ def may_go_between(product: Product) -> bool:
 def level_between(product: Product, children: Geounits, given: Histograms) -> Between | None:
     """Group some children, if they have too many answers to be read at once. Only public counts decide.
 
-    A family that fits is one group, and is solved just as it would be alone. So it does not matter which share a task.
+    A family that fits is one group, and is solved just as it would be alone. So a task's size changes no value.
     """
     answers = agreement_of(product).most_answers(given, children.level)
     if answers.sum() <= MOST_ANSWERS:
