@@ -42,7 +42,8 @@ _ANSWER_WITHIN_GIVEN = 0.45  # in place of those: each is searched for, and most
 _BLOCK_WITH_PRIOR = 700  # besides
 _FIXED_SECONDS = 10  # to start, and for the stages that do not divide
 _PROCESS_BYTES = 400e6  # of any Python process, with its libraries
-_BYTES_HELD = {"record": 400, "answer": 12, "answer above packs": 30}  # by a worker, for each that its task has
+# By a worker, for each that its task has. An answer of a table stands also for the records that are handed down by it.
+_BYTES_HELD = {"record": 400, "answer": 12, "answer above packs": 30, "answer of a table above packs": 250}
 _RECORDS_IN_UNIT, _RECORDS_IN_BLOCK = 2.5, 50  # where no total is public
 
 
@@ -85,7 +86,8 @@ def needs_of(engine: Engine, public: PublicFiles, method: Method) -> Needs:
         in_family = sum_by(own_answers, geounits.parents, geounits.parents.max() + 1).max()
         if may_go_between(product):
             in_family = min(in_family, MOST_ANSWERS)
-        held = max(held, _BYTES_HELD["answer above packs"] * in_family)
+        each = "answer above packs" if product.measures_cells else "answer of a table above packs"
+        held = max(held, _BYTES_HELD[each] * in_family)
 
     costs = _costs(product, method)
     core_seconds = (costs.record * records + costs.block * blocks + costs.answer * answers) / 1e6
@@ -148,4 +150,4 @@ def _measured(product: Product, geounits: Geounits, given: Histograms) -> tuple[
 def _counts_bytes(product: Product, records: float, blocks: int) -> float:
     """Guess the size of the MDF, the microdata and the public files. More cells make fewer records alike."""
     bits_of_cell = math.log2(product.possible_cells().sum())
-    return 30 * blocks + records * 0.6 * max(bits_of_cell - 10, 1)
+    return 30 * blocks + records * 0.45 * max(bits_of_cell - 6, 1)
