@@ -49,11 +49,16 @@ def main() -> None:
     replicates: dict[str | None, str] = {}
     with tempfile.TemporaryDirectory() as scratch:
         for product, earlier in GIVEN.items():
-            keys = {"given": releases.get(earlier), "engine": "local"}
-            release = das.protect(input=source, output=f"{scratch}/{product}", product=product, test_seed=300, **keys)
-            releases[product] = release
-            replicates[product] = release.replicate(
-                f"{scratch}/{product}-replicates", count=REPLICATES, given_replicates=replicates.get(earlier), **keys
+            given, output = releases.get(earlier), f"{scratch}/{product}"
+            releases[product] = das.protect(
+                input=source, output=output, product=product, given=given, test_seed=300, engine="local"
+            )
+            replicates[product] = releases[product].replicate(
+                f"{output}-replicates",
+                count=REPLICATES,
+                given=given,
+                given_replicates=replicates.get(earlier),
+                engine="local",
             )
         rows = []
         for (name, truth), product in zip(true_cells(source).items(), ("dhc_persons_tuned", "dhc_households_tuned")):
