@@ -70,7 +70,7 @@ def _duration(seconds: float) -> str:
 
 def _size(size: float) -> str:
     if size < 1e9:
-        return f"{_two_digits(max(size / 1e6, 1))} MB"
+        return f"{_two_digits(max(size / 1e6, 0.1))} MB"
     return f"{_two_digits(size / 1e9)} GB"
 
 
