@@ -26,7 +26,11 @@ _FAR = 2.0  # a table is far if its mean squared miss is over this many variance
 _BY_CHANCE = 10.0
 _ENOUGH_WHEN_FAR = 0.97  # while one is, raking goes on more patiently
 _MOST_FACTOR = 20.0  # by which one step of raking changes any odds
-_EXCHANGE_SWEEPS = 3
+# Exchanges get a sweep for each record that a cell has on average, within these limits. Large counts need many, since
+# raking leaves them further off, and the cost still follows the number of records.
+_LEAST_SWEEPS = 3
+_MOST_SWEEPS = 200
+_ENOUGH_GAIN = 0.001  # they end sooner after a sweep that lowers the weighted squared misses by less, for each answer
 _PARTNERS = 32  # how many cells are tried, for the record that comes back
 _LEAST_GAIN = 0.2  # of an exchange, as a share of the mean weight
 
@@ -35,7 +39,7 @@ class Division(NamedTuple):
     """The cells to divide, in order of their parts, and what the first half wants of their answers."""
 
     counts: Floats
-    answers: Ints  # by cell, then table. The coarsest tables come first, and no two share an answer.
+    answers: Ints  # by cell, then table, in the order of `Tables`. No two tables share an answer.
     table_starts: Ints  # each table's first answer, and where the last one's end
     part_starts: Ints  # likewise, each part's first cell
     due: Ints  # to the first half, of each part: more than none, and less than all
@@ -195,25 +199,27 @@ def _exchange(division: Division, x: Floats, misses: Floats) -> None:
     least_gain = _LEAST_GAIN * division.weights.sum() / max(len(misses), 1)
     pulls = division.weights * misses
     slopes, takers = np.empty(len(x)), np.empty(len(x), np.int64)
-    for sweep in range(_EXCHANGE_SWEEPS):
-        made = 0
+    records_per_cell = int(division.counts.sum()) // len(x)
+    for sweep in range(min(max(records_per_cell, _LEAST_SWEEPS), _MOST_SWEEPS)):
+        gain = 0.0
         for part in range(len(division.due)):
-            made += _exchange_in_part(division, part, x, pulls, least_gain, sweep * _PARTNERS, slopes, takers)
-        if made <= len(x) // 100:
+            gain += _exchange_in_part(division, part, x, pulls, least_gain, sweep * _PARTNERS, slopes, takers)
+        if 2 * gain < _ENOUGH_GAIN * len(misses):
             break
 
 
 @kernel(error_model="numpy", inline="always")
 def _exchange_in_part(
     division: Division, part: int, x: Floats, pulls: Floats, least_gain: float, turn: int, slopes: Floats, takers: Ints
-) -> int:
-    """Try to give up each cell that the first half has too much of, for one that it lacks. Returns how many went.
+) -> float:
+    """Try to give up each cell that the first half has too much of, for one that it lacks.
 
-    `pulls` has each answer's miss times its weight. `slopes` and `takers` are room to work in.
+    Returns half the fall in the weighted squared misses. `pulls` has each answer's miss times its weight. `slopes` and
+    `takers` are room to work in.
     """
     counts, answers, _, part_starts, _, _, _, weights = division
     start, stop = part_starts[part], part_starts[part + 1]
-    mean, found, made = 0.0, 0, 0
+    mean, found, gained = 0.0, 0, 0.0
     for j in range(start, stop):
         slopes[j] = _slope(answers, pulls, j)
         mean += slopes[j]
@@ -223,7 +229,7 @@ def _exchange_in_part(
             takers[found] = k
             found += 1
     if not found:
-        return 0
+        return 0.0
     turn %= found  # the takers are tried in rotation
     for j in range(start, stop):
         if x[j] == 0:
@@ -253,8 +259,8 @@ def _exchange_in_part(
             for t in range(answers.shape[1]):
                 pulls[answers[j, t]] -= weights[answers[j, t]] * best_step
                 pulls[answers[best, t]] += weights[answers[best, t]] * best_step
-            made += 1
-    return made
+            gained += best_gain
+    return gained
 
 
 @kernel(inline="always")
