@@ -44,7 +44,9 @@ $(READY): $(INSTALLED)
 	@touch $@
 
 # These two compile once what each of the tests' processes would otherwise compile for itself.
+# Numba does not notice that a kernel has changed if it is called from another file, so its old code is deleted.
 .venv/has-kernels: $(READY) $(shell grep -rl --include='*.py' '^@kernel' das)
+	find das -name '*.nb[ci]' -delete
 	$(BIN)/python tests/support/kernels.py
 	@touch $@
 

@@ -192,6 +192,8 @@ MUTANTS = [
            "agreement.measured_answers(query, own_given.multiply((counts != 0).sum(axis=1)[:, None] > 9).tocsr())"),
     Mutant("detailed", "raking gives up on large counts", "public/estimate/division.py",
            "if not _any_far(squares[: tables - 1], table_starts):", "if True:"),
+    Mutant("detailed", "large counts get no more exchanges than small ones", "public/estimate/division.py",
+           "max(records_per_cell, _LEAST_SWEEPS)", "_LEAST_SWEEPS"),
     Mutant("detailed", "one child's answer stands for its group", "public/estimate/by_query.py",
            "measured.weights[start:stop].min(axis=0)", "measured.weights[start:stop].max(axis=0)"),
 ]
@@ -204,6 +206,9 @@ def run_tests(names, changes):
         copy = shutil.copytree(ROOT, Path(folder) / "code", ignore=shutil.ignore_patterns(".*", "out", "dist"))
         for file, text in changes.items():
             (copy / "das" / file).write_text(text)
+            if "@kernel" in text:  # or Numba would keep the right code inside the kernels of other files that call it
+                for compiled in (copy / "das" / file).parent.glob("__pycache__/*.nb[ci]"):
+                    compiled.unlink()
         command = [sys.executable, "-m", "pytest", "--exitfirst", "--quiet", "--tb=no", f"--basetemp={folder}/tests"]
         command += ["-m", "not spark", *(str(next(copy.glob(f"tests/**/test_{name}.py"))) for name in names)]
         return subprocess.run(

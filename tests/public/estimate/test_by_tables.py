@@ -100,6 +100,23 @@ def test_a_nation_is_divided_as_finely_as_its_noise_allows_though_its_sparsest_t
     assert truth.sum() > 1e8 and np.sqrt(np.mean(misses[:coarse] ** 2)) < 20
 
 
+def test_a_county_errs_less_than_its_noisy_tables_do():
+    """Tables that overlap inform each other. Raking loses that, so many exchanges must win it back."""
+    rng = np.random.default_rng(1)
+    tenure, age, size, kind, race = np.indices((4, 9, 7, 7, 7)).reshape(5, -1)
+    crosses = [9 * tenure + age, 7 * tenure + race, 7 * size + kind, 7 * age + kind, 7 * race + size]
+    finer = [63 * tenure + 7 * age + race, 49 * tenure + 7 * size + kind]
+    part_of = [0] * len(age)
+    numbering = family(part_of, tenure, size, *crosses, *finer)
+    usual = 5000 * np.prod([rng.gamma(0.7, size=9)[each] for each in (tenure, age, size, kind, race)], axis=0)
+    truth = rng.poisson(usual[:, None] * rng.gamma(20, 0.05, size=(len(age), 2))) + np.array([1, 0])
+    exact = tabulated(numbering, truth)
+    aims = AnswerEstimates(rng.normal(exact, 6), np.full(exact.shape, 36.0))
+    errors = tabulated(numbering, handed_out(numbering, truth, part_of, aims)) - exact
+    pooled = 36 / 2  # the variance of the mean of the two children's views of an answer
+    assert np.mean(errors[: numbering.table_starts[-3]] ** 2) < 0.85 * pooled
+
+
 def test_a_table_that_is_not_raked_cannot_pull_the_others_off_their_aims():
     rng = np.random.default_rng(1)
     race, kind = np.indices((6, 7)).reshape(2, -1)
