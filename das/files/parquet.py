@@ -1,6 +1,7 @@
 """Parquet files as bytes, with the mark on any that has no guarantee of privacy."""
 
 import json
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -48,10 +49,16 @@ def parquet_table(data: Data, columns: list[str] | None = None, **options: Any) 
     return pq.ParquetFile(pa.BufferReader(data), **options).read(columns, use_threads=False)
 
 
+def parquet_batches(
+    data: Data, rows: int, columns: list[str] | None = None, **options: Any
+) -> Iterator[pa.RecordBatch]:
+    """Read the bytes of a Parquet file, so many rows at a time."""
+    return pq.ParquetFile(pa.BufferReader(data), **options).iter_batches(rows, columns=columns, use_threads=False)
+
+
 def parquet_lists(data: Data, column: str) -> tuple[NDArray[Any], NDArray[Any]]:
     """Read a column of lists of whole numbers. Returns the numbers end to end, and the length of each list."""
-    file = pq.ParquetFile(pa.BufferReader(data))
-    pieces = [batch[column] for batch in file.iter_batches(_LISTS_AT_A_TIME, columns=[column], use_threads=False)]
+    pieces = [batch[column] for batch in parquet_batches(data, _LISTS_AT_A_TIME, columns=[column])]
     numbers = pa.concat_arrays([lists.flatten() for lists in pieces])
     lengths = [np.diff(lists.offsets.to_numpy()) for lists in pieces]
     return numbers.to_numpy(), np.concatenate(lengths, dtype=np.int64)

@@ -6,16 +6,22 @@ import numpy as np
 import pyarrow as pa
 
 from das.files.digests import Data
-from das.files.parquet import parquet_bytes, parquet_table
+from das.files.parquet import parquet_batches, parquet_bytes
 from das.model.arrays import Histograms, Texts, as_arrow, entry_rows, histograms, positions
 from das.model.schema import Schema
+
+_ROWS_AT_A_TIME = 250_000  # so that reading a few geounits of a large file takes little memory
 
 
 def mdf_bytes(schema: Schema, geocodes: Texts, counts: Histograms, *, private: bool) -> pa.Buffer:
     """Encode the histograms of `geocodes` as a Parquet file."""
     columns = {"geocode": pa.DictionaryArray.from_arrays(entry_rows(counts).astype(np.int32), as_arrow(geocodes))}
-    for attribute, levels in zip(schema.attributes, np.unravel_index(counts.indices, schema.shape)):
-        columns[attribute.name] = levels.astype(np.int32)
+    stride = schema.size
+    for attribute, size in zip(
+        schema.attributes, schema.shape
+    ):  # one at a time, since the states' entries are millions
+        stride //= size
+        columns[attribute.name] = (counts.indices // stride % size).astype(np.int32)
     columns["count"] = counts.data
     return parquet_bytes(pa.table(columns), private=private)
 
@@ -25,7 +31,7 @@ def read_mdf(schema: Schema, files: Iterable[Data], geocodes: Texts, others: boo
     empty = np.zeros(0, np.int64)
     rows, cells, counts = [empty], [empty], [empty]
     for data in files:
-        for batch in parquet_table(data, read_dictionary=["geocode"]).to_batches():
+        for batch in parquet_batches(data, _ROWS_AT_A_TIME, read_dictionary=["geocode"]):
             row = positions(batch["geocode"].dictionary, geocodes)[batch["geocode"].indices.to_numpy()]
             levels = [batch[attribute.name].to_numpy() for attribute in schema.attributes]
             cell = np.ravel_multi_index(levels, schema.shape)

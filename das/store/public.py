@@ -24,6 +24,7 @@ _PACK_ANSWERS = 14_000_000  # the aim, which keeps a task within a few hundred m
 _PACK_BLOCKS = 5000
 _SMALL_BLOCKS_IN_PACK = 15_000  # where most answers are skipped, what a pack costs in itself would count for much
 _BLOCKS_PER_CHILD = 16  # a shard above the packs has one child for this many of a pack's blocks
+_CHILDREN_BY_TABLES = 150  # or at most this many in a plan of tables, where one county may fill 100,000 cells
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,14 @@ def pack_size(product: Product) -> int:
     agreement = agreement_of(product)
     most = _PACK_BLOCKS if agreement.measures_all else _SMALL_BLOCKS_IN_PACK
     return max(1, min(most, _PACK_ANSWERS // agreement.usual_answers))
+
+
+def _children_per_shard(product: Product, blocks_per_pack: int) -> int:
+    """Choose how many children one shard above the packs should have."""
+    children = max(1, blocks_per_pack // _BLOCKS_PER_CHILD)
+    if product.measures_cells:
+        return children
+    return min(children, _CHILDREN_BY_TABLES)
 
 
 def units_column(units: Ints) -> pa.Array:
@@ -86,7 +95,7 @@ def write_public(
     layout = Layout(
         geography_sha256=geography_sha256,
         withheld_columns=tuple(withheld),
-        children_per_shard=max(1, blocks_per_pack // _BLOCKS_PER_CHILD),
+        children_per_shard=_children_per_shard(product, blocks_per_pack),
         blocks=sum(pack.blocks for pack in packs),
         widest_family_in_packs=max(pack.widest_family for pack in packs),
         packs=tuple(PackSpan(pack.number, *pack.span) for pack in packs),
