@@ -7,16 +7,12 @@ import pandas as pd
 
 import das
 from benchmarks.common import real_input, report
+from benchmarks.dhc import GIVEN, TUNED
 
 REPLICATES = 5
 LEVELS = {"county": 5, "tract": 11, "block_group": 12, "block": 15}
+# Typed from the Bureau's layout, so that the truth does not go through the recode that is being measured.
 P12_STARTS = [5, 10, 15, 18, 20, 21, 22, 25, 30, 35, 40, 45, 50, 55, 60, 62, 65, 67, 70, 75, 80, 85]
-GIVEN = {
-    "pl94_persons_tuned": None,
-    "pl94_units": "pl94_persons_tuned",
-    "dhc_persons_tuned": "pl94_persons_tuned",
-    "dhc_households_tuned": "pl94_units",
-}
 
 
 def true_cells(source: str) -> dict[str, pd.DataFrame]:
@@ -48,7 +44,8 @@ def main() -> None:
     releases: dict[str | None, das.Release] = {}
     replicates: dict[str | None, str] = {}
     with tempfile.TemporaryDirectory() as scratch:
-        for product, earlier in GIVEN.items():
+        for product in TUNED:
+            earlier = GIVEN.get(product)
             given, output = releases.get(earlier), f"{scratch}/{product}"
             releases[product] = das.protect(
                 input=source, output=output, product=product, given=given, test_seed=300, engine="local"

@@ -124,17 +124,17 @@ def _check_work(release: Release, *, classes: int, plans: int) -> None:
 
 def _about_blanks(product: Product, *, blanks: int, figures: int) -> str:
     """Say how many figures have no unbiased estimate, why, and what to do."""
-    cause = "some of their cells were not measured there"
-    remedies = "Ask for broader cells, larger areas or areas on the spine"
-    if agreement_of(product).repeats_counts:
-        cause = "the given release had nobody in some of their cells there, so those were not measured"
-        remedies += f", ask the given release ({agreement_of(product).earlier_product})"
+    agreement = agreement_of(product)
+    nobody_there = "the given release had nobody in some of their cells there, so those were not measured"
+    ask_broader = "Ask for broader cells, larger areas or areas on the spine"
+    ask_given = f"ask the given release ({agreement.earlier_product})"
     if not product.measures_cells:
-        cause = f"the plan does not measure that table at every level, or {cause}"
-        remedies = (
-            "Ask for a table and a geolevel that `das budget` lists, "
-            f"ask the given release ({agreement_of(product).earlier_product}) for totals"
-        )
+        cause = f"the plan does not measure that table at every level, or {nobody_there}"
+        remedies = f"Ask for a table and a geolevel that `das budget` lists, {ask_given} for totals"
+    elif agreement.repeats_counts:
+        cause, remedies = nobody_there, f"{ask_broader}, {ask_given}"
+    else:
+        cause, remedies = "some of their cells were not measured there", ask_broader
     return (
         f"{blanks:,} of {figures:,} figures are blank. They have no unbiased estimate: {cause}. {remedies}, or take "
         "the official counts, with margins of error from `das replicate`."
