@@ -1,18 +1,15 @@
 """The hardest family, one county of 2,500 tracts: `python -m benchmarks.county [PRODUCT ...]`.
 
 By default it is `pl94_persons` under every estimator, and then the tuned detailed products. Name `dhc_persons` or
-`dhc_households` to run the Bureau's plans. Their blocks would take half an hour and several gigabytes of disk, so each
-tract is then made one block. The county's own family has the same tracts and records either way.
+`dhc_households` to run the Bureau's plans, which takes up to half an hour and 7 GB of disk.
 """
 
 import sys
 import tempfile
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from benchmarks.common import quietly, report
 from benchmarks.watch import Watched, watch
@@ -29,16 +26,6 @@ def write_county(folder: str) -> None:
         write_tracts(Local(), folder, replace(county, position=np.arange(len(county.number))), 1)
 
 
-def merge_blocks(folder: str) -> None:
-    for file in Path(folder).glob("*.parquet/*.parquet"):
-        rows = pd.read_parquet(file)
-        if "GEOID" in rows:
-            rows = rows.assign(GEOID=rows.GEOID.str[:11] + "1000").drop_duplicates("GEOID")
-        else:
-            rows = rows.assign(TABBLK="1000")
-        rows.to_parquet(file, index=False)
-
-
 def row_of(product: str, run: Watched) -> dict[str, Any]:
     times = {"its tracts, s": run.stages["Solving tract"], "in all, s": run.seconds}
     return {"product": product, **times, "worker, MB": run.megabytes["worker"], "driver, MB": run.megabytes["driver"]}
@@ -49,8 +36,6 @@ def main(products: list[str]) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         write_county(f"{scratch}/in")
         source = f"input.path={scratch}/in"
-        if {"dhc_persons", "dhc_households"} & set(products):
-            merge_blocks(f"{scratch}/in")
         if not products:
             watch("measure", source, f"output.path={scratch}/nmf")
             for estimator in ("topdown", "gls", "bayes"):

@@ -32,17 +32,18 @@ budget:
     us: 249/10000
     state: 500/10000
     county: 801/10000
-    tract: 6678/10000
-    block_group: 1733/10000
+    tract: 6679/10000
+    block_group: 1732/10000
     block: 39/10000
   queries:  # each query's share of us, state, county, tract, block_group, block
-    sex:                                          [11/249, 56/500, 89/801, 805/6678, 394/1733, 39/39]
-    popSehsdTargetsRelship:                       [11/249, 56/500, 89/801, 523/6678, 288/1733, 0]
+    sex:                                          [11/249, 56/500, 89/801, 792/6679, 401/1732, 39/39]
+    popSehsdTargetsRelship:                       [11/249, 55/500, 89/801, 527/6679, 258/1732, 0]
     gqlevels:                                     [11/249, 55/500, 89/801, 0, 0, 0]
-    sex*age_groups:                               [11/249, 56/500, 89/801, 645/6678, 410/1733, 0]
-    relship_and_eight_level_GQ*sex*age_18_64_116: [11/249, 56/500, 89/801, 957/6678, 393/1733, 0]
-    sex*age:                                      [11/249, 55/500, 89/801, 1184/6678, 0, 0]
-    popSehsdTargetsRelship*hispanic*race:         [11/249, 55/500, 89/801, 799/6678, 200/1733, 0]
-    popSehsdTargetsRelship*age_groups:            [11/249, 55/500, 89/801, 926/6678, 48/1733, 0]
-    sex*age_groups*hispanic*race:                 [11/249, 56/500, 89/801, 839/6678, 0, 0]
+    relgq:                                        [0, 0, 0, 0, 32/1732, 0]
+    sex*age_groups:                               [11/249, 56/500, 89/801, 639/6679, 404/1732, 0]
+    relship_and_eight_level_GQ*sex*age_18_64_116: [11/249, 55/500, 89/801, 962/6679, 393/1732, 0]
+    sex*age:                                      [11/249, 55/500, 89/801, 1176/6679, 0, 0]
+    popSehsdTargetsRelship*hispanic*race:         [11/249, 56/500, 89/801, 804/6679, 196/1732, 0]
+    popSehsdTargetsRelship*age_groups:            [11/249, 56/500, 89/801, 938/6679, 48/1732, 0]
+    sex*age_groups*hispanic*race:                 [11/249, 56/500, 89/801, 841/6679, 0, 0]
     detailed:                                     [150/249, 0, 0, 0, 0, 0]
