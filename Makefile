@@ -101,6 +101,7 @@ tuned-plan: setup
 
 # The same for the two tuned detailed presets, from made-up data alone.
 # The input is too small to show the errors of real states, so those get no targets, and a share is set aside for them.
+# Household size gets a share of its own, since the real counties and tracts err more in it than the made-up ones show.
 DHC_SEARCH = strategy engine=local target.no_more_loss=true search.draws=3 scale=0.001 \
 	workload.geolevels=county,tract,block_group,block
 HOUSEHOLD_TABLES = total,tenure:6,size:6,type:6,tenure*age_band:6,tenure*hispanic*race:6
@@ -110,8 +111,8 @@ tuned-dhc-plans: setup
 	$(BIN)/das $(DHC_SEARCH) product=dhc_persons_tuned budget.rho=2.48 target.product=dhc_persons \
 		search.least_shares=us:0.01,state:0.05,county:0.08 output.path=out/dhc_persons.yaml
 	$(BIN)/das $(DHC_SEARCH) product=dhc_households_tuned budget.rho=3.85 target.product=dhc_households \
-		search.least_shares=us:0.01,state:0.05,county:0.1 'workload.tables=$(HOUSEHOLD_TABLES),$(THEIR_CROSSES)' \
-		output.path=out/dhc_households.yaml
+		search.least_shares=us:0.01,state:0.05,county:0.1,county/size:0.025,tract/size:0.11 \
+		'workload.tables=$(HOUSEHOLD_TABLES),$(THEIR_CROSSES)' output.path=out/dhc_households.yaml
 
 accuracy: setup
 	$(BIN)/python -m benchmarks.accuracy

@@ -427,7 +427,7 @@ class Search:
     rounds: int = key("how many plans to simulate", defaults.SEARCH_ROUNDS, read=values.filled(values.whole(1, 100)))
     draws: int = key("how many draws of each", defaults.SEARCH_DRAWS, read=values.filled(values.whole(2, 1000)))
     least_shares: dict[str, float] | None = key(
-        "shares of the budget to set aside for all the tables at some levels, such as 'state:0.05,county:0.1'",
+        "shares of the budget to set aside for a level's tables, or for one, such as 'state:0.05,county/size:0.02'",
         read=values.weights,
     )
 

@@ -94,7 +94,7 @@ def search(
 
     If `plan` names a budget, that is spent, and what the target leaves over lowers the geometric mean of the errors.
     `tables` and `geolevels` give their weights in it; by default the product's all count equally.
-    `least_shares` sets aside a share of the budget for each of some levels, to be spent on all the tables there.
+    `least_shares` sets aside shares of the budget: by "LEVEL" for all the tables there, or by "LEVEL/TABLE" for one.
     """
     if target.no_more_loss and target.plan is None:
         raise BadInput("target.no_more_loss compares with a plan. Add target.product=.")
@@ -104,7 +104,7 @@ def search(
     scored = _tables(product, tables, target)
     for level in geolevels or ():
         one_of(product.hierarchy.levels, level, key="workload.geolevels")
-    _check_least_shares(product, least_shares or {})
+    _check_least_shares(product, least_shares or {}, scored)
     estimator = _estimator(product, estimator, key="estimator")
     their_estimator = _estimator((theirs or base).product, target.estimator, key="target.estimator")
     destination = new_file_at(output) if output else None
@@ -162,9 +162,12 @@ def _target_plan(target: Target, product: Product) -> Plan | None:
     return plan
 
 
-def _check_least_shares(product: Product, shares: Mapping[str, float]) -> None:
-    for level in shares:
+def _check_least_shares(product: Product, shares: Mapping[str, float], tables: list[ScoredTable]) -> None:
+    for name in shares:
+        level, has_table, table = name.partition("/")
         one_of(product.hierarchy.levels, level, key="search.least_shares")
+        if has_table:
+            one_of([each.name for each in tables], table, key="search.least_shares")
     if sum(shares.values()) > _MOST_SET_ASIDE:
         raise BadInput(
             f"search.least_shares sum to {sum(shares.values()):g} of the budget, and the limit is {_MOST_SET_ASIDE}. "

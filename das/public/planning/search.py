@@ -129,25 +129,29 @@ def candidates_for(
 
 
 def least_shares_of(
-    product: Product, by_level: Mapping[str, float], tables: Sequence[ScoredTable], candidates: Sequence[Query]
+    product: Product, set_aside: Mapping[str, float], tables: Sequence[ScoredTable], candidates: Sequence[Query]
 ) -> Floats | None:
-    """Divide what is set aside for each of some levels evenly among the tables that are not exact there.
+    """Give the least share of each query at each level, from what is set aside for some "LEVEL" or "LEVEL/TABLE".
 
-    In a small input an area has few children, whose sums tell it enough. In a whole country it needs its own answers.
+    A level's share is divided evenly among the tables that are not exact there. In a small input an area has few
+    children, whose sums tell it enough. In a whole country it needs its own answers.
     """
-    if not by_level:
+    if not set_aside:
         return None
     agreement, levels = agreement_of(product), product.hierarchy.levels
-    scored = {table.query.axes for table in tables}
     least = np.zeros((len(levels), len(candidates)))
-    for name, share in by_level.items():
-        level = levels.index(name)
+    for name, share in set_aside.items():
+        level_name, _, table_name = name.partition("/")
+        level = levels.index(level_name)
+        wanted = {table.query.axes for table in tables if not table_name or table.name == table_name}
+        takers = []
         for number, query in enumerate(candidates):
             is_given = agreement.repeats_counts and is_finer(agreement.held, query)
             is_invariant = not query.axes and level <= product.exact_level
-            if query.axes in scored and not (is_given or is_invariant):
-                least[level, number] = 1
-        least[level] *= share / max(least[level].sum(), 1)
+            if query.axes in wanted and not (is_given or is_invariant):
+                takers.append(number)
+        for number in takers:
+            least[level, number] += share / len(takers)
     return least
 
 

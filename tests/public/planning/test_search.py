@@ -94,13 +94,13 @@ def test_a_budget_that_is_too_small_is_spent_and_the_miss_is_told(survey, capsys
 
 def test_what_is_set_aside_for_a_level_goes_to_each_of_its_tables_though_no_target_needs_it(survey):
     keys = "budget.rho=1", "search.rounds=1", "search.draws=2", "workload.geolevels=street"
-    budget = search(survey, *keys, "search.least_shares=nation:0.2,region:0.3")["product"]["budget"]
+    budget = search(survey, *keys, "search.least_shares=nation:0.2,region:0.3,region/job:0.15")["product"]["budget"]
 
     def spent(level, query):
         return Fraction(list(budget["geolevels"].values())[level]) * Fraction(budget["queries"][query][level])
 
     assert [spent(0, query) for query in ("total", "age", "job")] == pytest.approx([0, 0.1, 0.1], abs=0.002)
-    assert [spent(1, query) for query in ("total", "age", "job")] == pytest.approx([0.1, 0.1, 0.1], abs=0.002)
+    assert [spent(1, query) for query in ("total", "age", "job")] == pytest.approx([0.1, 0.1, 0.25], abs=0.002)
 
 
 def test_it_makes_up_its_own_data_and_leaves_nothing_behind(survey, tmp_path, monkeypatch):
@@ -121,6 +121,7 @@ def test_it_makes_up_its_own_data_and_leaves_nothing_behind(survey, tmp_path, mo
         ("target.errors=nation/total:1", "None of these errors depends on the budget"),
         ("target.product=pl94_persons", "other attributes, geolevels or units"),
         ("search.least_shares=regon:0.1", "search.least_shares"),
+        ("search.least_shares=region/jobs:0.1", "Did you mean job?"),
         ("search.least_shares=region:5", "Give each level a smaller share"),
         ("workload.areas=1,3,12,96", "does not apply to a search"),
     ],
