@@ -53,7 +53,12 @@ def parquet_batches(
     data: Data, rows: int, columns: list[str] | None = None, **options: Any
 ) -> Iterator[pa.RecordBatch]:
     """Read the bytes of a Parquet file, so many rows at a time."""
-    return pq.ParquetFile(pa.BufferReader(data), **options).iter_batches(rows, columns=columns, use_threads=False)
+    file, found = pq.ParquetFile(pa.BufferReader(data), **options), 0
+    for batch in file.iter_batches(rows, columns=columns, use_threads=False):
+        found += len(batch)
+        yield batch
+    if found != file.metadata.num_rows:  # Arrow stops without a word where a column is cut short
+        raise ValueError("the file has fewer rows than it says")
 
 
 def parquet_lists(data: Data, column: str) -> tuple[NDArray[Any], NDArray[Any]]:

@@ -17,9 +17,8 @@ def mdf_bytes(schema: Schema, geocodes: Texts, counts: Histograms, *, private: b
     """Encode the histograms of `geocodes` as a Parquet file."""
     columns = {"geocode": pa.DictionaryArray.from_arrays(entry_rows(counts).astype(np.int32), as_arrow(geocodes))}
     stride = schema.size
-    for attribute, size in zip(
-        schema.attributes, schema.shape
-    ):  # one at a time, since the states' entries are millions
+    # One attribute at a time, since `np.unravel_index` would hold them all as int64, for millions of entries.
+    for attribute, size in zip(schema.attributes, schema.shape):
         stride //= size
         columns[attribute.name] = (counts.indices // stride % size).astype(np.int32)
     columns["count"] = counts.data

@@ -24,7 +24,7 @@ _PACK_ANSWERS = 14_000_000  # the aim, which keeps a task within a few hundred m
 _PACK_BLOCKS = 5000
 _SMALL_BLOCKS_IN_PACK = 15_000  # where most answers are skipped, what a pack costs in itself would count for much
 _BLOCKS_PER_CHILD = 16  # a shard above the packs has one child for this many of a pack's blocks
-_CHILDREN_BY_TABLES = 150  # or at most this many in a plan of tables, where one county may fill 100,000 cells
+_CHILDREN_BY_TABLES = 150  # the highest aim in a plan of tables, where one county may fill 100,000 cells
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The tuned detailed presets, made by a schedule and checked with pandas alone."""
 
+import json
 import re
 import shutil
 from fractions import Fraction
@@ -118,6 +119,13 @@ def test_which_answers_are_measured_owes_nothing_to_the_records(nation, chain, t
         for release in (tmp_path / "other", chain / keys["product"])
     )
     assert sorted(ours) == sorted(theirs)
+
+
+def test_a_task_above_the_packs_takes_fewer_families_where_their_histograms_are_large(chain):
+    def aim(product):
+        return json.loads((chain / product / "public/layout.json").read_text())["children_per_shard"]
+
+    assert 5 * aim("dhc_persons_tuned") < aim("pl94_persons_tuned")
 
 
 def test_check_foresees_the_size_of_the_release_from_public_facts(nation, chain, tmp_path, capsys):
