@@ -115,6 +115,7 @@ def search(
         )
     measures_cells = needs_cells(product, estimator)
     candidates = candidates_for(product, scored, theirs.product if theirs else None, measures_cells=measures_cells)
+    least = least_shares_of(product, least_shares or {}, scored, candidates, measures_cells=measures_cells)
 
     with prepared(engine, inputs, plan, product, areas=areas or StudyAreas(), seed=seed) as ready:
         trials = ready.trials(base, name="search")
@@ -136,7 +137,7 @@ def search(
             has_tribal=any(TRIBAL_PARTS in trial.kinds for trial in trials),
             measures_cells=measures_cells,
             caps=caps_of(theirs.product, candidates) if theirs and target.no_more_loss else (),
-            least=least_shares_of(product, least_shares or {}, scored, candidates),
+            least=least,
             rounds=rounds,
             draws=draws,
         )

@@ -129,7 +129,12 @@ def candidates_for(
 
 
 def least_shares_of(
-    product: Product, set_aside: Mapping[str, float], tables: Sequence[ScoredTable], candidates: Sequence[Query]
+    product: Product,
+    set_aside: Mapping[str, float],
+    tables: Sequence[ScoredTable],
+    candidates: Sequence[Query],
+    *,
+    measures_cells: bool,
 ) -> Floats | None:
     """Give the least share of each query at each level, from what is set aside for some "LEVEL" or "LEVEL/TABLE".
 
@@ -139,6 +144,7 @@ def least_shares_of(
     if not set_aside:
         return None
     agreement, levels = agreement_of(product), product.hierarchy.levels
+    has_cells = allocating.levels_with_cells(len(levels), measures_cells=measures_cells)
     least = np.zeros((len(levels), len(candidates)))
     for name, share in set_aside.items():
         level_name, _, table_name = name.partition("/")
@@ -148,8 +154,14 @@ def least_shares_of(
         for number, query in enumerate(candidates):
             is_given = agreement.repeats_counts and is_finer(agreement.held, query)
             is_invariant = not query.axes and level <= product.exact_level
-            if query.axes in wanted and not (is_given or is_invariant):
+            is_only_for_root = query.size == product.schema.size and not has_cells[level]
+            if query.axes in wanted and not (is_given or is_invariant or is_only_for_root):
                 takers.append(number)
+        if not takers:
+            raise BadInput(
+                f"search.least_shares: {name} can take no share, since it is exact or is measured only at the root. "
+                "Leave it out."
+            )
         for number in takers:
             least[level, number] += share / len(takers)
     return least

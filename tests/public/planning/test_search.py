@@ -122,6 +122,7 @@ def test_it_makes_up_its_own_data_and_leaves_nothing_behind(survey, tmp_path, mo
         ("target.product=pl94_persons", "other attributes, geolevels or units"),
         ("search.least_shares=regon:0.1", "search.least_shares"),
         ("search.least_shares=region/jobs:0.1", "Did you mean job?"),
+        ("search.least_shares=nation/total:0.1", "nation/total can take no share"),
         ("search.least_shares=region:5", "Give each level a smaller share"),
         ("workload.areas=1,3,12,96", "does not apply to a search"),
     ],
