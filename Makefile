@@ -39,14 +39,14 @@ $(INSTALLED): pyproject.toml .venv/has-libraries
 	$(INSTALL) --no-build-isolation --editable '.[dev]'
 	@touch $@
 
-$(READY): $(INSTALLED)
+# Numba does not notice that a kernel has changed if it is called from another file, so its old code is deleted.
+$(READY): $(INSTALLED) $(shell grep -rl --include='*.py' '^@kernel' das)
+	find das -name '*.nb[ci]' -delete
 	$(BIN)/python -c 'import das.api, scipy.optimize'
 	@touch $@
 
 # These two compile once what each of the tests' processes would otherwise compile for itself.
-# Numba does not notice that a kernel has changed if it is called from another file, so its old code is deleted.
-.venv/has-kernels: $(READY) $(shell grep -rl --include='*.py' '^@kernel' das)
-	find das -name '*.nb[ci]' -delete
+.venv/has-kernels: $(READY)
 	$(BIN)/python tests/support/kernels.py
 	@touch $@
 

@@ -30,7 +30,7 @@ _MOST_FACTOR = 20.0  # by which one step of raking changes any odds
 # raking leaves them further off, and the cost still follows the number of records.
 _LEAST_SWEEPS = 3
 _MOST_SWEEPS = 200
-_ENOUGH_GAIN = 0.001  # they end sooner after a sweep that lowers the weighted squared misses by less, for each answer
+_ENOUGH_GAIN = 0.001  # for each answer: a sweep that lowers the weighted squared misses by less than this is the last
 _PARTNERS = 32  # how many cells are tried, for the record that comes back
 _LEAST_GAIN = 0.2  # of an exchange, as a share of the mean weight
 
@@ -39,7 +39,7 @@ class Division(NamedTuple):
     """The cells to divide, in order of their parts, and what the first half wants of their answers."""
 
     counts: Floats
-    answers: Ints  # by cell, then table, in the order of `Tables`. No two tables share an answer.
+    answers: Ints  # by cell, then table, in the order of `tables.Tables`. No two tables share an answer.
     table_starts: Ints  # each table's first answer, and where the last one's end
     part_starts: Ints  # likewise, each part's first cell
     due: Ints  # to the first half, of each part: more than none, and less than all
@@ -204,7 +204,7 @@ def _exchange(division: Division, x: Floats, misses: Floats) -> None:
         gain = 0.0
         for part in range(len(division.due)):
             gain += _exchange_in_part(division, part, x, pulls, least_gain, sweep * _PARTNERS, slopes, takers)
-        if 2 * gain < _ENOUGH_GAIN * len(misses):
+        if gain < _ENOUGH_GAIN * len(misses):
             break
 
 
@@ -214,7 +214,7 @@ def _exchange_in_part(
 ) -> float:
     """Try to give up each cell that the first half has too much of, for one that it lacks.
 
-    Returns half the fall in the weighted squared misses. `pulls` has each answer's miss times its weight. `slopes` and
+    Returns the fall in the weighted squared misses. `pulls` has each answer's miss times its weight. `slopes` and
     `takers` are room to work in.
     """
     counts, answers, _, part_starts, _, _, _, weights = division
@@ -259,7 +259,7 @@ def _exchange_in_part(
             for t in range(answers.shape[1]):
                 pulls[answers[j, t]] -= weights[answers[j, t]] * best_step
                 pulls[answers[best, t]] += weights[answers[best, t]] * best_step
-            gained += best_gain
+            gained += 2 * best_gain  # which is of half the squares, as the slopes are
     return gained
 
 
