@@ -190,8 +190,6 @@ MUTANTS = [
     Mutant("detailed", "the records choose which answers are measured", "confidential/noise/mechanism.py",
            "agreement.measured_answers(query, own_given)",
            "agreement.measured_answers(query, own_given.multiply((counts != 0).sum(axis=1)[:, None] > 9).tocsr())"),
-    Mutant("detailed", "raking gives up on large counts", "public/estimate/division.py",
-           "if not _any_far(squares[: tables - 1], table_starts):", "if True:"),
     Mutant("detailed", "large counts get no more exchanges than small ones", "public/estimate/division.py",
            "max(records_per_cell, _LEAST_SWEEPS)", "_LEAST_SWEEPS"),
     Mutant("detailed", "one child's answer stands for its group", "public/estimate/by_query.py",

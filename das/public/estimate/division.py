@@ -22,9 +22,6 @@ from das.public.estimate.descent import shuffle
 _MOST_RAKINGS = 300
 _ENOUGH_PROGRESS = 0.85  # raking stops after a pass that leaves more than this share of the squared misses,
 _NEAR = 0.1  # or when they are under this on average, which is about what rounding adds
-_FAR = 2.0  # a table is far if its mean squared miss is over this many variances, with some more for chance:
-_BY_CHANCE = 10.0
-_ENOUGH_WHEN_FAR = 0.97  # while one is, raking goes on more patiently
 _MOST_FACTOR = 20.0  # by which one step of raking changes any odds
 # Exchanges get a sweep for each record that a cell has on average, within these limits. Large counts need many, since
 # raking leaves them further off, and the cost still follows the number of records.
@@ -63,8 +60,7 @@ def divide(division: Division, raked: int) -> Floats:
 def _rake(division: Division, x: Floats, misses: Floats, tables: int) -> None:
     """Write a fractional x, and how far each answer is above what is wanted. Coarse tables end a pass, so fit best.
 
-    Noisy tables contradict each other, and the finest most, since its many small answers cannot be negative. Each pass
-    brings that back into the rest. So if raking stalls while a coarser table is still far, the finest is left out.
+    Noisy tables contradict each other, so raking stalls before it meets them all. The exchanges go on from there.
     """
     counts, answers, table_starts, part_starts, due, wanted, available, weights = division
     odds, factors = np.empty(len(x)), np.empty(len(wanted))
@@ -73,18 +69,11 @@ def _rake(division: Division, x: Floats, misses: Floats, tables: int) -> None:
         for j in range(part_starts[part], part_starts[part + 1]):
             odds[j], x[j] = due[part] / (held - due[part]), counts[j] * due[part] / held
     all_weights = weights[: table_starts[tables]].sum()
-    squares, last = np.empty(answers.shape[1]), np.inf
+    last = np.inf
     for raking in range(_MOST_RAKINGS + 1):
-        _find_misses(division, x, misses, squares)
-        left = squares[:tables].sum()
-        if raking == _MOST_RAKINGS or left <= _NEAR * all_weights:
+        left = _find_misses(division, x, misses, tables)
+        if raking == _MOST_RAKINGS or left <= _NEAR * all_weights or left > _ENOUGH_PROGRESS * last:
             return
-        if left > _ENOUGH_PROGRESS * last:
-            if not _any_far(squares[: tables - 1], table_starts):
-                return
-            if left > _ENOUGH_WHEN_FAR * last:
-                tables -= 1
-                left = np.inf
         last = left
         factors.fill(0)
         for t in range(tables - 1, -1, -1):
@@ -101,27 +90,18 @@ def _rake(division: Division, x: Floats, misses: Floats, tables: int) -> None:
 
 
 @kernel()
-def _any_far(squares: Floats, table_starts: Ints) -> bool:
-    """Say whether any table's weighted squared misses are more than the doubt in its answers would explain."""
-    for t in range(len(squares)):  # noqa: SIM110 (Numba cannot compile a generator)
-        if squares[t] > _FAR * (table_starts[t + 1] - table_starts[t] + _BY_CHANCE):
-            return True
-    return False
-
-
-@kernel()
-def _find_misses(division: Division, x: Floats, misses: Floats, squares: Floats) -> None:
-    """Write the misses, and each table's weighted sum of their squares, leaving out what no division could mend."""
+def _find_misses(division: Division, x: Floats, misses: Floats, tables: int) -> float:
+    """Write the misses. Returns their weighted squares in the first `tables`, less what no division could mend."""
     misses.fill(0)
     for j in range(len(x)):
         for t in range(division.answers.shape[1]):
             misses[division.answers[j, t]] += x[j]
-    for t in range(len(squares)):
-        squares[t] = 0
-        for a in range(division.table_starts[t], division.table_starts[t + 1]):
-            wanted = division.wanted[a]
-            squares[t] += division.weights[a] * (misses[a] - min(max(wanted, 0.0), division.available[a])) ** 2
-            misses[a] -= wanted
+    squares = 0.0
+    for a in range(division.table_starts[tables]):
+        reachable = min(max(division.wanted[a], 0.0), division.available[a])
+        squares += division.weights[a] * (misses[a] - reachable) ** 2
+    misses -= division.wanted
+    return squares
 
 
 @kernel(error_model="numpy")

@@ -28,7 +28,10 @@ def sums(groups, counts):
 
 
 def tabulated(numbering, counts):
-    return sum(np.eye(numbering.table_starts[-1])[table].T @ counts for table in numbering.answers.T)
+    found = np.zeros((numbering.table_starts[-1], counts.shape[1]))
+    for table in numbering.answers.T:
+        np.add.at(found, table, counts)
+    return found
 
 
 def handed_out(numbering, truth, part_of, aims, unraked=0):
@@ -100,21 +103,24 @@ def test_a_nation_is_divided_as_finely_as_its_noise_allows_though_its_sparsest_t
     assert truth.sum() > 1e8 and np.sqrt(np.mean(misses[:coarse] ** 2)) < 20
 
 
-def test_a_county_errs_less_than_its_noisy_tables_do():
+def test_large_counts_err_less_than_their_noisy_tables_do_though_many_cells_are_empty():
     """Tables that overlap inform each other. Raking loses that, so many exchanges must win it back."""
-    rng = np.random.default_rng(1)
-    tenure, age, size, kind, race = np.indices((4, 9, 7, 7, 7)).reshape(5, -1)
+    tenure, age, size, kind, race = axes = np.indices((4, 9, 7, 7, 7)).reshape(5, -1)
     crosses = [9 * tenure + age, 7 * tenure + race, 7 * size + kind, 7 * age + kind, 7 * race + size]
-    finer = [63 * tenure + 7 * age + race, 49 * tenure + 7 * size + kind]
-    part_of = [0] * len(age)
+    finer = [63 * tenure + 7 * age + race, 49 * tenure + 7 * size + kind, np.arange(len(age))]
+    part_of, squares = [0] * len(age), []
     numbering = family(part_of, tenure, size, *crosses, *finer)
-    usual = 5000 * np.prod([rng.gamma(0.7, size=9)[each] for each in (tenure, age, size, kind, race)], axis=0)
-    truth = rng.poisson(usual[:, None] * rng.gamma(20, 0.05, size=(len(age), 2))) + np.array([1, 0])
-    exact = tabulated(numbering, truth)
-    aims = AnswerEstimates(rng.normal(exact, 6), np.full(exact.shape, 36.0))
-    errors = tabulated(numbering, handed_out(numbering, truth, part_of, aims)) - exact
+    for seed in range(1, 5):
+        rng = np.random.default_rng(seed)
+        usual = np.prod([rng.gamma(0.4, size=9)[axis] for axis in axes], axis=0)
+        leans = np.prod([rng.gamma(5, 0.2, size=(9, 2))[axis] for axis in axes], axis=0)
+        truth = rng.poisson(1e6 * (usual / usual.mean())[:, None] * leans) + np.array([1, 0])
+        exact = tabulated(numbering, truth)
+        aims = AnswerEstimates(rng.normal(exact, 6), np.full(exact.shape, 36.0))
+        errors = tabulated(numbering, handed_out(numbering, truth, part_of, aims)) - exact
+        squares.append(np.mean(errors[: numbering.table_starts[-4]] ** 2))
     pooled = 36 / 2  # the variance of the mean of the two children's views of an answer
-    assert np.mean(errors[: numbering.table_starts[-3]] ** 2) < 0.85 * pooled
+    assert np.mean(squares) < 0.85 * pooled
 
 
 def test_a_table_that_is_not_raked_cannot_pull_the_others_off_their_aims():
