@@ -21,7 +21,6 @@ from das.model.arrays import (
     Histograms,
     Ints,
     as_arrow,
-    entry_rows,
     merge_cells,
     merge_rows,
     sum_by,
@@ -259,12 +258,18 @@ def _answers(product: Product, counts: Histograms, largest_table: int) -> Histog
     by_attribute = _tabulated(product, counts, attributes)
     for axis in product.schema.axes:
         levels = merge_cells(by_attribute[axis.attribute], np.array(axis.groups, np.int32), axis.size)
-        pieces += [levels, total - levels[:, [0]]]
+        pieces += [_narrow(levels), _narrow(total - levels[:, [0]])]
     return sparse.hstack(pieces, format="csr")
 
 
 def _tabulated(product: Product, counts: Histograms, queries: list[Query]) -> list[Histograms]:
-    return [merge_cells(counts, product.answers(query), query.size) for query in queries]
+    return [_narrow(merge_cells(counts, product.answers(query), query.size)) for query in queries]
+
+
+def _narrow(counts: Histograms) -> Histograms:
+    """Hold one task's counts in 32 bits, since a detailed product's tables of blocks have millions of entries."""
+    arrays = tuple(array.astype(np.int32) for array in (counts.data, counts.indices, counts.indptr))
+    return sparse.csr_array(arrays, shape=counts.shape)
 
 
 def _used_columns(counts: Histograms) -> Ints:
@@ -278,7 +283,7 @@ def _repeats(values: Floats, answers: Histograms, *, is_exact: bool) -> bool:
         if np.nanmax(values) < 2 * _LEAST_RECORDS:
             return False
         answers = answers[:, [0]]
-    theirs, width = values[entry_rows(answers)], answers.shape[1]
+    theirs, width = np.repeat(values, np.diff(answers.indptr)), answers.shape[1]
     agrees = theirs == answers.data
     areas_agreeing = np.bincount(answers.indices[agrees], minlength=width)
     records_agreeing = np.bincount(answers.indices[agrees], answers.data[agrees], width)
