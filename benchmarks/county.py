@@ -1,7 +1,7 @@
 """The hardest family, one county of 2,500 tracts: `python -m benchmarks.county [PRODUCT ...]`.
 
 By default it is `pl94_persons` under every estimator, and then the tuned detailed products. Name `dhc_persons` or
-`dhc_households` to run the Bureau's plans, which takes up to half an hour and 7 GB of disk.
+`dhc_households` to run the Bureau's plans, each of which takes up to half an hour and several gigabytes of disk.
 """
 
 import sys
