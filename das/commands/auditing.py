@@ -86,7 +86,7 @@ def audit(
     budget = budget or BudgetChoice()
     if budget.rho is None and budget.epsilon is None:
         budget = replace(budget, epsilon=defaults.AUDIT_EPSILON)
-    spent = table_budget(budget)
+    spent = table_budget(budget, records_changed=1)
     is_confidential = "reconstruction" in tests
     if is_confidential and not (reconstruction and output):
         raise BadInput("A reconstruction needs an input, releases to attack, and an output. Give all three.")

@@ -98,8 +98,8 @@ def earlier_releases(given: str | None, product: Product, ledger: Ledger | None)
     return [replace(earlier, paid=history.has_paid(earlier)) for earlier in releases]
 
 
-def table_budget(choice: BudgetChoice) -> Budget:
-    """Make a budget that is spent on one table, and has nothing to do with any product's."""
+def table_budget(choice: BudgetChoice, *, records_changed: int) -> Budget:
+    """Make a budget that is spent on one table, for neighbours that differ in so many records."""
     if choice.rho is not None:
         mechanism, total = GAUSSIAN, number_node(choice.rho, key="budget.rho")
     else:
@@ -108,7 +108,7 @@ def table_budget(choice: BudgetChoice) -> Budget:
         raise BadInput("Give either budget.rho, for discrete Gaussian noise, or budget.epsilon, for geometric noise.")
     delta = delta_of(number_node(choice.delta, key="budget.delta"))
     whole = (Fraction(1),)
-    return Budget(mechanism, total.positive(), delta, level_shares=whole, query_shares=(whole,))
+    return Budget(mechanism, total.positive(), delta, whole, query_shares=(whole,), records_changed=records_changed)
 
 
 def _checked_product(document: dict[str, Any], name: str, *, output: str | None, work: str | None) -> Product:
@@ -131,10 +131,10 @@ def _check_namesake(product: Product, document: Node) -> None:
     if product.namesake == product.name or product.namesake not in presets("product"):
         return
     other = parse_product(product_document(product.namesake), product.namesake)
-    ours = product.table, product.schema.attributes, product.hierarchy, product.units
-    if ours != (other.table, other.schema.attributes, other.hierarchy, other.units):
+    ours = product.table, product.schema.attributes, product.hierarchy, product.units, product.households
+    if ours != (other.table, other.schema.attributes, other.hierarchy, other.units, other.households):
         document["stands_for"].fail(
-            f"{other.name} has other records, geolevels or units. Give this product its own name."
+            f"{other.name} has other records, geolevels, units or households. Give this product its own name."
         )
 
 

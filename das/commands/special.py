@@ -72,7 +72,7 @@ def special_tab(
         raise BadInput("check.count is about one count. Give areas.name, and cells.sum in place of a query.")
     job = Special(
         plan=plan,
-        budget=table_budget(budget),
+        budget=table_budget(budget, records_changed=plan.product.budget.records_changed),
         query=table or "total",
         cells=cells,
         areas=areas,

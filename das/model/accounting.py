@@ -8,10 +8,10 @@ from fractions import Fraction
 from typing import Any
 
 from das.model.agreement import agreement_of
-from das.model.budget import GAUSSIAN, Budget, epsilon_of, variance
+from das.model.budget import GAUSSIAN, Budget, epsilon_of, sensitivity, variance
 from das.model.figures import digits_up, up
 from das.model.loss_distribution import FALSE_ALARMS, Exposure, exposure
-from das.model.neighbours import Earlier, Loss, fixed_level, loss_of, neighbours_of, totals_by_unit, unit_of
+from das.model.neighbours import WHOLE_HOUSEHOLD, Earlier, Loss, fixed_level, loss_of, neighbours_of, totals_by_unit, unit_of
 from das.model.plan import Plan
 from das.model.product import Product
 from das.model.worst_case import SpineShape, attribute_share, move_shares
@@ -39,7 +39,8 @@ def statement(plan: Plan, spine: SpineShape | None = None, earlier: Sequence[Ear
         "private": plan.private,
         "unit": unit_of(product),
         "neighbours": neighbours_of(product),
-        "meaning": meaning(budget, exact),
+        "meaning": meaning(budget, exact, changed=_what_changes(product)),
+        "sensitivity": sensitivity(budget.mechanism, budget.records_changed),
         "invariants": product.invariants(),
         "builds_on": [asdict(each) | {"text": _earlier_text(each)} for each in earlier],
         "together": _together(product, earlier),
@@ -108,6 +109,8 @@ def _earlier_text(earlier: Earlier) -> str:
 def _worst_case_text(plan: Plan, spine: SpineShape | None) -> str:
     if plan.is_imported:
         return "Another program chose the scales, so only the whole budget bounds these."
+    if plan.product.households:
+        return "A small change can alter which members count and what they share, so only the whole budget bounds these."
     if spine is None:
         where = f"that the {plan.spine.name} spine allows, on any geography"
     else:
@@ -136,6 +139,13 @@ def _measuring_text(product: Product) -> str:
     text = "An only child is not measured. Its share goes to its parent, whose noise is then smaller than shown."
     if product.budget.keeps_child_queries:
         text += " The parent spends it on the child's own queries."
+    if product.households:
+        budget = product.budget
+        norm = "squared L2" if budget.mechanism == GAUSSIAN else "L1"
+        text += (
+            f" Two neighbours differ in up to {budget.records_changed} records, so each query's {norm} sensitivity is "
+            f"{sensitivity(budget.mechanism, budget.records_changed):,}."
+        )
     if product.skips_impossible:
         text += " Answers that the units or the structural zeros rule out are not measured either."
     return text
@@ -169,22 +179,27 @@ def _exact_text(budget: Budget, exact: Exposure, spine: SpineShape | None) -> st
     )
 
 
-def meaning(budget: Budget, exact: Exposure) -> str:
+def _what_changes(product: Product) -> str:
+    return "household" if unit_of(product) == WHOLE_HOUSEHOLD else "record"
+
+
+def meaning(budget: Budget, exact: Exposure, *, changed: str) -> str:
     """Explain what the tightest figures promise, for a reader who does not know the word epsilon."""
     _, delta = budget.guarantee()
     chance = f", give or take a probability of {digits_up(delta)}" if delta else ""
     if exact.power < 0.99:
         percent = up(100 * exact.power, decimals=1)
         test = (
-            "Someone who knows all the other records, and tests a guess about that one so as to be wrongly convinced "
-            f"{FALSE_ALARMS:.0%} of the time, is rightly convinced at most {percent}% of the time "
+            f"Someone who knows all the other {changed}s, and tests a guess about that one so as to be wrongly "
+            f"convinced {FALSE_ALARMS:.0%} of the time, is rightly convinced at most {percent}% of the time "
             f"({FALSE_ALARMS:.0%} would be no evidence)."
         )
     else:
         test = "A budget this large gives no useful guarantee."
     return (
-        f"If any one record had been different, no outcome of the release would be more than {_factor(exact.epsilon)} "
-        f"times as likely or unlikely{chance}. {test} This holds given the invariants, which are published exactly."
+        f"If any one {changed} had been different, no outcome of the release would be more than "
+        f"{_factor(exact.epsilon)} times as likely or unlikely{chance}. {test} This holds given the invariants, which "
+        "are published exactly."
     )
 
 

@@ -14,11 +14,11 @@ from scipy import sparse
 
 from das.errors import BadInput
 from das.model.arrays import Bools, Histograms, Ints, Texts, distinct_rows, entry_rows, merge_cells, sum_by
-from das.model.bounds import Bounds, GivenCounts, Held, block_bounds
+from das.model.bounds import Bounds, GivenCounts, Held, block_bounds, no_exact_areas
 from das.model.document import Node
 from das.model.kernels import kernel
-from das.model.product import OccupancyRule, PartitionRule, Product
-from das.model.schema import Attribute, Query, Schema
+from das.model.product import OccupancyRule, PartitionRule, Product, TotalsRule
+from das.model.schema import Query, Schema, schema_of_answers
 from das.model.schema_yaml import parse_selection
 from das.model.tree import Geounits
 
@@ -41,6 +41,7 @@ class Agreement:
     # Whether it repeats the given release's counts. If so it needs one, of the same records, and its totals are fixed.
     repeats_counts: ClassVar[bool] = False
     measures_all: ClassVar[bool] = True  # whether the NMF holds every answer of each query that it asks
+    restores_dropped: ClassVar[bool] = False  # whether the given totals count records that this product's cap drops
     breach: ClassVar[str] = "breaks the bounds that its units set"  # said of a block that is outside `bounds`
 
     @property
@@ -140,8 +141,7 @@ class Occupancy(Agreement):
 
     def given_from(self, earlier: Product, counts: Histograms, uri: str) -> Histograms:
         """Count each block's residents."""
-        words = Node({name: list(words) for name, words in self.rule.residents}, "given.residents")
-        is_resident = earlier.schema.cells_in(parse_selection(words, earlier.schema))
+        is_resident = _cells_of(earlier, self.rule.residents, key="given.residents")
         return sparse.csr_array((counts @ is_resident.astype(np.int64))[:, None])
 
     def mismatch(self, given: Histograms, exact_totals: Ints, geoids: Texts) -> str | None:
@@ -165,6 +165,45 @@ class Occupancy(Agreement):
             bounds.lower[:, occupied] = np.maximum(bounds.lower[:, occupied], residents > 0)
             bounds.upper[:, occupied] = np.minimum(bounds.upper[:, occupied], residents)
         return bounds
+
+
+@dataclass(frozen=True)
+class SameTotals(Agreement):
+    """Each block has as many records of each type as the given release has in some of its cells, if one is given.
+
+    That release may have smaller blocks. It has no say in what is measured, so the unbiased estimates ignore it.
+    """
+
+    rule: TotalsRule
+
+    restores_dropped = True
+    breach = "does not have the given release's totals"
+
+    def check_earlier(self, earlier: Product, uri: str) -> None:
+        """Take too a release that repeats the wanted one. Refuse one that lacks the types, or the lowest level."""
+        if agreement_of(earlier).earlier_product != self.earlier_product or not agreement_of(earlier).repeats_counts:
+            super().check_earlier(earlier, uri)
+        _check_axes(self.held, earlier, uri, key="bounds_on")
+        _cells_of(earlier, self.rule.cells, key="given.totals_of")
+        if not earlier.hierarchy.contains(self.product.hierarchy):
+            raise BadInput(f"{uri} does not have the geolevels of {self.product.name}. Make the two alike.")
+
+    def given_from(self, earlier: Product, counts: Histograms, uri: str) -> Histograms:
+        """Count each block's records of each type."""
+        is_counted = _cells_of(earlier, self.rule.cells, key="given.totals_of")
+        types = np.where(is_counted, _parts_in(earlier, self.held), self.held.size)
+        return merge_cells(counts, types, self.held.size + 1)[:, : self.held.size]
+
+    @property
+    def given_schema(self) -> Schema:
+        """An attribute for the types."""
+        return schema_of_answers(self.held)
+
+    def bounds(self, units: Ints, given: Histograms) -> Bounds:
+        """The given totals, which are both the least and the most."""
+        if not given.shape[1]:
+            return block_bounds(self.product, units)
+        return Bounds(given.toarray(), given.toarray(), no_exact_areas(self.held.size))
 
 
 @dataclass(frozen=True)
@@ -233,15 +272,11 @@ class Partition(_Selective):
                 f"given.agrees_on: {self.product.name} counts {self.product.table} and {earlier.name} counts "
                 f"{earlier.table}, so the two count different things and cannot agree. Remove that key."
             )
-        theirs = {(axis.name, axis.labels) for axis in earlier.schema.axes}
-        for axis in self.held.axes:
-            if (axis.name, axis.labels) not in theirs:
-                raise BadInput(f"given.agrees_on: {uri} has no {axis.name} with the same labels. Make the two alike.")
+        _check_axes(self.held, earlier, uri, key="given.agrees_on")
 
     def given_from(self, earlier: Product, counts: Histograms, uri: str) -> Histograms:
         """Count each block's records in each part."""
-        theirs = Query("given", tuple(earlier.schema.axis(axis.name) for axis in self.held.axes))
-        given = merge_cells(counts, earlier.answers(theirs), theirs.size)
+        given = merge_cells(counts, _parts_in(earlier, self.held), self.held.size)
         if not self._answers_by_part(self.product.hierarchy.lowest)[given.indices].all():
             raise BadInput(f"{uri} has records that are structural zeros of {self.product.name}. Relax the zeros.")
         return given
@@ -258,8 +293,7 @@ class Partition(_Selective):
     @property
     def given_schema(self) -> Schema:
         """An attribute for each axis of the partition."""
-        attributes = (Attribute(axis.name, (), ((),) * axis.size, axis.labels) for axis in self.held.axes)
-        return Schema(tuple(attributes), ())
+        return schema_of_answers(self.held)
 
     def measured_answers(self, query: Query, given: Histograms) -> tuple[Ints, Ints]:
         """Measure the answers that share a possible cell with a part that has records."""
@@ -304,9 +338,30 @@ def agreement_of(product: Product) -> Agreement:
         return Occupancy(product, product.given)
     if isinstance(product.given, PartitionRule):
         return Partition(product, product.given)
+    if isinstance(product.given, TotalsRule):
+        return SameTotals(product, product.given)
     if product.skips_impossible:
         return OnlyPossible(product)
     return Agreement(product)
+
+
+def _cells_of(earlier: Product, selection: tuple[tuple[str, tuple[str, ...]], ...], *, key: str) -> Bools:
+    """Flag the earlier product's cells that the later one selects under `key`."""
+    words = Node({name: list(words) for name, words in selection}, key)
+    return earlier.schema.cells_in(parse_selection(words, earlier.schema))
+
+
+def _check_axes(partition: Query, earlier: Product, uri: str, *, key: str) -> None:
+    """Refuse an earlier product that lacks an axis of the partition that the later one names under `key`."""
+    theirs = {(axis.name, axis.labels) for axis in earlier.schema.axes}
+    for axis in partition.axes:
+        if (axis.name, axis.labels) not in theirs:
+            raise BadInput(f"{key}: {uri} has no {axis.name} with the same labels. Make the two alike.")
+
+
+def _parts_in(earlier: Product, partition: Query) -> Ints:
+    """Give the part that each of the earlier product's cells is in."""
+    return earlier.answers(Query("given", tuple(earlier.schema.axis(axis.name) for axis in partition.axes)))
 
 
 @kernel()

@@ -1,9 +1,10 @@
 """The privacy budget, its exact shares, and the noise that each share buys.
 
-Neighbouring inputs differ in the values of one record. Every query partitions the cells and every geolevel
+Take two neighbours that differ in the values of one record. Every query partitions the cells and every geolevel
 partitions the blocks, so one answer of a query falls by 1 and one rises by 1: the L1 sensitivity and the squared
 L2 sensitivity are both 2. The two answers may lie in different geounits, each of which then bears half the cost
 of its own query. As every root-to-block path spends the whole budget, so does the pair of half-paths.
+`das.model.sensitivity` takes that to neighbours that differ in more records, as households do.
 
 Tribal paths may divide the budget in their own way. They leave the other paths at the root, and both kinds give the
 root the same shares, so each geounit has one set of scales and each path still spends the whole.
@@ -22,7 +23,6 @@ from das.errors import BadInput
 GAUSSIAN = "discrete_gaussian"
 GEOMETRIC = "geometric"
 MECHANISMS = (GAUSSIAN, GEOMETRIC)
-SENSITIVITY = 2
 MAX_DEVIATION = 50_000  # of any one noise distribution: the sampler's tables grow with it
 _LEAST_TOTAL, _MOST_TOTAL = Fraction(1, 10**12), 10**12
 _HUGE_SCALE = Fraction(10**24)  # far past MAX_DEVIATION, and still safe as a float
@@ -38,22 +38,30 @@ class Noise:
     mechanism: str
     scale: Fraction
 
-    @property
-    def cost(self) -> Fraction:
-        """The privacy loss of one query with this noise.
+    def cost(self, records_changed: int) -> Fraction:
+        """Give the privacy loss of one query with this noise, between neighbours that differ in so many records.
 
         It is rho for the discrete Gaussian (Canonne, Kamath and Steinke 2020), and epsilon for the geometric.
         """
-        if self.mechanism == GAUSSIAN:
-            return SENSITIVITY / (2 * self.scale)
-        return SENSITIVITY / self.scale
+        return _cost_times_scale(self.mechanism, records_changed) / self.scale
 
     @staticmethod
-    def costing(mechanism: str, cost: Fraction) -> "Noise":
+    def costing(mechanism: str, cost: Fraction, records_changed: int) -> "Noise":
         """Give the noise whose `cost` is exactly this."""
-        if mechanism == GAUSSIAN:
-            return Noise(mechanism, scale=SENSITIVITY / (2 * cost))
-        return Noise(mechanism, scale=SENSITIVITY / cost)
+        return Noise(mechanism, scale=_cost_times_scale(mechanism, records_changed) / cost)
+
+
+def sensitivity(mechanism: str, records_changed: int) -> int:
+    """Give a query's squared L2 sensitivity for the discrete Gaussian, or its L1 sensitivity for the geometric."""
+    if mechanism == GAUSSIAN:
+        return 2 * records_changed**2
+    return 2 * records_changed
+
+
+def _cost_times_scale(mechanism: str, records_changed: int) -> Fraction:
+    if mechanism == GAUSSIAN:
+        return Fraction(sensitivity(mechanism, records_changed), 2)
+    return Fraction(sensitivity(mechanism, records_changed))
 
 
 @lru_cache(maxsize=4096)
@@ -107,6 +115,7 @@ class Budget:
     query_shares: tuple[tuple[Fraction, ...], ...]  # by level, then query; 0 where a query is not measured
     tribal: Shares | None = None  # in place of those two, on the paths to tribal blocks
     keeps_child_queries: bool = False  # whether a parent spends an only child's share on the child's own queries
+    records_changed: int = 1  # between two neighbours, at the most: see `das.model.sensitivity`
 
     def __post_init__(self) -> None:
         for path in self.all_shares:
@@ -128,7 +137,7 @@ class Budget:
             for query_share in query_shares
             if query_share > 0
         )
-        scale = min(Noise.costing(self.mechanism, self.total * smallest).scale, _HUGE_SCALE)
+        scale = min(self.noise_for(smallest).scale, _HUGE_SCALE)
         deviation = math.sqrt(variance(Noise(self.mechanism, scale)))
         if deviation > MAX_DEVIATION:
             size = "over a trillion" if scale == _HUGE_SCALE else f"{deviation:,.0f}"
@@ -186,7 +195,11 @@ class Budget:
         share = self.share(level, reach, query, is_tribal=is_tribal)
         if share == 0:
             return None
-        return Noise.costing(self.mechanism, self.total * share)
+        return self.noise_for(share)
+
+    def noise_for(self, share: Fraction) -> Noise:
+        """Give the noise that a share of the whole budget buys for one query."""
+        return Noise.costing(self.mechanism, self.total * share, self.records_changed)
 
 
 def epsilon_of(rho: Fraction, delta: Fraction) -> float:

@@ -30,6 +30,12 @@ def tidy(values: pa.Array) -> pa.Array:
     return pc.replace_substring_regex(values, _FLOATED, r"\1")
 
 
+def canonical_codes(values: pa.Array) -> pa.Array:
+    """Put many codes in the form in which they are compared: `01`, ` 1` and `1.0` are all `1`, and `NA` is blank."""
+    values = pc.replace_substring_regex(tidy(values), r"^0+(\d+)$", r"\1")
+    return pc.if_else(pc.is_in(pc.utf8_lower(values), pa.array(BLANK_WORDS)), "", values)
+
+
 def read_geoids(hierarchy: Hierarchy, columns: dict[str, pa.Array]) -> tuple[pa.Array, pa.Array]:
     """Read GEOIDs from a GEOID column or from the hierarchy's columns. Also gives each row's fault, or null."""
     if list(columns) == ["GEOID"] and hierarchy.columns != ("GEOID",) and hierarchy.widths:
@@ -44,6 +50,14 @@ def read_geoids(hierarchy: Hierarchy, columns: dict[str, pa.Array]) -> tuple[pa.
     codes = [values for values, _ in read]
     faults = [fault for _, fault in read]
     return hierarchy.join(codes), pc.coalesce(*faults)
+
+
+def read_places(hierarchy: Hierarchy, columns: dict[str, pa.Array]) -> tuple[pa.Array, pa.Array]:
+    """Read which block some rows of the input are in, as `read_geoids` does. They may say where inside it, too."""
+    geoids, faults = read_geoids(hierarchy.of_input, columns)
+    if hierarchy.finer:
+        geoids = hierarchy.geocodes(geoids, hierarchy.lowest)
+    return geoids, faults
 
 
 def _digits(name: str, values: pa.Array, least: int, width: int) -> tuple[pa.Array, pa.Array]:

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from das.errors import BadInput, suggest
 
 SEPARATOR = "|"  # joins the codes of a GEOID when they are free text
+_LAST_CHARACTER = "\U0010ffff"
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,12 @@ class Hierarchy:
     levels: tuple[str, ...]  # root first
     cuts: tuple[int, ...]  # how much of a GEOID names each level: digits, or columns when the codes are free text
     root: str  # the geocode of a level that takes none of the GEOID
+    finer: "Hierarchy | None" = None  # by which the input places its rows, if it has columns below the lowest level
+
+    @property
+    def of_input(self) -> "Hierarchy":
+        """The hierarchy whose columns the input's tables have."""
+        return self.finer or self
 
     @property
     def lowest(self) -> int:
@@ -42,6 +49,12 @@ class Hierarchy:
             raise BadInput(f"There is no geolevel {name!r}. {suggest(name, self.levels)}")
         return self.levels.index(name)
 
+    def contains(self, other: "Hierarchy") -> bool:
+        """Say whether the other hierarchy's geolevels are this one's, or its highest few."""
+        levels, columns = len(other.levels), len(other.columns)
+        ours = self.levels[:levels], self.cuts[:levels], self.widths[:columns]
+        return ours == (other.levels, other.cuts, other.widths)
+
     def last_column(self, level: int) -> tuple[str, ...]:
         """Give the column with which a level's geocodes end. The root has none, nor has a level that cuts one."""
         ends = accumulate(self.widths or [1] * len(self.columns))
@@ -55,6 +68,13 @@ class Hierarchy:
         if self.widths:
             return pc.utf8_slice_codeunits(geoids, 0, cut)
         return pc.binary_join(pc.list_slice(pc.split_pattern(geoids, SEPARATOR), 0, cut), SEPARATOR)
+
+    def span_of(self, areas: list[str], level: int) -> tuple[str, str]:
+        """Give two texts between which the GEOIDs of all the blocks of some areas lie. The level is below the root."""
+        if level == self.lowest:
+            return min(areas), max(areas)
+        beginnings = areas if self.widths else [area + SEPARATOR for area in areas]
+        return min(beginnings), max(beginnings) + _LAST_CHARACTER
 
     def join(self, codes: list[pa.Array]) -> pa.Array:
         """Make GEOIDs from the codes in each of the hierarchy's columns."""

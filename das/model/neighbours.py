@@ -7,6 +7,7 @@ from fractions import Fraction
 from das.model.product import Product
 
 PERSON = "person"
+WHOLE_HOUSEHOLD = "whole household"
 _HOUSING_UNIT = "housing unit"
 # A person who moves changes the rows of two units, and both may leave one cell for the same other cell. That doubles
 # the distance between the answers, and rho grows with its square (Bun and Steinke 2016, group privacy).
@@ -20,6 +21,7 @@ class Loss:
     rho: Fraction
     unit: str | None  # None where that was not recorded
     invariants: tuple[str, ...]
+    is_joined: bool = False  # whether its neighbours differ in two whole households, as when a person moves
 
 
 @dataclass(frozen=True)
@@ -34,13 +36,14 @@ class Earlier:
     invariants: tuple[str, ...] = ()
     exact_totals: str | None = None  # the lowest level whose totals it publishes exactly
     paid: bool | None = None  # whether the later release's ledger had charged it
+    is_joined: bool = False
 
     @property
     def loss(self) -> Loss | None:
         """What it cost, if that was recorded."""
         if self.rho is None:
             return None
-        return Loss(Fraction(self.rho), self.unit, tuple(self.invariants))
+        return Loss(Fraction(self.rho), self.unit, tuple(self.invariants), is_joined=self.is_joined)
 
 
 @dataclass(frozen=True)
@@ -54,13 +57,22 @@ class Total:
 
 
 def unit_of(product: Product) -> str:
-    """Name what one protected record stands for, such as "person" or "housing unit"."""
-    if product.units is None or product.units.counted is None:
-        return product.noun
-    label = product.units.kinds.labels[product.units.counted].lower()
-    if label == PERSON:  # a kind of unit that is merely called that must not be accounted for as a person
+    """Name what two neighbours differ in, such as "person" or "housing unit"."""
+    if product.households and product.households.is_protected_whole:
+        return WHOLE_HOUSEHOLD
+    if counts_persons(product):
+        return PERSON
+    name = product.noun
+    if product.units and product.units.counted is not None:
+        name = product.units.kinds.labels[product.units.counted].lower()
+    if name in (PERSON, WHOLE_HOUSEHOLD):  # a row that is merely called that must not be accounted for as one
         return "unit"
-    return label
+    return name
+
+
+def counts_persons(product: Product) -> bool:
+    """Say whether the product's records are persons, whatever it protects."""
+    return product.noun == PERSON
 
 
 def fixed_level(product: Product) -> int:
@@ -73,12 +85,28 @@ def fixed_level(product: Product) -> int:
     return product.exact_level
 
 
+def is_joined(product: Product) -> bool:
+    """Say whether the product protects one record, whose move changes what two households' members count as."""
+    return product.households is not None and not product.households.is_protected_whole
+
+
+def difference_of(product: Product) -> str:
+    """Describe what two neighbours differ in."""
+    households = product.households
+    if households is None:
+        return f"the values of one row of {product.table}"
+    cap = f"at most {households.cap} {product.table} count in a household"
+    if households.is_protected_whole:
+        return f"one whole household: its members, their number and all that is known of them and of it ({cap})"
+    return f"one row of {product.table}, and in any way in the households that it leaves and joins ({cap})"
+
+
 def neighbours_of(product: Product) -> str:
     """Describe the pairs of inputs that the product's guarantee is about."""
     block = product.hierarchy.levels[-1]
     may_move = fixed_level(product) < product.hierarchy.lowest
     place = f"its {block} included" if may_move else f"but not its {block}"
-    return f"two inputs that agree on the invariants and differ in the values of one row of {product.table}, {place}"
+    return f"two inputs that agree on the invariants and differ in {difference_of(product)}, {place}"
 
 
 def guarantee_of(product: Product) -> dict[str, str | list[str]]:
@@ -88,7 +116,7 @@ def guarantee_of(product: Product) -> dict[str, str | list[str]]:
 
 def loss_of(product: Product) -> Loss:
     """Give what one release of the product costs."""
-    return Loss(product.budget.rho, unit_of(product), tuple(product.invariants()))
+    return Loss(product.budget.rho, unit_of(product), tuple(product.invariants()), is_joined=is_joined(product))
 
 
 def totals_by_unit(losses: Sequence[Loss]) -> list[Total]:
@@ -99,28 +127,33 @@ def totals_by_unit(losses: Sequence[Loss]) -> list[Total]:
     invariants = tuple(dict.fromkeys(invariant for loss in losses for invariant in loss.invariants))
     of_persons = [loss for loss in losses if loss.unit == PERSON]
     of_units = [loss for loss in losses if loss.unit != PERSON]
-    persons_rho = sum((loss.rho for loss in of_persons), Fraction(0))
-    units_rho = sum((loss.rho for loss in of_units), Fraction(0))
-    if not of_units:
-        return [Total(PERSON, "one person's row changes, and may move", persons_rho, invariants)]
+    joined = [loss for loss in of_persons if loss.is_joined]
+    if not of_units and not joined:
+        return [Total(PERSON, "one person's row changes, and may move", _sum(of_persons), invariants)]
 
-    names = dict.fromkeys(loss.unit for loss in of_units if loss.unit)
-    proviso, for_each = "", ""
+    names = dict.fromkeys(loss.unit for loss in of_units if loss.unit and loss.unit != WHOLE_HOUSEHOLD)
+    of_a_move = "one person's row changes, and so do the rows of the unit that they leave and the unit that they join"
+    if of_units:
+        of_a_move += f", which costs {_TWO_ROWS} times the units' rho"
     if set(names) - {_HOUSING_UNIT}:  # a table of one's own may be of trips or jobs, of which a person has many
-        proviso = "; it does not hold for a person who is in more than one row of a table"
-    if len(names) > 1:
-        for_each = " in each of their tables"
-    for_a_person = Total(
-        unit=PERSON,
-        neighbours="one person's row changes, and so do the rows of the unit that they leave and the unit that they "
-        f"join, which costs {_TWO_ROWS} times the units' rho{proviso}",
-        rho=persons_rho + _TWO_ROWS * units_rho,
-        invariants=invariants,
-    )
-    for_a_unit = Total(
-        unit=" or ".join(names) or "unit",
-        neighbours=f"one unit's row changes{for_each}, and no person's row does",
-        rho=units_rho,
-        invariants=invariants,
-    )
-    return [for_a_person, for_a_unit]
+        of_a_move += "; it does not hold for a person who is in more than one row of a table"
+    totals = [Total(PERSON, of_a_move, _sum(of_persons) + _TWO_ROWS * _sum(of_units), invariants)]
+
+    # A joined release pays for two households, so one costs it a quarter of its rho.
+    of_one_home = _sum(of_units) + _sum(joined) / _TWO_ROWS
+    has_rows_of_units = any(loss.unit != WHOLE_HOUSEHOLD for loss in of_units)
+    if has_rows_of_units:
+        for_each = " in each of their tables" if len(names) > 1 else ""
+        change = f"one unit's row changes{for_each}, and no person's row does"
+        totals.append(Total(" or ".join(names) or "unit", change, of_one_home, invariants))
+    # Without a cap, a release of persons has no bound for a household, however large.
+    if len(joined) == len(of_persons) and any(loss.unit == WHOLE_HOUSEHOLD or loss.is_joined for loss in losses):
+        change = "one household's members change in any way"
+        if has_rows_of_units:
+            change += ", and so does one row of each table of units"
+        totals.append(Total(WHOLE_HOUSEHOLD, change, of_one_home, invariants))
+    return totals
+
+
+def _sum(losses: Sequence[Loss]) -> Fraction:
+    return sum((loss.rho for loss in losses), Fraction(0))

@@ -10,6 +10,7 @@ from das.errors import BadInput
 from das.model.arrays import Bools, Ints
 from das.model.budget import Budget
 from das.model.hierarchy import Hierarchy
+from das.model.households import Households
 from das.model.named_table import NamedTable
 from das.model.schema import Attribute, Query, Schema, Selection, answer_of_cell
 
@@ -51,6 +52,14 @@ class PartitionRule:
     query: Query  # its axes are also the earlier product's, by name
 
 
+@dataclass(frozen=True)
+class TotalsRule:
+    """A product's `given` section that has `totals_of`. `das.model.agreement.SameTotals` carries it out."""
+
+    product: str
+    cells: tuple[tuple[str, tuple[str, ...]], ...]  # a selection of the earlier product's
+
+
 @dataclass(frozen=True, eq=False)
 class Product:
     """A data product, as its YAML describes it. `das.model.product_yaml.parse_product` makes one."""
@@ -71,7 +80,8 @@ class Product:
     exact_level: int  # totals are invariants at this level and above; -1 for none
     totals_first: tuple[int, ...]  # the levels whose totals are fixed in a pass of their own
     nesting: tuple[Query, ...]  # ever finer partitions of the agreement's `held`, whose sums rounding also keeps close
-    given: OccupancyRule | PartitionRule | None  # the engine asks `agreement_of` the product, and not this
+    given: OccupancyRule | PartitionRule | TotalsRule | None  # the engine asks `agreement_of` the product instead
+    households: Households | None
     tables: tuple[Query, ...]  # what is tabulated and evaluated unless the user says otherwise
     named_tables: tuple[NamedTable, ...] = field(repr=False)  # no part of what makes two products equal
     default_spine: str | None
@@ -115,7 +125,8 @@ class Product:
         levels = self.hierarchy.levels
         found = [f"the list of areas, down to each {levels[-1]}"]
         if self.exact_level >= 0:
-            found.append(f"the number of {self.table} in each {levels[self.exact_level]}")
+            counted = " that count under the cap" if self.households else ""
+            found.append(f"the number of {self.table}{counted} in each {levels[self.exact_level]}")
         if self.units:
             found.append(
                 f"the number of units of each kind in each {levels[-1]} ({'; '.join(self.units.kinds.labels)})"

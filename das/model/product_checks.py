@@ -25,7 +25,9 @@ def check_size(document: Node) -> None:
         columns.fail(f"there are over {_MAX_COLUMNS} columns, which is the limit. Use fewer.")
     attributes = [(node, _codes_of(node)) for _, node in document.get("attributes").items()]
     kinds = [(node, _combinations(node.get("where"))) for _, node in document.get("units").items()]
-    _check_codes(attributes + kinds)
+    households = document.get("households")
+    members = [*households.get("leave_out").each(), *(node for _, node in households.get("from_members").items())]
+    _check_codes(attributes + kinds + [(node, _combinations(node)) for node in members])
     _check_selected(document, largest=max((codes for _, codes in attributes), default=0))
 
 
@@ -93,7 +95,7 @@ def _codes_in(word: str) -> int:
 
 def _codes_of(attribute: Node) -> int:
     plain = sum(map(_codes_in, _words([attribute.get("codes").value, attribute.get("bins").value])))
-    return plain + sum(_combinations(level) for _, level in attribute.get("levels").items())
+    return plain + sum(_combinations(where) for _, level in attribute.get("levels").items() for where in level.each())
 
 
 def _combinations(where: Node) -> int:

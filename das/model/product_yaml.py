@@ -13,7 +13,8 @@ import numpy as np
 from das.model.budget import GAUSSIAN, MECHANISMS, Budget, Shares
 from das.model.document import Node
 from das.model.hierarchy import Hierarchy
-from das.model.product import ESTIMATORS, OccupancyRule, PartitionRule, Product, Units
+from das.model.households import parse_households
+from das.model.product import ESTIMATORS, OccupancyRule, PartitionRule, Product, TotalsRule, Units
 from das.model.schema import Axis, Query, Schema
 from das.model.schema_yaml import (
     attribute_from_rows,
@@ -23,13 +24,14 @@ from das.model.schema_yaml import (
     parse_selection,
     select,
 )
+from das.model.sensitivity import records_changed
 from das.model.spine import SPINES
 from das.model.tables_yaml import parse_tables
 
 SECTIONS = (
     *("name", "title", "records", "geography", "attributes", "recodes", "units", "bounds_on"),
     *("structural_zeros", "exact_totals", "budget", "estimation", "given", "tables", "stands_for", "defaults"),
-    "named_tables",
+    *("named_tables", "households", "neighbours", "link"),
 )
 MAX_QUERIES = 255  # the noise address has one byte for the query
 _MAX_DENOMINATOR = 10**100
@@ -44,15 +46,18 @@ def parse_product(document: dict[str, Any], source: str) -> Product:
     node = Node(document, source=source).only(*SECTIONS)
     schema = parse_schema(node["attributes"], node.get("recodes"))
     hierarchy = parse_hierarchy(node["geography"])
-    geography_columns = {column.upper() for column in hierarchy.columns}
+    geography_columns = {column.upper() for column in hierarchy.of_input.columns}
     if any(column.upper() in geography_columns for attribute in schema.attributes for column in attribute.columns):
         node["attributes"].fail("an attribute uses a geography column. Use each column once.")
     partition = _partition(node.get("given"), schema)
-    queries, budget = _budget(node["budget"], schema, hierarchy, has_given_counts=partition is not None)
     if node.get("records") and isinstance(node["records"].value, str):
         node["records"].fail(f"write it as {{table: {node['records'].value}}}.")
     records = node.get("records").only("table", "unit", "kind", "not_applicable")
     table = _table(records.get("table", "persons"))
+    households = parse_households(node, schema, table)
+    queries, budget = _budget(
+        node["budget"], schema, hierarchy, has_given_counts=partition is not None, changed=records_changed(households)
+    )
     types = _axes(node.get("bounds_on"), schema)
     if len(types) > 1:
         node["bounds_on"].fail("bounds apply to one partition of the cells. Name one attribute or recode.")
@@ -78,7 +83,8 @@ def parse_product(document: dict[str, Any], source: str) -> Product:
         exact_level=_level(exact, hierarchy) if exact else -1,
         totals_first=tuple(_level(name, hierarchy) for name in estimation.get("totals_first").each()),
         nesting=_nesting(estimation.get("rounding"), schema, held),
-        given=partition or _occupancy(node.get("given"), types),
+        given=partition or _totals(node.get("given")) or _occupancy(node.get("given"), types),
+        households=households,
         tables=_tables(node.get("tables"), schema),
         named_tables=parse_tables(node.get("named_tables"), [schema], known={}),
         default_spine=_optional_choice(defaults.get("spine"), SPINES),
@@ -98,6 +104,10 @@ def _check_together(product: Product, node: Node) -> None:
         node["given"].fail(f"occupancy needs each {hierarchy.levels[-1]}'s total to be exact. Set exact_totals to it.")
     if isinstance(product.given, PartitionRule) and product.exact_level not in (-1, hierarchy.lowest):
         node["exact_totals"].fail("the earlier release fixes every total. Remove this key.")
+    if isinstance(product.given, PartitionRule) and product.households:
+        node["given"].fail("the cap drops records, so these cannot repeat another release's. Use given.totals_of.")
+    if isinstance(product.given, TotalsRule) and (product.units or product.exact_level >= 0):
+        node["given"].fail("with totals_of, the earlier release fixes every total. Remove units and exact_totals.")
     if product.budget.tribal and hierarchy.lowest < 3:
         node["budget"]["tribal"].fail("only a spine of four or more geolevels has tribal paths. Remove this key.")
     if product.given and product.skips_impossible:
@@ -160,9 +170,9 @@ def _nesting(node: Node, schema: Schema, held: tuple[Axis, ...]) -> tuple[Query,
 
 
 def _budget(
-    node: Node, schema: Schema, hierarchy: Hierarchy, *, has_given_counts: bool
+    node: Node, schema: Schema, hierarchy: Hierarchy, *, has_given_counts: bool, changed: int
 ) -> tuple[tuple[Query, ...], Budget]:
-    """Read the `budget` section: the queries, and the budget that they share."""
+    """Read the `budget` section: the queries, and their budget for neighbours that differ in `changed` records."""
     node.only("mechanism", "rho", "epsilon", "delta", "geolevels", "queries", "tribal", "only_children", "answers")
     mechanism = node.get("mechanism", GAUSSIAN).choice(*MECHANISMS)
     unit, other = ("rho", "epsilon") if mechanism == GAUSSIAN else ("epsilon", "rho")
@@ -194,6 +204,7 @@ def _budget(
             query_shares=usual.queries,
             tribal=tribal,
             keeps_child_queries=only_children == "own_queries",
+            records_changed=changed,
         )
 
 
@@ -302,6 +313,14 @@ def _partition(node: Node, schema: Schema) -> PartitionRule | None:
     if query.size > MAX_PARTS:
         names.fail(f"these have {query.size:,} combinations, and the limit is {MAX_PARTS:,}. Agree on fewer.")
     return PartitionRule(node["product"].text(), query)
+
+
+def _totals(node: Node) -> TotalsRule | None:
+    """Read the `given` section, if it has `totals_of`."""
+    if not node.get("totals_of"):
+        return None
+    cells = tuple((name, words.texts()) for name, words in node.only("product", "totals_of")["totals_of"].items())
+    return TotalsRule(node["product"].text(), cells)
 
 
 def _occupancy(node: Node, types: tuple[Axis, ...]) -> OccupancyRule | None:

@@ -42,6 +42,7 @@ class Attribute:
     labels: tuple[str, ...]
     edges: tuple[float, ...] = ()
     also: tuple[tuple[str, tuple[str, ...]], ...] = ()  # further output columns, with a value per level
+    is_written_as_labels: bool = False  # whether microdata have its labels, under its name, in place of its columns
 
     @property
     def size(self) -> int:
@@ -50,8 +51,20 @@ class Attribute:
 
     @property
     def all_columns(self) -> tuple[str, ...]:
-        """The columns that microdata have for it: its own, and then the further ones."""
-        return (*self.columns, *(name for name, _ in self.also))
+        """The columns that it reads, and then the further ones that microdata have for it."""
+        further = [name for name, _ in self.also]
+        if self.is_written_as_labels and self.name.upper() not in map(str.upper, self.columns):
+            further.append(self.name)
+        return (*self.columns, *further)
+
+    def output_codes(self) -> dict[str, list[str]]:
+        """Give the code that each level is written as in the microdata, in each column that it fills."""
+        codes = {name: list(values) for name, values in self.also}
+        if self.is_written_as_labels:
+            return codes | {self.name: list(self.labels)}
+        for position, name in enumerate(self.columns):
+            codes[name] = [accepted[0][position] for accepted in self.codes]
+        return codes
 
 
 @dataclass(frozen=True)
@@ -186,6 +199,12 @@ class Schema:
         for axis, groups in selection:
             inside &= _along(np.isin(axis.groups, groups), axis.attribute, len(self.shape))
         return inside.ravel()
+
+
+def schema_of_answers(query: Query) -> Schema:
+    """Make the schema whose cells are a query's answers, so that those can be stored as histograms."""
+    axes = query.axes or (Axis("total", attribute=0, groups=(), labels=("Total",), codes=()),)
+    return Schema(tuple(Attribute(axis.name, (), ((),) * axis.size, axis.labels) for axis in axes), ())
 
 
 @lru_cache(maxsize=128)

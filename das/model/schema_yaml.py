@@ -68,23 +68,26 @@ def checked_name(name: str, node: Node, reserved: tuple[str, ...] = _RESERVED) -
 
 
 def attribute_from_rows(name: str, node: Node, levels: list[tuple[str, Node]]) -> Attribute:
-    """Build an attribute from its levels, each of which is a label and a `{COLUMN: codes, ...}`."""
-    _, first = levels[0]
+    """Build an attribute from its levels. Each is a label, and one `{COLUMN: codes, ...}` or a list of them."""
+    _, first_level = levels[0]
+    first, *_ = first_level.each() or [first_level]
     columns = tuple(column for column, _ in first.items())
     if not columns:
         first.fail("no column is named. Write it as {COLUMN: code}.")
     codes = []
-    for _, where in levels:
-        where.only(*columns)
-        by_column = [_codes(where.written(column)) for column in columns]
-        codes.append(tuple(itertools.product(*by_column)))
+    for _, level in levels:
+        rows: list[tuple[str, ...]] = []
+        for where in level.each() or [level]:
+            where.only(*columns)
+            rows += itertools.product(*(written_codes(where.written(column)) for column in columns))
+        codes.append(tuple(rows))
     labels = tuple(label for label, _ in levels)
     return _distinct(Attribute(name, columns, tuple(codes), labels), node)
 
 
 def _attribute(name: str, node: Node) -> Attribute:
     """Read one entry of `attributes`."""
-    node.only("column", "codes", "bins", "levels", "labels", "also")
+    node.only("column", "codes", "bins", "levels", "labels", "also", "publish")
     forms = [key for key in ("codes", "bins", "levels") if node.get(key)]
     if len(forms) != 1:
         node.fail("give exactly one of codes, bins and levels.")
@@ -97,7 +100,8 @@ def _attribute(name: str, node: Node) -> Attribute:
     if node.get("labels"):
         attribute = replace(attribute, labels=_per_level(node["labels"], attribute.size))
     also = tuple((column, _also(values, attribute)) for column, values in node.get("also").items())
-    return replace(attribute, also=also)
+    is_written_as_labels = node.get("publish", "codes").choice("codes", "labels") == "labels"
+    return replace(attribute, also=also, is_written_as_labels=is_written_as_labels)
 
 
 def _also(node: Node, attribute: Attribute) -> tuple[str, ...]:
@@ -116,14 +120,14 @@ def _per_level(node: Node, size: int) -> tuple[str, ...]:
 
 def _coded(name: str, column: str, node: Node) -> Attribute:
     if isinstance(node.value, dict):
-        levels = [(label, _codes(codes)) for label, codes in node.items()]
+        levels = [(label, written_codes(codes)) for label, codes in node.items()]
     else:
-        levels = [(code, (code,)) for code in _codes(node)]
+        levels = [(code, (code,)) for code in written_codes(node)]
     codes = tuple(tuple((code,) for code in codes) for _, codes in levels)
     return _distinct(Attribute(name, (column,), codes, tuple(label for label, _ in levels)), node)
 
 
-def _codes(node: Node) -> tuple[str, ...]:
+def written_codes(node: Node) -> tuple[str, ...]:
     """Read codes, with each range such as `01..63` written out at the width of its first."""
     codes: list[str] = []
     for word in node.codes():
@@ -229,6 +233,10 @@ def parse_hierarchy(node: Node) -> Hierarchy:
             cuts.append(cut.whole())
         else:
             cuts.append(ends[cut.choice(*columns)])
-    if not 2 <= len(cuts) <= 64 or cuts != sorted(set(cuts)) or cuts[-1] != ends[columns[-1]]:
-        node["levels"].fail("list from 2 to 64 levels, root first, each finer than the last, down to the last column.")
-    return Hierarchy(columns, widths, levels=tuple(levels), cuts=tuple(cuts), root=node.get("root", "ALL").text())
+    if not 2 <= len(cuts) <= 64 or cuts != sorted(set(cuts)) or cuts[-1] not in ends.values():
+        node["levels"].fail("list from 2 to 64 levels, root first, each finer than the last, down to a column's end.")
+    root, used = node.get("root", "ALL").text(), 1 + list(ends.values()).index(cuts[-1])
+    finer = None
+    if used < len(columns):
+        finer = Hierarchy(columns, widths, levels=(*levels, "row"), cuts=(*cuts, ends[columns[-1]]), root=root)
+    return Hierarchy(columns[:used], widths[:used], levels=tuple(levels), cuts=tuple(cuts), root=root, finer=finer)

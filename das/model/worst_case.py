@@ -94,7 +94,7 @@ def attribute_share(plan: Plan, attribute: int, spine: SpineShape | None) -> Fra
 
     Without the real `spine`, this is the worst on any.
     """
-    if plan.is_imported:  # another program chose the scales
+    if _meets_the_whole_budget(plan):
         return Fraction(1)
     product = plan.product
     splitting = [
@@ -105,6 +105,14 @@ def attribute_share(plan: Plan, attribute: int, spine: SpineShape | None) -> Fra
     if spine is None:
         return max(_most_on_any_path(product, shares, splitting) for shares in product.budget.all_shares)
     return max(_share_on_path(product, path, splitting) for path in spine.paths)
+
+
+def _meets_the_whole_budget(plan: Plan) -> bool:
+    """Say whether no smaller figure is known for a small change.
+
+    That is so if another program chose the scales, or if the change can alter which members a cap keeps.
+    """
+    return plan.is_imported or plan.product.households is not None
 
 
 def _most_on_any_path(product: Product, shares: Shares, queries: list[int]) -> Fraction:
@@ -139,7 +147,7 @@ def move_shares(plan: Plan, exact_level: int, spine: SpineShape | None) -> dict[
         forks = {level: level for level in levels}
     else:  # any area may have a tribal geounit, whose path leaves the others' at the root
         forks = dict.fromkeys(levels, 0)
-    if plan.is_imported:
+    if _meets_the_whole_budget(plan):
         return dict.fromkeys(forks, Fraction(1))
     all_shares = plan.product.budget.all_shares
     return {

@@ -57,6 +57,7 @@ def with_earlier(release: Release) -> list[Earlier]:
         unit=loss.unit,
         invariants=loss.invariants,
         exact_totals=product.hierarchy.levels[exact] if exact >= 0 else None,
+        is_joined=loss.is_joined,
     )
     return [own, *earlier]
 

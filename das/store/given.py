@@ -1,12 +1,16 @@
 """Reading a given release: an earlier one that a new one must agree with. It is public, so this costs no privacy."""
 
+import operator
+from functools import reduce
+
 import numpy as np
+from scipy import sparse
 
 from das.errors import BadInput
 from das.model.agreement import agreement_of
-from das.model.arrays import Histograms, Texts, positions
+from das.model.arrays import Histograms, Texts, as_arrow, merge_rows
 from das.model.product import Product
-from das.store.release import Release, open_release
+from das.store.release import PublicFiles, Release, open_release
 
 
 def open_given(uri: str, product: Product) -> Release:
@@ -17,16 +21,47 @@ def open_given(uri: str, product: Product) -> Release:
 
 
 def given_counts(earlier: Release, product: Product, geoids: Texts) -> Histograms:
-    """Read what `product` needs to know of these blocks from the earlier release."""
-    first, last = geoids.min(), geoids.max()
-    packs = [span.number for span in earlier.layout().packs if span.first <= last and first <= span.last]
-    no_geoids = geoids[:0]  # in case no pack overlaps
-    listed = np.concatenate([no_geoids, *map(earlier.pack_geoids, packs)])
-    missing = geoids[positions(geoids, listed) < 0]
-    if len(missing):
-        raise other_blocks(earlier, f"it does not have {missing[0]}")
-    counts = earlier.histograms(earlier.product.hierarchy.lowest, tuple(packs), geoids)
-    return agreement_of(product).given_from(earlier.product, counts, earlier.folder.uri)
+    """Read what `product` needs to know of these blocks from the earlier release, whose own may be smaller."""
+    agreement, level = agreement_of(product), _level_in(earlier, product)
+    pieces, is_found = [], np.zeros(len(geoids), bool)
+    for _, area, counts in earlier.blocks_in(level, geoids):
+        given = agreement.given_from(earlier.product, counts, earlier.folder.uri)
+        pieces.append(merge_rows(given, area, len(geoids)))
+        is_found[area] = True
+    # A product with no units has every block on its spine, and the earlier one may have had no unit in some.
+    may_lack_some = agreement.restores_dropped
+    if not pieces and may_lack_some:
+        return sparse.csr_array((len(geoids), agreement.held.size), dtype=np.int64)
+    if not is_found.all() and not may_lack_some:
+        raise other_blocks(earlier, f"it does not have {geoids[~is_found][0]}")
+    return reduce(operator.add, pieces)
+
+
+def check_same_blocks(earlier: Release, later: PublicFiles) -> None:
+    """Refuse an earlier release whose blocks do not make up the later one's."""
+    if not agreement_of(later.product).restores_dropped:  # each of the later one's blocks was found in it
+        ours, theirs = later.layout().blocks, earlier.layout().blocks
+        if ours != theirs:
+            raise other_blocks(earlier, f"it has {theirs:,} blocks, and the input {ours:,}")
+        return
+    level = later.product.hierarchy.lowest
+    if differing := _areas(later, level) ^ _areas(earlier, level):
+        raise other_blocks(earlier, f"only one of the two has {min(differing)}")
+
+
+def _level_in(earlier: Release, product: Product) -> int:
+    """Give the earlier release's level whose areas are the product's blocks."""
+    if earlier.product.hierarchy.contains(product.hierarchy):
+        return product.hierarchy.lowest
+    return earlier.product.hierarchy.lowest
+
+
+def _areas(release: PublicFiles, level: int) -> set[str]:
+    """List the areas of a level that a release's geography has."""
+    found: set[str] = set()
+    for rows in release.geography_tables(["GEOID"]):
+        found.update(release.product.hierarchy.geocodes(as_arrow(rows["GEOID"]), level).unique().to_pylist())
+    return found
 
 
 def other_blocks(earlier: Release, example: str) -> BadInput:

@@ -40,6 +40,7 @@ class Charge:
     output: str
     unit: str | None = None  # whom the budget protects
     neighbours: str | None = None
+    is_joined: bool = False  # see `Loss`
     invariants: tuple[str, ...] = ()
     builds_on: tuple[Earlier, ...] = ()
 
@@ -138,6 +139,8 @@ def charge_fields(charge: Charge, key_id: str, *, entered: bool) -> Document:
         "private": charge.private,
         "output": charge.output,
     }
+    if charge.is_joined:
+        fields["joined"] = True
     if entered:
         fields["entered"] = True
     return fields
@@ -191,7 +194,7 @@ def _charge_from(document: Document) -> ChargeEntry:
         key_id=document["key_id"],
         product=product,
         revision=document["revision"],
-        loss=Loss(amount_of(document), unit, tuple(invariants)),
+        loss=Loss(amount_of(document), unit, tuple(invariants), is_joined=document.get("joined", False)),
         pure_epsilon=document.get("epsilon"),
         builds_on=builds_on,
         plan_sha256=document["plan_sha256"],

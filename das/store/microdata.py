@@ -11,7 +11,6 @@ from das.files.digests import Data
 from das.files.parquet import mark_for_pandas, parquet_writer
 from das.model.arrays import Histograms, Ints, Texts, as_arrow, entry_rows, positions
 from das.model.product import Product
-from das.model.schema import Attribute
 
 _BATCH_VALUES = 1 << 24  # rows times columns in memory at once
 _MAX_BATCH_ROWS = 1 << 20
@@ -87,7 +86,7 @@ def records_of(product: Product, geoids: Texts, counts: Histograms, units: Ints)
     blocks, repeats = entry_rows(counts), counts.data
     columns: dict[str, _Column] = {}
     for attribute, levels in zip(product.schema.attributes, np.unravel_index(counts.indices, product.schema.shape)):
-        for name, codes in _output_codes(attribute).items():
+        for name, codes in attribute.output_codes().items():
             columns[name] = _Column(codes, levels)
     if product.units and product.units.counted is not None:
         uncounted = units.copy()
@@ -111,7 +110,7 @@ def _with_uncounted_units(
     """Add the columns that say a unit's kind, and a run for each of `kinds`, to which no other column applies."""
     units = product.units
     assert units
-    kind_codes = _output_codes(units.kinds)
+    kind_codes = units.kinds.output_codes()
     kind_columns = {name: _Column(codes, np.full(counted_runs, units.counted)) for name, codes in kind_codes.items()}
     longer = {}
     for name, column in (kind_columns | columns).items():
@@ -123,14 +122,6 @@ def _with_uncounted_units(
             added = [""] * units.kinds.size
         longer[name] = _Column(column.codes + added, np.concatenate([column.index, len(column.codes) + kinds]))
     return longer
-
-
-def _output_codes(attribute: Attribute) -> dict[str, list[str]]:
-    """Give the code that each of an attribute's levels is written as, in each column that it fills."""
-    codes = {name: list(values) for name, values in attribute.also}
-    for position, name in enumerate(attribute.columns):
-        codes[name] = [accepted[0][position] for accepted in attribute.codes]
-    return codes
 
 
 def _is_same_column(theirs: pa.DictionaryArray, ours: pa.DictionaryArray) -> bool:

@@ -18,7 +18,7 @@ from das.files.folder import Folder
 from das.files.parquet import parquet_table, part
 from das.files.places import folder_at, is_s3, normal_uri
 from das.model.agreement import RESIDENTS, agreement_of
-from das.model.arrays import Histograms, Ints, Texts, as_texts, run_starts
+from das.model.arrays import Histograms, Ints, Texts, as_arrow, as_texts, positions, run_starts
 from das.model.plan import Plan, check_version, plan_from
 from das.model.product import Product
 from das.model.spine import rule_columns
@@ -143,7 +143,7 @@ class PublicFiles(CheckedFiles):
 
     def given(self, pack: int, blocks: pa.Table) -> Histograms:
         """Read the given counts of a pack's table of invariants, from wherever its kind of agreement keeps them."""
-        if schema := agreement_of(self.product).given_schema:
+        if (schema := agreement_of(self.product).given_schema) and given_file(pack) in self.files:
             return read_mdf(schema, [self.read(given_file(pack))], as_texts(blocks["GEOID"]))
         if RESIDENTS in blocks.column_names:
             return sparse.csr_array(blocks[RESIDENTS].to_numpy()[:, None])
@@ -158,6 +158,21 @@ class Release(PublicFiles):
         """Read the MDF of some geounits, from the files that these shards wrote."""
         names = [level_file("mdf", self.product, level, shard) for shard in np.unique(shards).tolist()]
         return read_mdf(self.product.schema, map(self.read, names), geocodes)
+
+    def blocks_in(self, level: int, areas: Texts) -> Iterator[tuple[Texts, Ints, Histograms]]:
+        """Read the blocks inside some tabulation areas of a level, a pack at a time.
+
+        Gives their GEOIDs, each one's place in `areas`, and their histograms.
+        """
+        hierarchy = self.product.hierarchy
+        first, last = hierarchy.span_of(areas.tolist(), level)
+        for span in self.layout().packs:
+            if span.first <= last and first <= span.last:
+                geoids = self.pack_geoids(span.number)
+                area = positions(hierarchy.geocodes(as_arrow(geoids), level), areas)
+                if (is_inside := area >= 0).any():
+                    geoids = geoids[is_inside]
+                    yield geoids, area[is_inside], self.histograms(hierarchy.lowest, (span.number,), geoids)
 
     def own_histograms(self, shard: Shard) -> Histograms:
         """Read the MDF of a shard's geounits, which the shards above it wrote."""

@@ -28,6 +28,8 @@ class Counted:
 
 def count_pack(product: Product, geography: pa.Table, tallies: list[Tally]) -> Counted:
     """Add up a pack's tallies for each block of its geography, and find the blocks that break a rule."""
+    if product.hierarchy.finer:  # it has a row for each part of a block
+        geography = pa.table({"GEOID": geography["GEOID"].unique()})
     geography = geography.sort_by("GEOID")
     geoids = as_texts(geography["GEOID"])
     repeated = geoids[1:][geoids[1:] == geoids[:-1]]

@@ -9,10 +9,12 @@ import pyarrow as pa
 
 from das.confidential.ingest.decode import Tally, decode, rows_by_key
 from das.confidential.ingest.diagnostics import Diagnostics, Faults
-from das.confidential.ingest.source import Packing, Source, blocks_by_area, pack_areas, record_columns
+from das.confidential.ingest.join import JOINED, join, joined_tallies
+from das.confidential.ingest.source import Packing, Source, blocks_by_area, check_unmarked, counted_tables, pack_areas, record_columns
 from das.engine.tasks import Engine
 from das.errors import BadInput
-from das.files.marks import is_marked
+from das.files.checked import CheckedFiles
+from das.files.folder import Folder
 from das.files.tables import Table
 from das.model.arrays import as_arrow, positions
 from das.model.hierarchy import Hierarchy
@@ -48,26 +50,38 @@ def count_into_packs(
     packing: Packing,
     diagnostics: Diagnostics,
     take: Callable[[int, pa.Table, list[Tally]], Report | Faults],
+    *,
+    scratch: Folder,
 ) -> list[Report]:
     """Call `take(pack, geography rows, tallies)` on the workers, once for each pack.
 
-    The geography rows have the further columns `areas`. Refuses if any pack has faults.
+    The geography rows have the further columns `areas`. Refuses if any pack has faults. `scratch` is a confidential
+    folder, for the records of a product that joins them to their households.
     """
-    tables = {"geography": source.geography, **source.tables}
-    splits = [(name, split) for name, table in tables.items() for split in table.splits()]
+    tables = {"geography": source.geography} | {name: source.tables[name] for name in counted_tables(plan.product)}
+    splits: list[tuple[str, Table | CheckedFiles]] = []
+    if plan.product.households:
+        del tables[plan.product.table]
+        joined = join(engine, plan, source, packing, diagnostics, scratch)
+        splits += [(name, CheckedFiles(scratch, {name: file})) for name, file in joined.files.items()]
+    splits += [(name, split) for name, table in tables.items() for split in table.splits()]
     emit = partial(_read, plan, areas, packing)
     gather = partial(_gather, packing, diagnostics, take)
     results = engine.regroup("Counting and checking the records", emit, splits, gather, len(packing.sizes))
+    if plan.product.households:
+        scratch.delete(JOINED)
     if faults := {fault for result in results if isinstance(result, set) for fault in result}:
         raise diagnostics.refusal(faults)
     return [result for result in results if not isinstance(result, set)]
 
 
 def _read(
-    plan: Plan, areas: list[str], packing: Packing, split: tuple[str, Table]
+    plan: Plan, areas: list[str], packing: Packing, split: tuple[str, Table | CheckedFiles]
 ) -> Iterator[tuple[int, pa.Table | Tally | Faults]]:
-    """Read one piece of one table, and give what it holds for each pack."""
+    """Read one piece of one table, or one file of joined records, and give what it holds for each pack."""
     name, table = split
+    if isinstance(table, CheckedFiles):
+        return joined_tallies(plan.product, packing, table, name)
     if name == "geography":
         return _read_geography(plan.product.hierarchy, areas, packing, table)
     return _read_records(plan, packing, name, table)
@@ -84,11 +98,7 @@ def _read_geography(
 
 
 def _read_records(plan: Plan, packing: Packing, name: str, table: Table) -> Iterator[tuple[int, Tally | Faults]]:
-    for file in table.files:
-        if plan.private and is_marked(table.folder, file):
-            raise BadInput(
-                f"{table.folder.uri}/{file} is marked as not private, and its table's first file is not. Remove it."
-            )
+    check_unmarked(plan, table)
     for batch in filter(len, table.coded_batches(record_columns(plan.product, name, table))):
         tallies, faults = decode(plan.product, name, table, packing, batch)
         if faults:

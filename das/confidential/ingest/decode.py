@@ -1,18 +1,18 @@
 """A batch of rows as counts by block and cell. Arrow counts equal rows first, so each distinct value is read once."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from das.confidential.ingest.diagnostics import MAX_ROWS, Faults
+from das.confidential.ingest.diagnostics import Faults, rows_by_fault
 from das.confidential.ingest.source import Packing, is_counted
 from das.files.dialects import column_key
 from das.files.tables import COUNT, MAX_COUNT, Table
-from das.model.arrays import Ints, positions, run_starts
-from das.model.codes import allowed_codes, levels_of, read_geoids, tidy
+from das.model.arrays import Ints, Texts, positions, run_starts
+from das.model.codes import allowed_codes, levels_of, read_places, tidy
 from das.model.numbers import AMBIGUOUS
 from das.model.product import Product
 from das.model.schema import Attribute, canonical
@@ -45,17 +45,12 @@ def decode(
     product: Product, name: str, table: Table, packing: Packing, batch: pa.RecordBatch
 ) -> tuple[Iterator[tuple[int, Tally]], Faults]:
     """Tally the good rows by pack, and say what is wrong with the others. The columns are dictionary arrays."""
-    hierarchy = product.hierarchy
-    places = place_columns(hierarchy, table)
+    places = place_columns(product.hierarchy, table)
     example, same = _distinct(batch)
     batch = batch.take(example)
     repeats = np.bincount(same)
 
-    place_example, place = _distinct(batch.select(places))
-    geoids, place_faults = read_geoids(hierarchy, _texts(batch.select(places).take(place_example)))
-    area = positions(hierarchy.geocodes(geoids, hierarchy.pack_level), packing.areas)
-    place_faults = pc.coalesce(place_faults, pc.if_else(area < 0, not_in_geography(product), None))
-
+    geoids, area, place_faults, place = _read_places(product, packing, batch.select(places))
     value_example, value = _distinct(batch.drop_columns(places))
     values = _read_values(product, name, batch.drop_columns(places).take(value_example), table.delimiter)
 
@@ -64,9 +59,7 @@ def decode(
     if place_faults.null_count < len(place_faults) or values.faults.null_count < len(values.faults):
         found = pc.coalesce(place_faults.take(place), values.faults.take(value))
         good = np.flatnonzero(found.is_null())
-        for fault in found.drop_null().unique().to_pylist():
-            faulty = batch.filter(pc.equal(found, fault))[:MAX_ROWS].to_pylist()
-            faults[f"{name}: {fault}"] = [" ".join(row.values()) for row in faulty]
+        faults = rows_by_fault(name, batch, found)
 
     def by_pack() -> Iterator[tuple[int, Tally]]:
         for pack, own in rows_by_key(packing.packs[area][place[good]]):
@@ -95,9 +88,24 @@ def decode_records(product: Product, table: Table, batch: pa.RecordBatch) -> tup
     """Read each row's GEOID, cell and count, from a table that has already passed its checks."""
     places = place_columns(product.hierarchy, table)
     example, place = _distinct(batch.select(places))
-    geoids, _ = read_geoids(product.hierarchy, _texts(batch.select(places).take(example)))
+    geoids, _ = read_places(product.hierarchy, _texts(batch.select(places).take(example)))
     values = _read_values(product, product.table, batch, table.delimiter)
     return pa.DictionaryArray.from_arrays(place, geoids), values.cells, values.counts
+
+
+def places_in(product: Product, packing: Packing, places: pa.RecordBatch) -> tuple[pa.Array, pa.Array]:
+    """Read each row's GEOID from its columns of place. Also gives each row's fault, or null."""
+    geoids, _, faults, place = _read_places(product, packing, places)
+    return geoids.take(place), faults.take(place)
+
+
+def _read_places(product: Product, packing: Packing, places: pa.RecordBatch) -> tuple[pa.Array, Ints, pa.Array, Ints]:
+    """Read the distinct places of some rows: their GEOIDs, areas in `packing` and faults. Then gives each row's."""
+    hierarchy = product.hierarchy
+    example, place = _distinct(places)
+    geoids, faults = read_places(hierarchy, _texts(places.take(example)))
+    area = positions(hierarchy.geocodes(geoids, hierarchy.pack_level), packing.areas)
+    return geoids, area, pc.coalesce(faults, pc.if_else(area < 0, not_in_geography(product), None)), place
 
 
 def not_in_geography(product: Product) -> str:
@@ -129,29 +137,42 @@ def _texts(batch: pa.RecordBatch) -> dict[str, pa.Array]:
 
 
 def _read_values(product: Product, name: str, batch: pa.RecordBatch, delimiter: str | None) -> _Values:
-    rows = len(batch)
+    rows, delimiters = len(batch), dict.fromkeys(batch.column_names, delimiter)
     faults = np.full(rows, None, object)
     cells = np.full(rows, -1)
     kinds = np.full(rows, -1)
-    counts = np.ones(rows, np.int64)
     is_record = np.full(rows, name == product.table)
     if product.units and name == "units":
-        kinds = _levels(product.units.kinds, batch, delimiter)
+        kinds = levels_in(product.units.kinds, batch, delimiters)
         faults[kinds < 0] = _unknown_code(product.units.kinds, key="units")
         is_record &= kinds == product.units.counted
     if name == product.table:
-        cells[:] = 0
-        for attribute in product.schema.attributes:
-            levels = _levels(attribute, batch, delimiter)
-            faults[is_record & (levels < 0)] = _unknown_code(attribute, key=f"attributes.{attribute.name}")
-            faults[is_record & (levels == AMBIGUOUS)] = _ambiguous_number(attribute)
-            cells = cells * attribute.size + np.maximum(levels, 0)
-        cells[~is_record] = -1
+        found, cell_faults = read_cells(product, batch, delimiters)
+        cells[is_record], faults[is_record] = found[is_record], cell_faults[is_record]
+    counts, count_faults = counts_in(product, name, batch)
+    faults[counts < 0] = count_faults[counts < 0]
+    return _Values(cells=cells, kinds=kinds, counts=counts, faults=pa.array(faults, pa.string()))
+
+
+def read_cells(product: Product, batch: pa.RecordBatch, delimiters: Mapping[str, str | None]) -> tuple[Ints, Texts]:
+    """Read each row's cell, and its fault or None. `delimiters` has that of the table that each column is from."""
+    cells, faults = np.zeros(len(batch), np.int64), np.full(len(batch), None, object)
+    for attribute in product.schema.attributes:
+        levels = levels_in(attribute, batch, delimiters)
+        faults[levels < 0] = _unknown_code(attribute, key=f"attributes.{attribute.name}")
+        faults[levels == AMBIGUOUS] = _ambiguous_number(attribute)
+        cells = cells * attribute.size + np.maximum(levels, 0)
+    return cells, faults
+
+
+def counts_in(product: Product, name: str, batch: pa.RecordBatch) -> tuple[Ints, Texts]:
+    """Read how many rows each row stands for, or -1. Also gives its fault or None."""
+    counts, faults = np.ones(len(batch), np.int64), np.full(len(batch), None, object)
     if is_counted(product, name, batch.column_names):
         known = [_count(canonical(text)) for text in tidy(batch[COUNT].dictionary).to_pylist()]
         counts = np.array(known, np.int64)[batch[COUNT].indices.to_numpy()]
         faults[counts < 0] = f"{COUNT} is not a whole number from 0 to {MAX_COUNT}. Correct those rows."
-    return _Values(cells=cells, kinds=kinds, counts=counts, faults=pa.array(faults, pa.string()))
+    return counts, faults
 
 
 def _count(text: str) -> int:
@@ -161,12 +182,12 @@ def _count(text: str) -> int:
     return -1
 
 
-def _levels(attribute: Attribute, batch: pa.RecordBatch, delimiter: str | None) -> Ints:
+def levels_in(attribute: Attribute, batch: pa.RecordBatch, delimiters: Mapping[str, str | None]) -> Ints:
     """Read each row's level of an attribute. It is negative where there is none."""
     batch = batch.select([column_key(name) for name in attribute.columns])
     example, same = _distinct(batch)
     rows = list(zip(*(tidy(values).to_pylist() for values in _texts(batch.take(example)).values())))
-    return np.array(levels_of(attribute, rows, delimiter=delimiter), np.int64)[same]
+    return np.array(levels_of(attribute, rows, delimiter=delimiters.get(batch.column_names[0])), np.int64)[same]
 
 
 def _unknown_code(attribute: Attribute, *, key: str) -> str:

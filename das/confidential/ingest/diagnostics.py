@@ -10,6 +10,9 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from das.engine.tasks import guarded_by
 from das.errors import BadInput, DasError
 from das.files.folder import Folder
@@ -49,6 +52,15 @@ class Diagnostics:
         """Make the error for faults that have been recorded."""
         listed = "".join(f"\n  - {fault}" for fault in sorted(faults))
         return BadInput(f"The input is not valid:{listed}\nThe rows are listed in {self.uri}, which is confidential.")
+
+
+def rows_by_fault(name: str, rows: pa.Table | pa.RecordBatch, faults: pa.Array) -> Faults:
+    """List some rows of the table `name` under their faults. A good row's fault is null."""
+    listed = {}
+    for fault in faults.drop_null().unique().to_pylist():
+        faulty = rows.filter(pc.equal(faults, fault))[:MAX_ROWS].to_pylist()
+        listed[f"{name}: {fault}"] = [" ".join(map(str, row.values())) for row in faulty]
+    return listed
 
 
 def withholding(folder: Folder) -> AbstractContextManager[None]:

@@ -23,8 +23,8 @@ from das.files.tables import COUNT, Table, find_table, table_files, table_names
 from das.files.unreadable import reading
 from das.model.arrays import Ints, as_arrow, consecutive_batches
 from das.model.hierarchy import Hierarchy
+from das.model.plan import Plan
 from das.model.product import Product
-from das.model.schema import Attribute
 from das.store.geography import area_columns, geography_batches, place_columns
 
 NOT_PRIVATE = f"units.parquet/{NOT_PRIVATE_PART}"  # says why; it is inside the table so that it travels with it
@@ -89,26 +89,39 @@ class Packing:
 
 
 def value_columns(product: Product, name: str) -> list[str]:
-    """List the columns of the table `name` that hold the product's attributes, or a unit's kind."""
-    attributes: list[Attribute] = []
-    if name == product.table:
-        attributes += product.schema.attributes
+    """List the columns of the table `name` that hold the product's attributes, a unit's kind, or a household's key."""
+    columns: list[str] = []
+    households = product.households
+    if households and name == product.table:
+        columns += [*households.own_columns(product.schema), *households.key]
+    elif households and name == households.table:
+        columns += [*households.takes, *households.key]
+    elif name == product.table:
+        columns += [column for attribute in product.schema.attributes for column in attribute.columns]
     if product.units and name == "units":
-        attributes.append(product.units.kinds)
-    return list(dict.fromkeys(column_key(column) for attribute in attributes for column in attribute.columns))
+        columns += product.units.kinds.columns
+    return list(dict.fromkeys(map(column_key, columns)))
 
 
 def record_columns(product: Product, name: str, table: Table) -> list[str]:
-    """List the columns of persons or units that are read: the place, the values and any count."""
-    columns = [*place_columns(product.hierarchy, table), *value_columns(product, name)]
+    """List the columns of a confidential table that are read: the place, the values and any count."""
+    columns = [*_needed_places(product, name, table), *value_columns(product, name)]
     if COUNT in table.columns:
         columns.append(COUNT)
     return list(dict.fromkeys(columns))
 
 
+def _needed_places(product: Product, name: str, table: Table) -> list[str]:
+    """List a table's columns of place. One that is only joined to need not have them."""
+    places = place_columns(product.hierarchy, table)
+    if name in counted_tables(product) or set(places) <= set(table.columns):
+        return places
+    return []
+
+
 def is_counted(product: Product, name: str, columns: Sequence[str]) -> bool:
     """Say whether a column COUNT is there, and is not one that the product itself calls that."""
-    own = [*map(column_key, product.hierarchy.columns), *value_columns(product, name)]
+    own = [*map(column_key, product.hierarchy.of_input.columns), *value_columns(product, name)]
     return COUNT in columns and COUNT not in own
 
 
@@ -150,16 +163,33 @@ def _begins_with_mark(table: str) -> bool:
     return False
 
 
-def _record_tables(product: Product) -> list[str]:
+def check_unmarked(plan: Plan, table: Table) -> None:
+    """Refuse a piece of a table that is marked as not private, if the plan did not find that mark."""
+    for file in table.files:
+        if plan.private and is_marked(table.folder, file):
+            raise BadInput(
+                f"{table.folder.uri}/{file} is marked as not private, and its table's first file is not. Remove it."
+            )
+
+
+def counted_tables(product: Product) -> list[str]:
+    """Name the tables whose rows are counted in each block: the records, and any units."""
     if product.units and product.table != "units":
         return [product.table, "units"]
     return [product.table]
 
 
+def _record_tables(product: Product) -> list[str]:
+    names = counted_tables(product)
+    if product.households and product.households.table not in (None, *names):
+        names.append(str(product.households.table))
+    return names
+
+
 def open_source(given: Input, product: Product) -> Source:
     """Find the tables of an input and check their columns. No row is read."""
     if isinstance(given, Handed):
-        for name in given.tables.keys() - {"persons", "units", "geography", product.table}:
+        for name in given.tables.keys() - {"persons", "units", "geography", *_record_tables(product)}:
             known = [*_record_tables(product), "geography"]
             raise BadInput(f"{name} is no argument, and no table of {product.name}. {suggest(name, known)}")
         folders = [file_at(path)[0] for path in given.paths.values()]
@@ -182,17 +212,29 @@ def _find_table(folder: Folder, product: Product, name: str, expected: Sequence[
 def source_from(opener: Callable[[str, Sequence[str]], Table], product: Product) -> Source:
     """Open each table by `opener(name, expected columns)`, and check that it has those that it needs."""
     hierarchy = product.hierarchy
-    places = ["GEOID", *map(column_key, hierarchy.columns)]
+    places = ["GEOID", *map(column_key, hierarchy.of_input.columns)]
     tables = {}
     for name in _record_tables(product):
         table = tables[name] = opener(name, places + value_columns(product, name))
-        _require(table, place_columns(hierarchy, table), key="geography.columns")
-        _require(table, value_columns(product, name), key="attributes" if name == product.table else "units")
+        _require(table, _needed_places(product, name, table), key="geography.columns")
+        _require(table, value_columns(product, name), key=_sections_naming(product, name))
     geography = opener("geography", places)
     if hierarchy.widths and not set(places) & set(geography.columns):
         geography.require(["GEOID"])
     _require(geography, place_columns(hierarchy, geography), key="geography.columns")
     return Source(geography, tables)
+
+
+def _sections_naming(product: Product, name: str) -> str:
+    """Say where a product names the `value_columns` of a table."""
+    sections = []
+    if name == product.table:
+        sections.append("attributes")
+    elif product.units and name == "units":
+        sections.append("units")
+    if product.households and name in (product.table, product.households.table):
+        sections.append("households")
+    return " and ".join(sections)
 
 
 def _require(table: Table, columns: list[str], *, key: str) -> None:

@@ -31,7 +31,7 @@ from das.model.plan import Plan
 from das.model.product import MAX_RECORDS, Product, too_many_records
 from das.model.spine import SpineRule, absent_columns, rule_columns, spine_columns
 from das.store.geography import area_columns
-from das.store.given import given_counts, other_blocks
+from das.store.given import check_same_blocks, given_counts, other_blocks
 from das.store.mdf import mdf_bytes
 from das.store.public import PackReport, pack_size, units_column, write_blocks, write_public
 from das.store.release import PLAN, Release, geography_file, given_file
@@ -98,15 +98,16 @@ def count_input(
         needed = [name for name in present if name in published or name in rule_columns(plan.spine)]
         packing = plan_packs(engine, product.hierarchy, source.geography, blocks_per_pack)
         take = partial(_take_pack, _Job(plan, earlier, counts.subfolder, packing, published))
-        packs: list[_PackCount] = count_into_packs(engine, plan, source, needed, packing, Diagnostics(held.work), take)
+        packs: list[_PackCount] = count_into_packs(
+            engine, plan, source, needed, packing, Diagnostics(held.work), take, scratch=counts.subfolder
+        )
         # A digest of the files would let anyone test a guess about a withheld column.
-        if withheld or is_from_memory:
+        if withheld or is_from_memory or product.hierarchy.finer:
             geography_sha256 = source.blocks_digest(product.hierarchy)
         else:
             geography_sha256 = source.geography_digest()
-    if earlier:
-        _check_given(earlier, product, packs)
-    if sum(pack.records for pack in packs) > MAX_RECORDS:
+    records = sum(pack.records for pack in packs)
+    if records > MAX_RECORDS:
         raise too_many_records(product.table)
     with progress.stage("Writing the spine"):
         written = write_public(
@@ -118,7 +119,11 @@ def count_input(
             blocks_per_pack=blocks_per_pack,
             withheld=withheld,
         )
-    return counts.including(written)
+    counts = counts.including(written)
+    if earlier:
+        check_same_blocks(earlier, counts.public)
+        check_same_records(earlier, product, records, surplus=_added([pack.surplus for pack in packs]))
+    return counts
 
 
 def _added(counters: list[Counter[str]]) -> Counter[str]:
@@ -127,14 +132,6 @@ def _added(counters: list[Counter[str]]) -> Counter[str]:
     for counter in counters:
         total.update(counter)
     return total
-
-
-def _check_given(earlier: Release, product: Product, packs: list[_PackCount]) -> None:
-    ours, theirs = sum(pack.report.blocks for pack in packs), earlier.layout().blocks
-    if ours != theirs:
-        raise other_blocks(earlier, f"it has {theirs:,} blocks, and the input {ours:,}")
-    records, surplus = sum(pack.records for pack in packs), _added([pack.surplus for pack in packs])
-    check_same_records(earlier, product, records, surplus)
 
 
 def _take_pack(job: _Job, pack: int, geography: pa.Table, tallies: list[Tally]) -> _PackCount | Faults:
@@ -171,7 +168,7 @@ def _write_pack(job: _Job, pack: int, counted: Counted) -> _PackCount:
     _check_answers(product, given)
 
     files = job.folder.put(truth_file(pack), mdf_bytes(product.schema, geoids, truth, private=False))
-    if schema := agreement.given_schema:
+    if job.earlier and (schema := agreement.given_schema):
         files |= job.folder.put(given_file(pack), mdf_bytes(schema, geoids, given, private=plan.private))
     blocks = {
         "GEOID": as_arrow(geography["GEOID"]),

@@ -25,7 +25,7 @@ from das.model.arrays import (
     merge_rows,
     sum_by,
 )
-from das.model.neighbours import PERSON, unit_of
+from das.model.neighbours import counts_persons
 from das.model.product import Product
 from das.model.schema import Query
 from das.store.release import Release
@@ -69,7 +69,7 @@ def check_named_columns(product: Product, columns: Sequence[str], earlier: Relea
     for name in columns:
         if name in withheld:
             cause = "was withheld from given.release"
-        elif unit_of(product) != PERSON and _POPULATION.fullmatch(name):
+        elif not counts_persons(product) and _POPULATION.fullmatch(name):
             cause = "seems to count persons"
         elif product.table != "units" and product.units and _OCCUPANCY.fullmatch(name):
             cause = "seems to count occupied or vacant units"
@@ -112,7 +112,7 @@ def check_columns(engine: Engine, truth: TrueCounts, columns: Sequence[str], *, 
         )
     following = [name for name in columns if any(name in each.following for each in found)]
     if following and not are_named:
-        counted = "some of each area's units" if unit_of(truth.product) == PERSON else "persons"
+        counted = "some of each area's units" if counts_persons(truth.product) else "persons"
         raise _unless_named(following[0], f"seems to count {counted}")
 
 
@@ -176,7 +176,7 @@ def _follows_units(product: Product, values: Floats, units: Ints) -> bool:
     if product.units is None or not filled.any():
         return False
     sizes = units.sum(axis=1)
-    if unit_of(product) == PERSON:
+    if counts_persons(product):
         is_bounded = (values <= sizes).all()
     else:
         is_bounded = np.mean(values <= _PERSONS_PER_UNIT * sizes) >= _AGREEMENT

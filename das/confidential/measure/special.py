@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import partial
 
 import numpy as np
@@ -26,7 +27,7 @@ from das.files.report_csv import beside, write_csv
 from das.interruption import interruption_deferred
 from das.model.arrays import Ints, as_texts, entry_rows, histograms, positions
 from das.model.budget import Budget, Noise, margin_of_error, variance
-from das.model.neighbours import unit_of
+from das.model.neighbours import difference_of, is_joined, unit_of
 from das.model.plan import Plan
 from das.progress import say
 from das.public.publish.areas import AreaChoice, assign_one
@@ -63,7 +64,7 @@ class Special:
     @property
     def noise(self) -> Noise:
         """The noise on each count."""
-        return Noise.costing(self.budget.mechanism, self.budget.total)
+        return self.budget.noise_for(Fraction(1))
 
     @property
     def charge(self) -> Charge:
@@ -88,7 +89,8 @@ class Special:
             private=self.plan.private,
             output=normal_uri(self.output),
             unit=unit_of(product),
-            neighbours=f"two inputs that differ in the values of one row of {product.table}",
+            neighbours=f"two inputs that differ in {difference_of(product)}",
+            is_joined=is_joined(product),
             invariants=tuple(product.invariants()[:1]),  # the list of areas
         )
 

@@ -55,8 +55,8 @@ class _Persons:
 
 
 def can_swap(product: Product) -> bool:
-    """Say whether a product's records may move. Units may not, since each block's number of them is exact."""
-    return product.table != "units"
+    """Say whether a product's records may move. Units may not, as their number is exact, nor may joined records."""
+    return product.table != "units" and product.households is None
 
 
 def swap(
@@ -65,7 +65,8 @@ def swap(
     """Swap about `rate` of the households, and write the result. Returns its `baseline.json`."""
     product, tree = plan.product, truth.public.upper_tree()
     if not can_swap(product):
-        raise BadInput(f"swap moves households, and the records of {product.name} are units. Use block_by_block.")
+        what = "are joined to theirs" if product.households else "are units"
+        raise BadInput(f"swap moves households, and the records of {product.name} {what}. Use block_by_block.")
     level = _state_level(product)
     job = _Job(truth, output, rate=rate, seed=seed, level=level, states=as_arrow(tree[level].geocodes))
     table = open_source(source, product).tables[product.table]

@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_limits
 
 from das.errors import BadInput
 from das.model.arrays import Bools, Floats, Ints
-from das.model.budget import GAUSSIAN, GEOMETRIC
+from das.model.budget import Budget, GAUSSIAN, GEOMETRIC
 from das.model.product import Product
 from das.model.schema import Query
 
@@ -234,11 +234,12 @@ def _splitting(queries: Sequence[Query], attribute: int) -> Bools:
     return np.array([any(axis.attribute == attribute and axis.size > 1 for axis in query.axes) for query in queries])
 
 
-def precision_of(allocation: Floats, mechanism: str) -> tuple[Floats, Floats]:
+def precision_of(allocation: Floats, budget: Budget) -> tuple[Floats, Floats]:
     """Give about 1 / variance of the noise that each cost buys, and its slope in that cost."""
-    if mechanism == GAUSSIAN:
-        return allocation, np.ones_like(allocation)
-    return allocation**2 / 8, allocation / 4
+    wider = budget.records_changed**2  # than for neighbours that differ in one record
+    if budget.mechanism == GAUSSIAN:
+        return allocation / wider, np.ones_like(allocation) / wider
+    return allocation**2 / 8 / wider, allocation / 4 / wider
 
 
 def in_parts(allocation: Floats) -> Ints:

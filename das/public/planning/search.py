@@ -291,7 +291,7 @@ def _powers(models: Sequence[ErrorModel]) -> Floats:
 
 def _variances(job: Search, models: Sequence[ErrorModel], allocation: Floats) -> tuple[Floats, Floats]:
     """Give the models' variances end to end, and their slopes in each cost."""
-    precision, by_cost = allocating.precision_of(allocation, job.base.product.budget.mechanism)
+    precision, by_cost = allocating.precision_of(allocation, job.base.product.budget)
     found = [model.variances(precision) for model in models]
     variances = np.concatenate([variances.ravel() for variances, _ in found])
     return variances, np.concatenate([slopes.reshape(-1, *allocation.shape) for _, slopes in found]) * by_cost

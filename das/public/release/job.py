@@ -49,6 +49,11 @@ class Job:
         """Whether blocks are repaired after they are solved."""
         return agreement_of(self.release.product).needs_repair
 
+    @property
+    def restores_dropped(self) -> bool:
+        """Whether a given release's totals count the records that the product's cap drops."""
+        return self.release.plan.given is not None and agreement_of(self.release.product).restores_dropped
+
 
 def write_mdf(release: Release, shard: int, geounits: Geounits, counts: Histograms) -> tuple[Digests, Histograms]:
     """Write a shard's histograms. Returns the file's digest, and the histograms that it holds.

@@ -15,11 +15,12 @@ from das.files.folder import Folder
 from das.files.outputs import delete_temporaries
 from das.model.agreement import agreement_of
 from das.model.arrays import Histograms
-from das.model.bounds import GivenCounts, Held, block_bounds
+from das.model.bounds import Bounds, GivenCounts, Held, block_bounds
 from das.model.tree import Geounits, Shard, add_up
 from das.public.estimate.basis import basis_of
 from das.public.estimate.by_query import Subtrees, add_children
 from das.public.estimate.by_tables import solve_by_tables
+from das.public.estimate.dropped import with_dropped
 from das.public.estimate.family import Solver
 from das.public.estimate.gls import Estimates, from_children
 from das.public.estimate.level import solve_level
@@ -251,6 +252,9 @@ def _solve_families(
         assert isinstance(bounds, GivenCounts) and isinstance(known, Measurements)
         has_prior, seed = method.estimator == "bayes", job.stand_in.seed if job.stand_in else None
         return solve_by_tables(product, parents, children, bounds.counts, known, has_prior=has_prior, draw_seed=seed)
+    if isinstance(known, Estimates) and job.restores_dropped:
+        assert isinstance(bounds, Bounds)
+        known = with_dropped(basis_of(product), known, totals=bounds.lower)
     evidence = method.evidence(product, children, known, _draw_of(job, shard, children))
     return solve_level(product, parents, children, bounds, evidence, solver, method.keeps_tables(product))
 

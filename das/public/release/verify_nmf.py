@@ -71,7 +71,8 @@ def own_costs(release: Release, shard: Shard, geounits: Geounits, found: Finding
     firsts, pattern_of = distinct_rows(which)
     costs = []
     for numbers in which[firsts].tolist():
-        costs.append({sum((noises[number].cost for number in numbers if number >= 0), Fraction(0))})
+        spent = (noises[number].cost(product.budget.records_changed) for number in numbers if number >= 0)
+        costs.append({sum(spent, Fraction(0))})
     return [costs[pattern] for pattern in pattern_of.tolist()]
 
 

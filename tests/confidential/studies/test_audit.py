@@ -21,7 +21,7 @@ def test_the_lower_bound_stays_under_the_claim_until_the_noise_is_cut(scale, exc
 
 
 def test_the_audit_catches_a_wrong_sensitivity(monkeypatch):
-    monkeypatch.setattr(Noise, "costing", staticmethod(lambda mechanism, cost: Noise(mechanism, 1 / cost)))
+    monkeypatch.setattr(Noise, "costing", staticmethod(lambda mechanism, cost, _: Noise(mechanism, 1 / cost)))
     assert das("audit", "audit.tests=privacy_loss", "audit.runs=40000", "noise.test_seed=1") == 1
 
 

@@ -220,7 +220,7 @@ def _spent_at(run: BureauRun, level: str, state: str, blocks: pa.Array) -> Float
         return np.zeros(len(blocks))
     variances = np.hstack([batch["variance"].to_numpy(zero_copy_only=False) for batch in batches])
     distinct, which = np.unique(variances, return_inverse=True)
-    costs = np.array([float(noise_with(float(each)).cost) for each in distinct])[which]
+    costs = np.array([float(noise_with(float(each)).cost(records_changed=1)) for each in distinct])[which]
     geounits = pa.concat_arrays([as_arrow(batch["geocode"]).fill_null("") for batch in batches]).dictionary_encode()
     spent = np.bincount(geounits.indices.to_numpy(), weights=costs)
     if level == "us":
