@@ -44,7 +44,7 @@ def main(source: str) -> None:
         keys = f"input.path={source}", "noise.test_seed=100", "engine=local"
         persons, units = f"{scratch}/persons", f"{scratch}/units"
         api.run(*keys, f"output.path={persons}", "product=pl94_persons_tuned")
-        api.run(*keys, f"output.path={units}", "product=pl94_units", f"given.release={persons}")
+        api.run(*keys, f"output.path={units}", "product=pl94_units", "estimator=gls", f"given.release={persons}")
         found = [shares("dhc_persons", source, persons, scratch), shares("dhc_households", source, units, scratch)]
     report("dhc_tuned", pd.concat(found).reset_index(names="table").to_dict("records"))
 

@@ -21,10 +21,12 @@ __all__ = [
     "export",
     "import_",
     "ledger",
+    "link",
     "measure",
     "query",
     "replicate",
     "run",
+    "sample",
     "scheduled",
     "special_tab",
     "status",
@@ -79,6 +81,16 @@ def query(*overrides: str) -> int:
 def replicate(*overrides: str) -> int:
     """Rerun a release on simulated counts, for the margins of `tabulate`. Returns the number of replicates."""
     return execute("replicate", overrides)
+
+
+def link(*overrides: str) -> dict[str, Any]:
+    """Make whole households from published releases. Returns the manifest."""
+    return execute("link", overrides)
+
+
+def sample(*overrides: str) -> dict[str, Any]:
+    """Draw a public-use sample from a linked release. Returns how many households, persons and areas it has."""
+    return execute("sample", overrides)
 
 
 def tabulate(*overrides: str) -> list[str]:

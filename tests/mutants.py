@@ -71,7 +71,7 @@ MUTANTS = [
            "output.holds(*file)", "True"),
     Mutant("noise", "a key serves other addresses", "confidential/measure/key.py",
            'document.get("address_sha256", fingerprint)', "fingerprint"),
-    Mutant("budget", "the sensitivity is 1", "model/budget.py", "SENSITIVITY = 2", "SENSITIVITY = 1"),
+    Mutant("budget", "the sensitivity is 1", "model/budget.py", "return 2 * records_changed**2", "return records_changed**2"),
     Mutant("budget", "shares may sum to more than 1", "model/budget.py", "sum(shares) != 1", "sum(shares) < 1"),
     Mutant("budget", "a parent spends a level too many", "model/budget.py",
            "range(level, level + reach)", "range(level, min(level + reach + (reach > 0), len(shares.levels)))"),

@@ -1,7 +1,6 @@
 # Children joined to their households: the tables PH3 and PH6 of the 2020 Supplemental DHC.
 name: sdhc_children
 title: Supplemental Demographic and Housing Characteristics, children in households
-defaults: {estimator: bayes}
 
 geography:
   columns: {TABBLKST: 2, TABBLKCOU: 3, TABTRACTCE: 6, TABBLK: 4}

@@ -1,7 +1,6 @@
 # Persons joined to their households: the tables PH1, PH2, PH4, PH5, PH7 and PH8 of the 2020 Supplemental DHC.
 name: sdhc_persons
 title: Supplemental Demographic and Housing Characteristics, persons in households
-defaults: {estimator: bayes}
 
 geography:
   columns: {TABBLKST: 2, TABBLKCOU: 3, TABTRACTCE: 6, TABBLK: 4}

@@ -316,6 +316,25 @@ class Definitions:
 
 
 @dataclass
+class Rules:
+    """`rules.path`."""
+
+    path: str | None = key("a YAML file with a `link` section", otherwise="the rules of the persons' product")
+
+
+@dataclass
+class Sample:
+    """`sample.*`: the size of a public-use sample, and of its areas."""
+
+    fraction: Exact = key(
+        "the share of the households to draw", f"{float(defaults.SAMPLE_FRACTION)}", read=values.exact
+    )
+    least_population: int = key(
+        "the fewest persons that any of its areas has", defaults.SAMPLE_POPULATION, read=values.whole(1)
+    )
+
+
+@dataclass
 class Areas:
     """`areas.*`: areas that are not those of a geolevel."""
 

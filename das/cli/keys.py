@@ -69,7 +69,8 @@ class WithMethod:
     """How the microdata are estimated."""
 
     estimator: str | None = key(
-        "gls, bayes or topdown", otherwise="the product's own, or gls; topdown for dhc and demo2010"
+        "gls, bayes or topdown",
+        otherwise="the product's own, or gls; topdown for dhc and demo2010; bayes for units after a tuned plan",
     )
     solver: str | None = key("native or gurobi", otherwise="native")
 
@@ -214,6 +215,30 @@ class ReplicateKeys(WithEngine):
 
 
 @dataclass
+class LinkKeys(WithEngine):
+    """Make whole households in every block, from published releases. It spends nothing."""
+
+    release: tuple[str, ...] = required(
+        "a list of the persons' release, the households', and any further ones as evidence",
+        read=values.paths,
+        may_be_list=True,
+    )
+    output: groups.Output = group(groups.Output)
+    rules: groups.Rules = group(groups.Rules)
+    lock: groups.Lock = group(groups.Lock)
+
+
+@dataclass
+class SampleKeys(WithIdleEngine):
+    """Draw a public-use sample of whole households from a linked release."""
+
+    release: str = required("a linked release", may_be_list=True)
+    output: groups.Output = group(groups.Output)
+    sample: groups.Sample = group(groups.Sample)
+    seed: int = key("the same seed gives the same sample", defaults.SEED, read=_SEED)
+
+
+@dataclass
 class ExportKeys(WithIdleEngine):
     """Write releases in one of the Bureau's layouts."""
 
@@ -226,7 +251,11 @@ class ExportKeys(WithIdleEngine):
 class QueryKeys(WithIdleEngine, WithQuery):
     """Estimate any table for any areas, without bias and with margins of error."""
 
-    release: str = required(_A_RELEASE, may_be_list=True)
+    release: tuple[str, ...] = required(
+        "a release folder; for an average, a list with its denominator's release second",
+        read=values.paths,
+        may_be_list=True,
+    )
     output: groups.Output = group(groups.Output)
     query: str | None = key(
         "a table: total, a name such as P1 or P12, or attributes and recodes joined by *", otherwise="total"
@@ -414,6 +443,14 @@ _COMMANDS = (
         example="release=OUT output.path=REPLICATES",
         needs_workers=True,
     ),
+    Command(
+        "link",
+        LinkKeys,
+        "das.cli.linking:link",
+        example="release='[PERSONS,HOUSEHOLDS]' output.path=LINKED",
+        needs_workers=True,
+    ),
+    Command("sample", SampleKeys, "das.cli.linking:sample", example="release=LINKED output.path=DIR"),
     Command(
         "export",
         ExportKeys,

@@ -6,6 +6,7 @@ from das.cli.engines import engine_of
 from das.cli.keys import ExportKeys, QueryKeys, ReplicateKeys, TabulateKeys, WithAreas
 from das.cli.parsing import parse
 from das.commands import publishing, replicating
+from das.commands.arguments import check_some
 from das.public.publish.areas import AreaChoice
 from das.public.publish.linear_answers import LEAST_DENOMINATOR
 
@@ -15,8 +16,9 @@ _MOST_LISTED = 30  # names of tables
 def query(overrides: Sequence[str]) -> int:
     """Carry out `das query`, and give the number of rows."""
     keys = parse(QueryKeys, overrides)
+    release, *per = check_some(keys.release)
     answered = publishing.query(
-        keys.release,
+        release,
         keys.output.path,
         areas=areas_of(keys, shapes=keys.shapes.path),
         table=keys.query,
@@ -24,11 +26,13 @@ def query(overrides: Sequence[str]) -> int:
         minus=keys.cells.minus,
         over=keys.cells.over,
         definitions=keys.definitions.path,
+        per=per,
     )
     print(f"Wrote {answered.rows:,} estimates to {answered.uri}, with standard errors and 90% intervals.")
     print("They are for research use. They are not the official counts, and can be fractional or negative.")
-    if keys.cells.over:
-        print(f"A share is blank where its denominator is within {LEAST_DENOMINATOR} standard errors of zero.")
+    if keys.cells.over or per:
+        ratio = "An average" if per else "A share"
+        print(f"{ratio} is blank where its denominator is within {LEAST_DENOMINATOR} standard errors of zero.")
     for sentence in answered.left_out:
         print(sentence)
     if answered.map_uri:

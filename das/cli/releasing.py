@@ -12,6 +12,7 @@ from das.commands import releasing
 from das.commands.status import unfinished_run
 from das.model.accounting import guarantee_notes, product_headline
 from das.public.release.noise_size import FALSE_ALARMS
+from das.store.linked import is_linked
 
 
 def run(overrides: Sequence[str]) -> dict[str, Any]:
@@ -75,6 +76,10 @@ def estimate(overrides: Sequence[str]) -> dict[str, Any]:
 def verify(overrides: Sequence[str]) -> dict[str, Any]:
     """Carry out `das verify`, and give the manifest."""
     keys = parse(VerifyKeys, overrides)
+    if is_linked(keys.release):
+        from das.cli import linking  # only now, since few releases need all that it imports
+
+        return linking.verify(keys)
     verified = releasing.verify(
         keys.release,
         production=keys.profile == "production",

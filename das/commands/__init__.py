@@ -3,6 +3,7 @@
     releasing    run, check, measure, estimate, verify
     schedule     scheduled
     publishing   query, tabulate, export
+    linking      link, verify, sample
     planning     budget, budget_of_release, ledger, strategy
     inputs       synth, import_
     special      special_tab

@@ -66,9 +66,9 @@ def synth(
             raise BadInput(f"{key} is for a made-up United States. Give the size of this input as records=NUMBER.")
     if geography is None:
         records = records or defaults.SYNTH_RECORDS
-        blocks = make_up_geography(made.hierarchy, records // defaults.SYNTH_RECORDS_IN_BLOCK, seed)
+        blocks = make_up_geography(made.hierarchy.of_input, records // defaults.SYNTH_RECORDS_IN_BLOCK, seed)
     else:
-        blocks = read_geography(made.hierarchy, geography)
+        blocks = read_geography(made.hierarchy.of_input, geography)
         records = records or defaults.SYNTH_RECORDS_IN_BLOCK * len(blocks)
     return write_input(engine_or_default(engine), output, made, blocks, records=records, seed=seed)
 

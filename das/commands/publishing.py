@@ -12,6 +12,7 @@ from das.files.outputs import new_file_at, new_output
 from das.files.places import folder_at
 from das.files.report_csv import write_csv
 from das.public.publish.areas import AreaChoice, assign
+from das.public.publish.averages import average_rows, denominator_of
 from das.public.publish.blocks import Blocks
 from das.public.publish.catalog import doubts_about
 from das.public.publish.formats.nmf_export import export_nmf
@@ -26,6 +27,7 @@ from das.public.publish.query import estimate_rows, marked_for_research
 from das.public.publish.questions import ask
 from das.public.publish.table_maps import ESTIMATED, TableMap
 from das.public.publish.tabulate import choose_sum, choose_tables, table_areas, table_files, write_tables
+from das.store.linked import LinkedPart, open_parts
 from das.store.release import MANIFEST, Release, check_not_in_a_release, open_release, open_sealed
 from das.store.replicates import Replicates, open_replicates
 
@@ -73,16 +75,23 @@ def query(
     minus: str | None = None,
     over: str | None = None,
     definitions: str | None = None,
+    per: Sequence[str] = (),
 ) -> Answered:
     """Write unbiased estimates, with their standard errors and 90% intervals, to a CSV file.
 
     They are of a table, by default the total; or of a sum of `cells`, less the sum `minus`, divided by the sum `over`.
     The table may be one in the file of `definitions`. If the areas have shapes, a map goes beside the file.
+    If the table is an average, `per` has the release that gives its denominator.
     """
     sealed = open_sealed(release)
     check_not_in_a_release(output)
     folder, name = new_file_at(output)
     question = ask(sealed.product, table, cells=cells, minus=minus, over=over, definitions=definitions)
+    denominator = denominator_of(question, [sealed, *map(open_sealed, per)], definitions)
+    if per and denominator is None:
+        raise BadInput(f"{question.name} is no average, so it is of one release. Give just that.")
+    if denominator and areas.shapes is not None:
+        raise BadInput(f"{question.name} is an average, which das does not draw. Leave out shapes.path.")
     if not sealed.folder.exists(MANIFEST):
         progress.say(
             f"{sealed.folder.uri} has no {MANIFEST}, so it is not a release. These are its sealed measurements."
@@ -91,7 +100,13 @@ def query(
             progress.say(str(found))
     blocks = Blocks(sealed)
     assignment = assign(blocks, areas)
-    tables = estimate_rows(sealed, question, assignment, with_plan=len(assignment.plans) > 1)
+    with_plan, marked = len(assignment.plans) > 1, sealed
+    tables = estimate_rows(sealed, question, assignment, with_plan=with_plan)
+    if denominator:
+        other, below = denominator.release, denominator.question
+        bottom = estimate_rows(other, below, assign(Blocks(other), areas), with_plan=with_plan)
+        tables = iter([average_rows(question, tables, below, bottom)])
+        marked = sealed if other.plan.private else other
     table_map, map_name = None, f"{name.removesuffix('.csv')}.png"
     if areas.shapes is not None:
         new_file_at(f"{folder.uri}/{map_name}")
@@ -99,7 +114,7 @@ def query(
         table_map = TableMap(sealed, question, assignment, outlines, shown=ESTIMATED)
         tables = table_map.passing(tables)
     with folder.writing(name) as stream:
-        rows = write_csv(stream, (marked_for_research(sealed, each) for each in tables))
+        rows = write_csv(stream, (marked_for_research(marked, each) for each in tables))
         if table_map:
             folder.put(map_name, table_map.draw().png())
     map_uri = f"{folder.uri}/{map_name}" if table_map else None
@@ -131,7 +146,7 @@ def tabulate(
         wanted = choose_tables(opened, list(tables), definitions)
     if has_sum:
         wanted.append(choose_sum(opened, cells=cells, minus=minus, over=over))
-    used = {table.release.folder.uri: table.release for table in wanted}
+    used = {release.identity: release for table in wanted for release in table.releases}
     reruns = _replicates_by_release(replicates, opened, used=list(used))
     assigned = {uri: table_areas(release, areas) for uri, release in used.items()}
     notes = [
@@ -142,7 +157,7 @@ def tabulate(
     ]
     notes += doubts_about([table.listed for table in wanted if table.listed])
     for uri, each in reruns.items():
-        notes += margin_notes(each, [table.question for table in wanted if table.release.folder.uri == uri])
+        notes += margin_notes(each, [table.question for table in wanted if table.release.identity == uri])
     with new_output(folder, writes=[*table_files(assigned.values()), *PROVENANCE]):
         paths = write_tables(folder, wanted, assigned, reruns)
         write_provenance(folder, opened, notes)
@@ -152,6 +167,8 @@ def tabulate(
 
 def _replicates_by_release(uris: Sequence[str], releases: list[Release], used: list[str]) -> dict[str, Replicates]:
     """Open folders of replicates, by their releases' URIs. If there are any, each release that is `used` needs one."""
+    if uris and any(isinstance(release, LinkedPart) for release in releases):
+        raise BadInput("A linked release has no replicates. For margins, tabulate the releases that it was made from.")
     opened = [open_replicates(uri, releases) for uri in uris]
     found = {each.release.folder.uri: each for each in opened}
     if len(found) < len(opened):
@@ -168,7 +185,7 @@ def export(releases: Sequence[str], output: str, *, layout: str) -> Exported:
     with new_output(folder, writes=[*_exported_names(layout, opened), *PROVENANCE]):
         if layout == "bureau_nmf":
             for release in opened:
-                export_nmf(release, folder)
+                export_nmf(open_release(release.folder.uri), folder)  # which refuses a linked one
         elif layout == "pl94":
             export_summary_files(opened, folder)
         else:
@@ -186,7 +203,7 @@ def _exported_names(layout: str, releases: list[Release]) -> list[str]:
 
 
 def _open(releases: Sequence[str], output: str) -> tuple[list[Release], Folder]:
-    opened = [open_release(uri) for uri in check_some(releases)]
+    opened = [part for uri in check_some(releases) for part in open_parts(uri)]
     if len({release.product.namesake for release in opened}) < len(opened):
         raise BadInput("release lists two releases of one product. Give each its own output.path.")
     check_not_in_a_release(output)

@@ -131,7 +131,8 @@ def estimate(
 ) -> Finished:
     """Make a release from sealed measurements alone: in their own folder, or as a copy in `output`."""
     target = output or release
-    method = _method(open_sealed(release).product, estimator, solver, used=_manifest_at(target))
+    sealed = open_sealed(release)
+    method = _method(sealed.product, estimator, solver, used=_manifest_at(target), earlier=builds_on(sealed))
     engine = engine_or_default(engine)
     keys: Keys = {"release": normal_uri(release), "output.path": output and normal_uri(output)}
     keys |= {"estimator": method.estimator, "solver": method.solver, **engine_keys(engine)}
@@ -161,7 +162,7 @@ def verify(
     if production:
         check_fit_to_publish(opened, account)
     if approved_digest:
-        check_plan(opened, approved_digest)
+        check_plan(opened, opened.plan.digest, approved_digest)
     if account:
         check_charged(opened, account)
     charge_unknown = False
@@ -182,7 +183,7 @@ def check_options(options: RunOptions) -> Plan:
     """Refuse the faults of a run's options that show without its input, its output or its ledger. Gives its plan."""
     plan = plan_of(options.plan, has_test_seed=options.test_seed is not None)
     _check_approved(options, plan)
-    _method(plan.product, options.estimator, options.solver, used={})
+    _method(plan.product, options.estimator, options.solver, used={}, earlier=[])
     return plan
 
 
@@ -196,7 +197,7 @@ def _request(source: Input, output: str, options: RunOptions, engine: Engine | N
     earlier = earlier_releases(options.plan.given, plan.product, ledger)
     if ledger:
         _check_paid(options, ledger, earlier)
-    method = _method(plan.product, options.estimator, options.solver, used=_manifest_at(output))
+    method = _method(plan.product, options.estimator, options.solver, used=_manifest_at(output), earlier=earlier)
     publish = None
     if options.publish is not None:
         publish = tuple(column_key(name) for name in options.publish)
@@ -278,13 +279,15 @@ def _manifest_at(output: str) -> dict[str, Any]:
     return {}
 
 
-def _method(product: Product, estimator: str | None, solver: str | None, *, used: dict[str, Any]) -> Method:
+def _method(
+    product: Product, estimator: str | None, solver: str | None, *, used: dict[str, Any], earlier: list[Earlier]
+) -> Method:
     """Choose the method. What is not asked for is what the manifest `used` says, or else the default."""
     if estimator:
         one_of(ESTIMATORS, estimator, key="estimator")
     if solver:
         one_of(SOLVERS, solver, key="solver")
-    return choose_method(product, estimator or used.get("estimator"), solver or used.get("solver"))
+    return choose_method(product, estimator or used.get("estimator"), solver or used.get("solver"), earlier)
 
 
 def _finished(uri: str, document: dict[str, Any], was_there: bool) -> Finished:

@@ -22,6 +22,7 @@ from das.store.ledger import open_ledger
 from das.store.products import presets
 from das.store.release import (
     CERTIFICATE,
+    LINK,
     MANIFEST,
     PLAN,
     REPLICATES,
@@ -69,7 +70,7 @@ class Status:
             return "unknown"
         if remains:
             return f"still in {self.work}, which is confidential"
-        return f"none in {self.work}" if self.work else "none: the run destroyed them when it sealed its measurements"
+        return f"none in {self.work}" if self.work else "none: a run destroys them when it seals its measurements"
 
 
 @dataclass(frozen=True)
@@ -131,6 +132,8 @@ def status(release: str, *, work: str | None = None) -> Status:
             "and leave nothing confidential. Repeating `das replicate` finishes any that are left."
         )
     command = recorded_command(output.uri)
+    if output.exists(LINK) or (command and command.name == "link"):
+        return _of_linking(output, command)
     if not work and command:
         work = command.keys.get("work.path")
     if not work and not is_s3(output.uri):
@@ -161,6 +164,26 @@ def status(release: str, *, work: str | None = None) -> Status:
         counts_remain=traces.has_counts if traces else unknown,
         command=str(next_command) if next_command else None,
         advice=advice,
+    )
+
+
+def _of_linking(output: Folder, command: Command | None) -> Status:
+    """Give the state of a linked release, which never has a key or true counts."""
+    state: Literal["running", "stopped", "finished"] = "running" if is_locked(staging_of(output.uri)) else "stopped"
+    done = f"{len(output.list('persons.parquet')):,} files of linked persons are written"
+    if output.exists(MANIFEST):
+        state, done = "finished", "linked and verified"
+    return Status(
+        release=output.uri,
+        state=state,
+        done=done,
+        charged=False,
+        charge="nothing: linking costs no privacy",
+        work=None,
+        key_remains=False,
+        counts_remain=False,
+        command=str(command) if command and state == "stopped" else None,
+        advice=None,
     )
 
 

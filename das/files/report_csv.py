@@ -23,14 +23,15 @@ def beside(labels: dict[str, Any], ours: dict[str, Any]) -> dict[str, Any]:
     return columns
 
 
-def write_csv(stream: IO[bytes], tables: Iterable[pa.Table]) -> int:
+def write_csv(stream: IO[bytes], tables: Iterable[pa.Table], *, with_header: bool = True) -> int:
     """Write tables with the same columns one after another, and return the number of rows."""
     rows = 0
     for number, table in enumerate(tables):
         columns = [_guarded(column.combine_chunks()) for column in table.columns]
         names = as_plain_text(pa.array(table.column_names)).to_pylist()
         sink = pa.BufferOutputStream()
-        arrow_csv.write_csv(pa.table(columns, names), sink, arrow_csv.WriteOptions(include_header=number == 0))
+        options = arrow_csv.WriteOptions(include_header=with_header and number == 0)
+        arrow_csv.write_csv(pa.table(columns, names), sink, options)
         stream.write(sink.getvalue())
         rows += len(table)
     return rows

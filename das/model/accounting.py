@@ -11,7 +11,16 @@ from das.model.agreement import agreement_of
 from das.model.budget import GAUSSIAN, Budget, epsilon_of, sensitivity, variance
 from das.model.figures import digits_up, up
 from das.model.loss_distribution import FALSE_ALARMS, Exposure, exposure
-from das.model.neighbours import WHOLE_HOUSEHOLD, Earlier, Loss, fixed_level, loss_of, neighbours_of, totals_by_unit, unit_of
+from das.model.neighbours import (
+    WHOLE_HOUSEHOLD,
+    Earlier,
+    Loss,
+    fixed_level,
+    loss_of,
+    neighbours_of,
+    totals_by_unit,
+    unit_of,
+)
 from das.model.plan import Plan
 from das.model.product import Product
 from das.model.worst_case import SpineShape, attribute_share, move_shares
@@ -110,7 +119,9 @@ def _worst_case_text(plan: Plan, spine: SpineShape | None) -> str:
     if plan.is_imported:
         return "Another program chose the scales, so only the whole budget bounds these."
     if plan.product.households:
-        return "A small change can alter which members count and what they share, so only the whole budget bounds these."
+        return (
+            "A small change can alter which members count and what they share, so only the whole budget bounds these."
+        )
     if spine is None:
         where = f"that the {plan.spine.name} spine allows, on any geography"
     else:

@@ -38,6 +38,7 @@ class NamedTable:
     cell_names: tuple[str, ...]
     of: Query | None  # the cross-tabulation that it adds up, if it names one
     median: MedianOf | None
+    per: str | None  # if it gives averages: the table whose counts its own are divided by
     unconfirmed: str  # what in it could not be checked against the publisher's own table
     written_cells: Node  # for a later table that has the same cells
 

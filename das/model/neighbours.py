@@ -37,6 +37,7 @@ class Earlier:
     exact_totals: str | None = None  # the lowest level whose totals it publishes exactly
     paid: bool | None = None  # whether the later release's ledger had charged it
     is_joined: bool = False
+    is_tuned: bool = False  # whether its plan only stands for `product`
 
     @property
     def loss(self) -> Loss | None:

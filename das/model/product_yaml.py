@@ -20,6 +20,7 @@ from das.model.schema_yaml import (
     attribute_from_rows,
     checked_name,
     parse_hierarchy,
+    parse_queries,
     parse_schema,
     parse_selection,
     select,
@@ -151,14 +152,8 @@ def _axes(node: Node, schema: Schema) -> tuple[Axis, ...]:
 
 def _tables(node: Node, schema: Schema) -> tuple[Query, ...]:
     """Read `tables`. By default they are the total and each attribute alone."""
-    tables = []
-    for each in node.each():
-        name = each.text()
-        with each.blamed():
-            tables.append(schema.query(name))
-    if not tables:
-        tables = [schema.query("total"), *(schema.query(attribute.name) for attribute in schema.attributes)]
-    return tuple(tables)
+    usual = (schema.query("total"), *(schema.query(attribute.name) for attribute in schema.attributes))
+    return parse_queries(node, schema) or usual
 
 
 def _nesting(node: Node, schema: Schema, held: tuple[Axis, ...]) -> tuple[Query, ...]:

@@ -1,5 +1,6 @@
 """The cells of a histogram, and the queries that partition them."""
 
+import itertools
 import math
 import re
 from bisect import bisect_left
@@ -62,9 +63,26 @@ class Attribute:
         codes = {name: list(values) for name, values in self.also}
         if self.is_written_as_labels:
             return codes | {self.name: list(self.labels)}
-        for position, name in enumerate(self.columns):
-            codes[name] = [accepted[0][position] for accepted in self.codes]
-        return codes
+        return codes | self._first_codes()
+
+    def input_codes(self) -> dict[str, list[str]]:
+        """Give the codes that a row of the input could have for each level, by their column's name in capitals."""
+        codes = {name: list(values) for name, values in self.also} | self._first_codes()
+        return {name.strip().upper(): values for name, values in codes.items()}
+
+    def _first_codes(self) -> dict[str, list[str]]:
+        return {name: [accepted[0][at] for accepted in self.codes] for at, name in enumerate(self.columns)}
+
+    def spans(self) -> tuple[tuple[float, float], ...]:
+        """Give where each level begins and ends, if the attribute is a quantity. A whole number runs up to the next."""
+        if self.edges:
+            return tuple(itertools.pairwise(self.edges))
+        codes = [" ".join(itertools.chain(*rows)) for rows in self.codes]
+        starts = [int(code) for code in codes if re.fullmatch(r"[0-9]{1,9}", code)]
+        # Codes with labels of their own, such as 1 for Male, are no quantities.
+        if len(starts) < len(codes) or starts != sorted(starts) or list(self.labels) != codes:
+            return ()
+        return tuple((start, start + 1) for start in starts)
 
 
 @dataclass(frozen=True)
@@ -173,6 +191,20 @@ class Schema:
     def size(self) -> int:
         """The number of cells."""
         return math.prod(self.shape)
+
+    def stride(self, attribute: int) -> int:
+        """Give how far apart two cells are that differ by one level of an attribute."""
+        return math.prod(self.shape[attribute + 1 :])
+
+    def levels(self, cells: Ints, attribute: int) -> Ints:
+        """Give some cells' levels of an attribute."""
+        return cells // self.stride(attribute) % self.attributes[attribute].size
+
+    def without(self, cells: Ints, attributes: Iterable[int]) -> Ints:
+        """Put some cells at the first level of each of these attributes."""
+        for attribute in attributes:
+            cells = cells - self.levels(cells, attribute) * self.stride(attribute)
+        return cells
 
     def axis(self, name: str) -> Axis:
         """Find the attribute or recode with this name, or refuse."""

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from das.model.document import Node
 from das.model.hierarchy import Hierarchy
-from das.model.schema import MAX_CELLS, RANGE, Attribute, Axis, Schema, Selection, canonical
+from das.model.schema import MAX_CELLS, RANGE, Attribute, Axis, Query, Schema, Selection, canonical
 
 # Names become Parquet columns and folders, beside these.
 _RESERVED = ("area", "count", "detailed", "estimate", "geocode", "geoid", "geolevel", "lower", "total", "upper")
@@ -51,6 +51,16 @@ def parse_selection(node: Node, schema: Schema) -> Selection:
     if not selection:
         node.fail("this selects every cell. Name an attribute and its codes.")
     return tuple(selection)
+
+
+def parse_queries(node: Node, schema: Schema) -> tuple[Query, ...]:
+    """Read a list of cross-tabulations."""
+    queries = []
+    for each in node.each():
+        name = each.text()
+        with each.blamed():
+            queries.append(schema.query(name))
+    return tuple(queries)
 
 
 def select(axis: Axis, node: Node) -> list[int]:

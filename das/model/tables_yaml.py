@@ -18,7 +18,7 @@ MAX_MEDIANS = 20  # in one table: their margins take memory in every area, empty
 MAX_WEIGHTS = 5_000_000  # a table's cells, times the combinations of levels that they tell apart
 _KEYS = (
     *("title", "where", "total", "cells", "iterations", "iterations_only"),
-    *("median", "tally", "of", "cell_prefix", "unconfirmed"),
+    *("median", "per", "tally", "of", "cell_prefix", "unconfirmed"),
 )
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,39}")
 _EACH_LEVEL = "{}"  # in a label
@@ -77,6 +77,7 @@ def _with_iterations(name: str, node: Node, cells: Node, schema: Schema) -> Iter
                 name=name + ending,
                 title=f"{table.title} ({group.get('title', ending).text()})",
                 where=table.where + _selection(group["where"], schema),
+                per=table.per and table.per + ending,
                 cell_names=_cell_names(name, ending, node, count=len(table.cells)),
             )
             yield _checked(iteration, group)
@@ -86,6 +87,8 @@ def _table(name: str, node: Node, written_cells: Node, schema: Schema) -> NamedT
     is_tally = node.get("tally").flag()
     if is_tally and node.get("median"):
         node["tally"].fail("a median counts each record once. Remove this key, or median.")
+    if node.get("per") and node.get("median"):
+        node["per"].fail("a median is no count, and cannot be divided. Remove this key, or median.")
     total = node.get("total", "Total")
     if total:
         below = _cells_under(written_cells, schema, above=f"{total.text()}: ", within=(), is_tally=is_tally)
@@ -105,6 +108,7 @@ def _table(name: str, node: Node, written_cells: Node, schema: Schema) -> NamedT
         cell_names=_cell_names(name, "", node, count=len(cells)),
         of=_of(node.get("of"), schema),
         median=_median(node.get("median"), schema),
+        per=node["per"].text() if node.get("per") else None,
         unconfirmed=node.get("unconfirmed", "").text(),
         written_cells=written_cells,
     )
@@ -190,19 +194,14 @@ def _of(node: Node, schema: Schema) -> Query | None:
 
 
 def _median(node: Node, schema: Schema) -> MedianOf | None:
-    """Read the attribute of a median. A bin spans its edges, and a whole number runs up to the next."""
+    """Read the attribute of a median."""
     if not node:
         return None
     number = schema.axis(node.choice(*(attribute.name for attribute in schema.attributes))).attribute
     attribute = schema.attributes[number]
-    if attribute.edges:
-        return MedianOf(number, spans=tuple(itertools.pairwise(attribute.edges)))
-    codes = [" ".join(itertools.chain(*rows)) for rows in attribute.codes]
-    starts = [int(code) for code in codes if re.fullmatch(r"[0-9]{1,9}", code)]
-    # Codes with labels of their own, such as 1 for Male, are no quantities.
-    if len(starts) < len(codes) or starts != sorted(starts) or list(attribute.labels) != codes:
+    if not attribute.spans():
         node.fail(f"{attribute.name} is no quantity. Name an attribute of bins, or of rising whole numbers unlabelled.")
-    return MedianOf(number, spans=tuple((start, start + 1) for start in starts))
+    return MedianOf(number, spans=attribute.spans())
 
 
 def _checked(table: NamedTable, node: Node) -> NamedTable:

@@ -58,6 +58,7 @@ def with_earlier(release: Release) -> list[Earlier]:
         invariants=loss.invariants,
         exact_totals=product.hierarchy.levels[exact] if exact >= 0 else None,
         is_joined=loss.is_joined,
+        is_tuned=product.name != product.namesake,
     )
     return [own, *earlier]
 

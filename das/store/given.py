@@ -24,7 +24,7 @@ def given_counts(earlier: Release, product: Product, geoids: Texts) -> Histogram
     """Read what `product` needs to know of these blocks from the earlier release, whose own may be smaller."""
     agreement, level = agreement_of(product), _level_in(earlier, product)
     pieces, is_found = [], np.zeros(len(geoids), bool)
-    for _, area, counts in earlier.blocks_in(level, geoids):
+    for area, counts in earlier.blocks_in(level, geoids):
         given = agreement.given_from(earlier.product, counts, earlier.folder.uri)
         pieces.append(merge_rows(given, area, len(geoids)))
         is_found[area] = True
@@ -37,16 +37,20 @@ def given_counts(earlier: Release, product: Product, geoids: Texts) -> Histogram
     return reduce(operator.add, pieces)
 
 
-def check_same_blocks(earlier: Release, later: PublicFiles) -> None:
-    """Refuse an earlier release whose blocks do not make up the later one's."""
-    if not agreement_of(later.product).restores_dropped:  # each of the later one's blocks was found in it
-        ours, theirs = later.layout().blocks, earlier.layout().blocks
-        if ours != theirs:
-            raise other_blocks(earlier, f"it has {theirs:,} blocks, and the input {ours:,}")
-        return
-    level = later.product.hierarchy.lowest
-    if differing := _areas(later, level) ^ _areas(earlier, level):
-        raise other_blocks(earlier, f"only one of the two has {min(differing)}")
+def check_same_areas(release: PublicFiles, other: PublicFiles) -> None:
+    """Refuse a release whose blocks are not the other's. Those of either may be made up of the other's."""
+    ours, theirs = (each.product.hierarchy.lowest for each in (release, other))
+    may_lack_some = agreement_of(other.product).restores_dropped
+    if may_lack_some or (ours != theirs and _are_nested(release.product, other.product)):
+        level = min(ours, theirs)
+        if differing := _areas(release, level) ^ _areas(other, level):
+            raise other_blocks(release, f"only one of the two has {min(differing)}")
+    elif (blocks := release.layout().blocks) != other.layout().blocks:
+        raise other_blocks(release, f"it has {blocks:,} blocks, and not {other.layout().blocks:,}")
+
+
+def _are_nested(one: Product, other: Product) -> bool:
+    return one.hierarchy.contains(other.hierarchy) or other.hierarchy.contains(one.hierarchy)
 
 
 def _level_in(earlier: Release, product: Product) -> int:
@@ -64,7 +68,7 @@ def _areas(release: PublicFiles, level: int) -> set[str]:
     return found
 
 
-def other_blocks(earlier: Release, example: str) -> BadInput:
+def other_blocks(earlier: PublicFiles, example: str) -> BadInput:
     """Make the refusal of an earlier release whose blocks or units are not the input's."""
     return BadInput(
         f"{earlier.folder.uri} was made from other units than this input's: {example}. "

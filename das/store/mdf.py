@@ -16,11 +16,9 @@ _ROWS_AT_A_TIME = 250_000  # so that reading a few geounits of a large file take
 def mdf_bytes(schema: Schema, geocodes: Texts, counts: Histograms, *, private: bool) -> pa.Buffer:
     """Encode the histograms of `geocodes` as a Parquet file."""
     columns = {"geocode": pa.DictionaryArray.from_arrays(entry_rows(counts).astype(np.int32), as_arrow(geocodes))}
-    stride = schema.size
     # One attribute at a time, since `np.unravel_index` would hold them all as int64, for millions of entries.
-    for attribute, size in zip(schema.attributes, schema.shape):
-        stride //= size
-        columns[attribute.name] = (counts.indices // stride % size).astype(np.int32)
+    for number, attribute in enumerate(schema.attributes):
+        columns[attribute.name] = schema.levels(counts.indices, number).astype(np.int32)
     columns["count"] = counts.data
     return parquet_bytes(pa.table(columns), private=private)
 

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 
 from das.files.digests import Data
 from das.files.parquet import mark_for_pandas, parquet_writer
-from das.model.arrays import Histograms, Ints, Texts, as_arrow, entry_rows, positions
+from das.model.arrays import Entries, Histograms, Ints, Texts, as_arrow, entry_rows, positions
 from das.model.product import Product
 
 _BATCH_VALUES = 1 << 24  # rows times columns in memory at once
@@ -83,18 +83,29 @@ class _Column:
 
 def records_of(product: Product, geoids: Texts, counts: Histograms, units: Ints) -> Records:
     """Make one row for each record, by block and then cell. Units that the product does not count are copied."""
-    blocks, repeats = entry_rows(counts), counts.data
+    uncounted = None
+    if product.units and product.units.counted is not None:
+        others = units.copy()
+        others[:, product.units.counted] = 0
+        block, kind = np.nonzero(others)
+        uncounted = Entries(block, kind, others[block, kind])
+    return listed_records(product, geoids, Entries(entry_rows(counts), counts.indices, counts.data), uncounted)
+
+
+def listed_records(product: Product, geoids: Texts, counted: Entries, uncounted: Entries | None) -> Records:
+    """Make rows from runs of records, and of the units that the product does not count, whose cells are their kinds.
+
+    Each block has its records first. Otherwise the order is kept.
+    """
+    blocks, repeats = counted.rows, counted.counts
     columns: dict[str, _Column] = {}
-    for attribute, levels in zip(product.schema.attributes, np.unravel_index(counts.indices, product.schema.shape)):
+    for attribute, levels in zip(product.schema.attributes, np.unravel_index(counted.cells, product.schema.shape)):
         for name, codes in attribute.output_codes().items():
             columns[name] = _Column(codes, levels)
-    if product.units and product.units.counted is not None:
-        uncounted = units.copy()
-        uncounted[:, product.units.counted] = 0
-        block, kind = np.nonzero(uncounted)
-        columns = _with_uncounted_units(product, columns, counted_runs=len(blocks), kinds=kind)
-        blocks = np.concatenate([blocks, block])
-        repeats = np.concatenate([repeats, uncounted[block, kind]])
+    if uncounted is not None and product.units and product.units.counted is not None:
+        columns = _with_uncounted_units(product, columns, counted_runs=len(blocks), kinds=uncounted.cells)
+        blocks = np.concatenate([blocks, uncounted.rows])
+        repeats = np.concatenate([repeats, uncounted.counts])
     places = {name: _Column(codes, blocks) for name, codes in product.hierarchy.split(as_arrow(geoids)).items()}
     order = np.argsort(blocks, kind="stable")
     runs = {

@@ -25,12 +25,14 @@ from das.model.spine import rule_columns
 from das.model.tree import Geounits, Shard, Tree, assign_shards, grow, shards_at
 from das.store.layout import Layout, layout_from
 from das.store.mdf import read_mdf
+from das.store.microdata import Records, records_of
 
 MANIFEST = "manifest.json"
 CERTIFICATE = "certificate.html"
 REPLICATES = "replicates.json"  # marks a folder of replicates, which is no release
 SEAL = "nmf/_seal.json"
 PLAN = "public/plan.json"
+LINK = "public/link.json"  # in place of a plan, in a linked release
 LAYOUT = "public/layout.json"
 CODEBOOK = "public/codebook.json"
 SPINE = "public/spine.parquet"
@@ -104,6 +106,10 @@ class PublicFiles(CheckedFiles):
         """List the packs that have blocks on the spine."""
         return [pack.number for pack in self.layout().packs]
 
+    def packs_between(self, first: str, last: str) -> tuple[int, ...]:
+        """List the packs that may have a block from one GEOID to another."""
+        return tuple(span.number for span in self.layout().packs if span.first <= last and first <= span.last)
+
     def pack_geoids(self, pack: int) -> Texts:
         """Read the GEOIDs of a pack's blocks on the spine, in tree order."""
         return as_texts(parquet_table(self.read(invariants_file(pack)), ["GEOID"])["GEOID"])
@@ -154,25 +160,38 @@ class PublicFiles(CheckedFiles):
 class Release(PublicFiles):
     """A release, or the sealed measurements that will become one. All of it may be published."""
 
+    @property
+    def identity(self) -> str:
+        """What tells it from any other release."""
+        return self.folder.uri
+
     def histograms(self, level: int, shards: Ints | tuple[int, ...], geocodes: Texts) -> Histograms:
         """Read the MDF of some geounits, from the files that these shards wrote."""
         names = [level_file("mdf", self.product, level, shard) for shard in np.unique(shards).tolist()]
         return read_mdf(self.product.schema, map(self.read, names), geocodes)
 
-    def blocks_in(self, level: int, areas: Texts) -> Iterator[tuple[Texts, Ints, Histograms]]:
+    def blocks_in(self, level: int, areas: Texts) -> Iterator[tuple[Ints, Histograms]]:
         """Read the blocks inside some tabulation areas of a level, a pack at a time.
 
-        Gives their GEOIDs, each one's place in `areas`, and their histograms.
+        Gives each one's place in `areas`, and their histograms.
         """
         hierarchy = self.product.hierarchy
-        first, last = hierarchy.span_of(areas.tolist(), level)
-        for span in self.layout().packs:
-            if span.first <= last and first <= span.last:
-                geoids = self.pack_geoids(span.number)
-                area = positions(hierarchy.geocodes(as_arrow(geoids), level), areas)
-                if (is_inside := area >= 0).any():
-                    geoids = geoids[is_inside]
-                    yield geoids, area[is_inside], self.histograms(hierarchy.lowest, (span.number,), geoids)
+        for pack in self.packs_between(*hierarchy.span_of(areas.tolist(), level)):
+            geoids = self.pack_geoids(pack)
+            area = positions(hierarchy.geocodes(as_arrow(geoids), level), areas)
+            if (is_inside := area >= 0).any():
+                yield area[is_inside], self.histograms(hierarchy.lowest, (pack,), geoids[is_inside])
+
+    def of_blocks(self, geoids: Texts) -> Histograms:
+        """Read the histograms of some blocks. One that is not on the spine is empty."""
+        return self.histograms(self.product.hierarchy.lowest, self.packs_between(geoids.min(), geoids.max()), geoids)
+
+    def records(self, pack: int) -> Records:
+        """Make a pack's microdata, with its blocks in GEOID order."""
+        blocks = parquet_table(self.read(invariants_file(pack))).sort_by("GEOID")
+        geoids = as_texts(blocks["GEOID"])
+        counts = self.histograms(self.product.hierarchy.lowest, (pack,), geoids)
+        return records_of(self.product, geoids, counts, units_in(blocks))
 
     def own_histograms(self, shard: Shard) -> Histograms:
         """Read the MDF of a shard's geounits, which the shards above it wrote."""
@@ -219,7 +238,13 @@ def _vouched_for(folder: Folder, name: str) -> Release:
     return Release(folder, files, plan_from(json.loads(plan), f"{folder.uri}/{PLAN}"))
 
 
-def _check_not_replicates(folder: Folder) -> None:
+def _check_not_derived(folder: Folder) -> None:
+    """Refuse a folder that was made from releases, and has no measurements of its own."""
+    if folder.exists(LINK):
+        raise BadInput(
+            f"{folder.uri} is a linked release, which has no measurements of its own. It can be verified, tabulated, "
+            "evaluated, exported and sampled. For anything else, name one of the releases that it was made from."
+        )
     if folder.exists(REPLICATES):
         raise BadInput(
             f"{folder.uri} holds replicates, which are simulations and not a release. Name the release itself, and "
@@ -231,7 +256,7 @@ def open_sealed(uri: str) -> Release:
     """Open complete measurements by their seal. Estimation need not have begun."""
     folder = release_folder(uri)
     if not folder.exists(SEAL):
-        _check_not_replicates(folder)
+        _check_not_derived(folder)
         raise BadInput(
             f"{folder.uri} has no {SEAL}, so it holds no complete measurements. Run `das measure` to the end."
         ).about_run(folder.uri)
@@ -241,8 +266,8 @@ def open_sealed(uri: str) -> Release:
 def open_release(uri: str) -> Release:
     """Open a finished release by its manifest."""
     folder = release_folder(uri)
+    _check_not_derived(folder)
     if not folder.exists(MANIFEST):
-        _check_not_replicates(folder)
         raise BadInput(
             f"{folder.uri} has no {MANIFEST}, so it is not a release. Check the path, or finish the run that began "
             "it by repeating its command."
@@ -257,5 +282,5 @@ def check_not_in_a_release(uri: str) -> None:
     while uri.count("/") > slashes_at_top:
         uri = uri.rpartition("/")[0]
         with suppress(OSError):  # a role is often allowed only its own prefix
-            if folder_at(uri).exists(PLAN):
+            if folder_at(uri).exists(PLAN) or folder_at(uri).exists(LINK):
                 raise BadInput(f"{uri} is a release, and nothing may be added to it. Give a path beside it.")

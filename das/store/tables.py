@@ -15,9 +15,16 @@ from das.model.schema_yaml import parse_schema
 from das.model.tables_yaml import SECTION, parse_tables
 from das.store.products import CONF, product_document
 
-REDISTRICTING, DETAILED = "pl94", "dhc"
-# Each series of tables, with the presets in whose words its files are written. The first to use a name keeps it.
-_SERIES = {REDISTRICTING: ("pl94_persons", "pl94_units"), DETAILED: ("dhc_persons", "dhc_households")}
+REDISTRICTING, DETAILED, SUPPLEMENTAL = "pl94", "dhc", "sdhc"
+# Each series of tables, with its files. The first to use a name keeps it.
+_SERIES = {
+    REDISTRICTING: ("pl94_persons", "pl94_units"),
+    DETAILED: ("dhc_persons", "dhc_households"),
+    SUPPLEMENTAL: ("sdhc_persons", "sdhc_children", "sdhc_households"),
+}
+_WRITTEN_FOR = {
+    "sdhc_households": "dhc_households"
+}  # any other file is in the words of the preset that it is named for
 
 
 def redistricting_tables() -> dict[str, NamedTable]:
@@ -27,13 +34,14 @@ def redistricting_tables() -> dict[str, NamedTable]:
 
 @cache
 def series_tables(series: str) -> tuple[NamedTable, ...]:
-    """Read the Bureau's tables of the series `REDISTRICTING` or `DETAILED`."""
-    known = _by_name(list(_SERIES)[: list(_SERIES).index(series)])
+    """Read the Bureau's tables of the series `REDISTRICTING`, `DETAILED` or `SUPPLEMENTAL`."""
+    known = _by_name([REDISTRICTING]) if series == DETAILED else {}
     tables: list[NamedTable] = []
-    for preset in _SERIES[series]:
+    for name in _SERIES[series]:
+        preset = _WRITTEN_FOR.get(name, name)
         product = Node(product_document(preset), source=preset)
         schema = parse_schema(product["attributes"], product.get("recodes"))
-        file = CONF / "tables" / f"{preset}.yaml"
+        file = CONF / "tables" / f"{name}.yaml"
         tables += parse_tables(_section(file.read_bytes(), file.name), [schema], known)
     return tuple(tables)
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -22,12 +22,13 @@ from das.model.words import in_words
 from das.store.products import product_document
 from das.store.release import check_not_in_a_release
 from das.synth.any_geography import area_numbers
+from das.synth.any_households import as_its_input_has_it
 from das.synth.any_records import make_up_tables
 from das.synth.areas import ORIGINS, Blocks, lognormal
 from das.synth.people import populate
 
 MAX_RECORDS_IN_BLOCK = 1_000_000  # on average
-_CENSUS_PRESETS = ("pl94_persons", "pl94_units", "dhc_persons", "dhc_households")
+_CENSUS_PRESETS = ("pl94_persons", "pl94_units", "dhc_persons", "dhc_households", "sdhc_persons", "sdhc_children")
 _ROWS_PER_PIECE = 1_000_000
 _ROWS_FOR_A_BLOCK = 20  # what a block costs a task, however empty it is
 _BYTES_PER_ROW = 60
@@ -45,7 +46,7 @@ class _Piece:
 def is_of_the_census(product: Product) -> bool:
     """Say whether the made-up households of the United States serve a product. One such input serves all of them."""
     presets = (parse_product(product_document(name), name) for name in _CENSUS_PRESETS)
-    return is_census(product.hierarchy) and any(
+    return is_census(product.hierarchy.of_input) and any(
         (product.table, product.schema.attributes, product.units, product.zeros)
         == (preset.table, preset.schema.attributes, preset.units, preset.zeros)
         for preset in presets
@@ -57,6 +58,11 @@ def write_input(
 ) -> dict[str, int]:
     """Fill a geography with about this many records, and write it. Returns how many there are of each thing."""
     check_not_in_a_release(uri)
+    is_census_shaped = is_of_the_census(product)
+    if is_census_shaped:
+        product = replace(product, hierarchy=product.hierarchy.of_input)
+    else:
+        product = as_its_input_has_it(product)
     hierarchy, geoids = product.hierarchy, as_arrow(geography["GEOID"])
     if records > MAX_RECORDS_IN_BLOCK * len(geoids):
         raise BadInput(f"records: the limit is {MAX_RECORDS_IN_BLOCK:,} for each {hierarchy.levels[-1]}. Give fewer.")
@@ -70,8 +76,10 @@ def write_input(
         for number, rows in enumerate(np.split(np.arange(len(geoids)), starts[1:]))
     ]
     names = ["geography", "units", "persons", product.table]
+    if product.households and product.households.table:
+        names.append(product.households.table)
     with new_output(folder_at(uri), writes=[f"{name}.parquet" for name in names]) as folder:
-        task = partial(_write_piece, folder, product, is_of_the_census(product), seed)
+        task = partial(_write_piece, folder, product, is_census_shaped, seed)
         written = engine.map("Making up records", task, pieces, size=records * _BYTES_PER_ROW)
     sizes = {name: sum(rows[name] for rows in written) for name in written[0]}
     return {f"{in_words(hierarchy.levels[-1])}s": len(geoids), **sizes}

@@ -15,6 +15,7 @@ from das.model.arrays import Floats, Histograms, Ints, as_texts, histograms
 from das.model.product import Product, Units
 from das.store.microdata import records_of
 from das.synth.any_geography import area_numbers
+from das.synth.any_households import in_households
 from das.synth.areas import lognormal
 
 _NEIGHBOURHOODS = 4
@@ -41,7 +42,11 @@ def make_up_tables(
         totals = unit_counts[:, [units.counted]]
     counts = _histograms(rng, product, geoids, totals, seed)
     records = records_of(product, as_texts(geoids), counts, unit_counts)
-    yield product.table, pa.concat_tables([records.runs[:0], *records.batches()])
+    rows = pa.concat_tables([records.runs[:0], *records.batches()])
+    if product.households:
+        yield from in_households(product, rows, seed, piece)
+    else:
+        yield product.table, rows
 
 
 def _units_and_residents(

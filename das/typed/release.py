@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Literal
 
 import pyarrow as pa
@@ -19,19 +21,21 @@ from das.model.accounting import product_headline
 from das.model.document import Node
 from das.public.publish.areas import AreaChoice, assign
 from das.public.publish.assignment import Assignment
+from das.public.publish.averages import Denominator, average_rows, denominator_of
 from das.public.publish.blocks import Blocks
 from das.public.publish.catalog import Catalog
-from das.public.publish.counts import area_counts, area_margins, count_rows
+from das.public.publish.counts import official_rows
 from das.public.publish.left_out import left_out
 from das.public.publish.margins import caveats
 from das.public.publish.outlines import outlines_of
-from das.public.publish.provenance import warnings
+from das.public.publish.provenance import origin, warnings
 from das.public.publish.query import MAX_ROWS, check_rows, estimate_rows
 from das.public.publish.questions import Question, ask
 from das.public.publish.table_maps import TableMap
 from das.public.release.certificate import account_text
 from das.store import release as stored
-from das.store.replicates import Replicates, open_replicates
+from das.store.linked import OF_HOUSEHOLD, LinkedPart, open_parts, table_file, with_members
+from das.store.replicates import open_replicates
 from das.typed.calls import Notes, Path, Table, engine_named, folder_named, names_of, path_or_table, quietly
 
 if TYPE_CHECKING:
@@ -45,7 +49,7 @@ _MOST_TABLES_SHOWN = 12
 def open_release(path: Path) -> "Release":
     """Open the finished release in a folder, on a disk or on S3."""
     with quietly():
-        return Release(stored.open_release(os.fspath(path)))
+        return Release(*open_parts(os.fspath(path)))
 
 
 class Release:
@@ -55,6 +59,7 @@ class Release:
 
         query: "total", attributes and recodes joined by `*`, or one of the named `tables`, such as "P1" or "P12".
         definitions: the path of a YAML file with further named tables.
+        per: for a table of averages, such as "PH1", the release that has its denominator. `map` does not take it.
         cells, minus, over: in place of a query, a sum of cells such as "votingage=2; cenrace=*Black*", a sum to take
             from it, and a sum to divide by. "all" is every cell.
 
@@ -70,8 +75,9 @@ class Release:
         shapes: the blocks' shapes, as a path or a GeoDataFrame. A map needs them, and so do polygons.
     """
 
-    def __init__(self, files: stored.Release) -> None:
+    def __init__(self, files: stored.Release, households: stored.Release | None = None) -> None:
         self._files = files
+        self._parts = [files, households] if households else [files]  # a linked release has two
         self._blocks = Blocks(files)  # read when first needed, and then kept for every later call
 
     @property
@@ -92,12 +98,23 @@ class Release:
     @property
     def attributes(self) -> dict[str, list[str]]:
         """The attributes and recodes that a query may use, with their labels."""
-        return {axis.name: list(axis.labels) for axis in self._files.product.schema.axes}
+        found = {axis.name: list(axis.labels) for axis in self._files.product.schema.axes}
+        for households in self._parts[1:]:
+            found |= {OF_HOUSEHOLD + axis.name: list(axis.labels) for axis in households.product.schema.axes}
+        return found
 
     @property
     def tables(self) -> dict[str, str]:
         """The named tables that it can give, with their titles."""
-        return {listed.name: listed.table.title for listed in Catalog([self._files.product]).offered}
+        catalog = Catalog([part.product for part in self._parts])
+        return {listed.name: listed.table.title for listed in catalog.offered}
+
+    @property
+    def households(self) -> "Release":
+        """The households and other units of a linked release. The release itself counts the persons."""
+        if len(self._parts) == 1:
+            raise BadInput(f"{self.path} is not a linked release. Make one with `das link`.")
+        return Release(self._parts[1])
 
     def table(
         self,
@@ -114,21 +131,32 @@ class Release:
         within: str | None = None,
         shapes: Table | None = None,
         replicates: Path | None = None,
+        per: "Path | Release | None" = None,
+        per_replicates: Path | None = None,
     ) -> "DataFrame":
         """Give the official counts, with a row for each area and cell.
 
-        The columns are `plan` if `areas` holds plans, `area`, the cell's labels, and `count`, `share` or `median`.
-        With the folder that `replicate` made, `lower` and `upper` follow, as the ends of a 90% interval.
+        The columns are `plan` if `areas` holds plans, `area`, the cell's labels, and `count`, `share`, `median` or
+        `average`. With the folder that `replicate` made, `lower` and `upper` follow, as the ends of a 90% interval.
+        An average then needs that of `per` too.
         """
         with quietly() as notes:
-            question = self._ask(query, definitions, cells=cells, minus=minus, over=over)
-            reruns = None
-            if replicates is not None:
-                reruns = open_replicates(folder_named(replicates, "replicates"), [self._files])
+            release, question = self._ask(query, definitions, cells=cells, minus=minus, over=over)
+            denominator = self._denominator(question, per, definitions)
             choice = self._choice(geolevel=geolevel, areas=areas, column=column, id=id, within=within, shapes=shapes)
-            assignment = self._assign(choice)
-            rows = self._counts(question, assignment, with_plan=_has_plans(choice, assignment), replicates=reruns)
-            return self._frame(rows, notes)
+            assignment = self._assign(release, choice)
+            with_plan = _has_plans(choice, assignment)
+            rows = _counts(release, question, assignment, with_plan=with_plan, replicates=replicates)
+            if denominator is None:
+                return self._frame(rows, notes)
+            other, below = denominator.release, denominator.question
+            if other is release:
+                per_replicates = replicates
+            if (replicates is None) != (per_replicates is None):
+                raise BadInput("The interval of an average needs both replicates= and per_replicates=.")
+            theirs = assign(Blocks(other), choice)
+            bottom = _counts(other, below, theirs, with_plan=with_plan, replicates=per_replicates)
+            return self._frame([average_rows(question, rows, below, bottom)], notes, also_from=other)
 
     def replicate(
         self,
@@ -169,17 +197,25 @@ class Release:
         id: str | None = None,
         within: str | None = None,
         shapes: Table | None = None,
+        per: "Path | Release | None" = None,
     ) -> "DataFrame":
         """Give unbiased estimates for research, with the rows that `table` gives.
 
         In place of `count`, they have `estimate`, `std_error`, and the `lower` and `upper` ends of a 90% interval.
         """
         with quietly() as notes:
-            question = self._ask(query, definitions, cells=cells, minus=minus, over=over)
+            self._check_measured()
+            release, question = self._ask(query, definitions, cells=cells, minus=minus, over=over)
+            denominator = self._denominator(question, per, definitions)
             choice = self._choice(geolevel=geolevel, areas=areas, column=column, id=id, within=within, shapes=shapes)
-            assignment = self._assign(choice)
-            rows = estimate_rows(self._files, question, assignment, with_plan=_has_plans(choice, assignment))
-            return self._frame(rows, notes)
+            assignment = self._assign(release, choice)
+            with_plan = _has_plans(choice, assignment)
+            rows = estimate_rows(release, question, assignment, with_plan=with_plan)
+            if denominator is None:
+                return self._frame(rows, notes)
+            other, below = denominator.release, denominator.question
+            bottom = estimate_rows(other, below, assign(Blocks(other), choice), with_plan=with_plan)
+            return self._frame([average_rows(question, rows, below, bottom)], notes, also_from=other)
 
     def map(
         self,
@@ -202,16 +238,19 @@ class Release:
         It has a panel for each plan and cell, up to twelve. A notebook shows it, and `savefig` writes it to a file.
         """
         with quietly():
-            release, shown = self._files, tuple(one_of(_SHOWN, what, key="show") for what in names_of(show))
+            shown = tuple(one_of(_SHOWN, what, key="show") for what in names_of(show))
             if not shown or ("count" in shown and len(shown) > 1):
                 raise BadInput('show: give "count" alone, or one or both of "estimate" and "margin".')
-            question = self._ask(query, definitions, cells=cells, minus=minus, over=over)
+            release, question = self._ask(query, definitions, cells=cells, minus=minus, over=over)
+            if question.per:
+                raise BadInput(f"{question.name} is an average, which das does not draw. Use `table` or `estimate`.")
             choice = self._choice(geolevel=geolevel, areas=areas, column=column, id=id, within=within, shapes=shapes)
             table_map = TableMap(
-                release, question, self._assign(choice), outlines_of(self._blocks, choice.shapes), shown
+                release, question, self._assign(release, choice), outlines_of(self._blocks, choice.shapes), shown
             )
             if "count" in shown:
-                return table_map.draw_from(self._counts(question, table_map.drawn, with_plan=False))
+                return table_map.draw_from(_counts(release, question, table_map.drawn, with_plan=False))
+            self._check_measured()
             return table_map.draw_from(estimate_rows(release, question, table_map.drawn, with_plan=False))
 
     def geography(self) -> "DataFrame":
@@ -227,10 +266,14 @@ class Release:
         """Give the protected records, if they are few enough to hold in memory."""
         tables, rows = [], 0
         for pack in self._files.pack_numbers():
-            tables.append(parquet_table(self._files.read(stored.microdata_file(pack))))
+            name = stored.microdata_file(pack)
+            if isinstance(self._files, LinkedPart):
+                name = table_file(self._files.table, pack)
+            tables.append(parquet_table(self._files.read(name)))
             rows += len(tables[-1])
             if rows > MAX_ROWS:
-                raise BadInput(f"There are over {MAX_ROWS:,} records. Read {self.path}/microdata with Spark.")
+                folder = name.partition("/")[0]
+                raise BadInput(f"There are over {MAX_ROWS:,} records. Read {self.path}/{folder} with Spark.")
         return self._frame(tables, Notes())
 
     def __repr__(self) -> str:
@@ -245,11 +288,15 @@ class Release:
         tables = list(self.tables)
         if len(tables) > _MOST_TABLES_SHOWN:
             tables[_MOST_TABLES_SHOWN:] = [f"{len(tables) - _MOST_TABLES_SHOWN} more in .tables"]
+        if isinstance(release, LinkedPart):
+            cost = {"Spent": f"nothing. {origin(release)[0]}"}
+        else:
+            account = stored.read_document(release.folder, stored.MANIFEST)["ledger"]
+            cost = {"Spent": product_headline(product), "Ledger": account_text(release.plan, account)}
         return {
             "Release": self.path,
             "Product": f"{product.title} ({product.name})",
-            "Spent": product_headline(product),
-            "Ledger": account_text(release.plan, stored.read_document(release.folder, stored.MANIFEST)["ledger"]),
+            **cost,
             "Exact": "; ".join(invariant.split(" (")[0] for invariant in product.invariants()),
             "Geolevels": ", ".join(self.geolevels),
             "Other areas": ", ".join(self._blocks.columns) or "none",
@@ -258,11 +305,35 @@ class Release:
 
     def _ask(
         self, query: str | None, definitions: Path | None, *, cells: str | None, minus: str | None, over: str | None
-    ) -> Question:
+    ) -> tuple[stored.Release, Question]:
+        """Parse a question, and find the part of the release that answers it."""
         if not isinstance(definitions, str | os.PathLike | None):
             raise BadInput(f"definitions= takes the path of a YAML file, and not a {type(definitions).__name__}.")
         path = path_or_table(definitions)
-        return ask(self._files.product, query, cells=cells, minus=minus, over=over, definitions=path)
+        words = " ".join(str(text) for text in (query, cells, minus, over) if text)
+        first, *others = with_members(self._parts, words) if len(self._parts) > 1 else self._parts
+        asked = partial(ask, query=query, cells=cells, minus=minus, over=over, definitions=path)
+        try:
+            return first, asked(first.product)
+        except BadInput:
+            for part in others:
+                with suppress(BadInput):
+                    return part, asked(part.product)
+            raise
+
+    def _denominator(
+        self, question: Question, per: "Path | Release | None", definitions: Path | None
+    ) -> Denominator | None:
+        """Find what a question is an average per, if it is one."""
+        if per is not None and question.per is None:
+            raise BadInput(f"{question.name} is no average. Leave out per=.")
+        others = [] if per is None else open_parts(per.path if isinstance(per, Release) else os.fspath(per))
+        return denominator_of(question, [*self._parts, *others], path_or_table(definitions))
+
+    def _check_measured(self) -> None:
+        """Refuse a linked release, which has no measurements to estimate from."""
+        if isinstance(self._files, LinkedPart):
+            stored.open_sealed(self.path)
 
     def _choice(
         self,
@@ -299,33 +370,39 @@ class Release:
         folder, file = file_at(name)
         return not folder.exists(file)
 
-    def _assign(self, choice: AreaChoice) -> Assignment:
+    def _assign(self, part: stored.Release, choice: AreaChoice) -> Assignment:
         assignment = assign(self._blocks, choice)
-        if sentences := left_out(self._files, assignment):
+        if sentences := left_out(part, assignment):
             progress.warn(" ".join(sentences))
         return assignment
 
-    def _counts(
-        self, question: Question, assignment: Assignment, *, with_plan: bool, replicates: Replicates | None = None
-    ) -> Iterable[pa.Table]:
-        check_rows(question, assignment)
-        (counts,) = area_counts(self._files, [assignment], question)
-        margins = None
-        if replicates is not None:
-            margins = area_margins(replicates, [assignment], [question])[0][0]
-            for sentence in caveats(replicates, [question]):
-                progress.warn(sentence)
-        return count_rows(question, assignment, counts, with_plan=with_plan, margins=margins)
-
-    def _frame(self, tables: Iterable[pa.Table], notes: Notes) -> "DataFrame":
+    def _frame(self, tables: Iterable[pa.Table], notes: Notes, also_from: stored.Release | None = None) -> "DataFrame":
         """Join batches into a DataFrame whose labels are plain text, and whose `attrs` keep the notes and the mark."""
         rows = pa.concat_tables(tables)
         plain = [field.with_type(pa.string()) if pa.types.is_dictionary(field.type) else field for field in rows.schema]
         frame = rows.cast(pa.schema(plain)).to_pandas()
         frame.attrs["notes"] = list(notes.all)
-        if not self.is_private:
+        if not self.is_private or (also_from and not also_from.plan.private):
             frame.attrs["use"] = NOT_PRIVATE_MARK
         return frame
+
+
+def _counts(
+    release: stored.Release,
+    question: Question,
+    assignment: Assignment,
+    *,
+    with_plan: bool,
+    replicates: Path | None = None,
+) -> Iterable[pa.Table]:
+    """Give the rows of the official counts, with margins if there is a folder of replicates."""
+    check_rows(question, assignment)
+    reruns = None
+    if replicates is not None:
+        reruns = open_replicates(folder_named(replicates, "replicates"), [release])
+        for sentence in caveats(reruns, [question]):
+            progress.warn(sentence)
+    return official_rows(release, question, assignment, with_plan=with_plan, replicates=reruns)
 
 
 def _as_table(areas: Table | None) -> Table | None:

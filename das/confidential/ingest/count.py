@@ -10,7 +10,15 @@ import pyarrow as pa
 from das.confidential.ingest.decode import Tally, decode, rows_by_key
 from das.confidential.ingest.diagnostics import Diagnostics, Faults
 from das.confidential.ingest.join import JOINED, join, joined_tallies
-from das.confidential.ingest.source import Packing, Source, blocks_by_area, check_unmarked, counted_tables, pack_areas, record_columns
+from das.confidential.ingest.source import (
+    Packing,
+    Source,
+    blocks_by_area,
+    check_unmarked,
+    counted_tables,
+    pack_areas,
+    record_columns,
+)
 from das.engine.tasks import Engine
 from das.errors import BadInput
 from das.files.checked import CheckedFiles

@@ -58,7 +58,7 @@ def join(
     product, households = plan.product, plan.product.households
     assert households is not None
     tables = {name: table for name, table in source.tables.items() if name in (product.table, households.table)}
-    delimiters = dict.fromkeys(tables[product.table].columns, tables[product.table].delimiter)
+    delimiters: dict[str, str | None] = dict.fromkeys(tables[product.table].columns, tables[product.table].delimiter)
     if households.table:
         delimiters |= dict.fromkeys(households.takes, tables[households.table].delimiter)
     size = sum(table.folder.size(file) for table in tables.values() for file in table.files)
@@ -68,7 +68,8 @@ def join(
     results = engine.regroup(title, partial(_by_key, job), splits, partial(_join_group, job), job.groups)
     if faults := {fault for result in results if isinstance(result, set) for fault in result}:
         raise diagnostics.refusal(faults)
-    return CheckedFiles(scratch, {name: file for files in results for name, file in dict(files).items()})
+    written = [files for files in results if isinstance(files, dict)]
+    return CheckedFiles(scratch, {name: file for files in written for name, file in files.items()})
 
 
 def joined_tallies(product: Product, packing: Packing, joined: CheckedFiles, name: str) -> Iterator[tuple[int, Tally]]:

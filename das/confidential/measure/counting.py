@@ -31,7 +31,7 @@ from das.model.plan import Plan
 from das.model.product import MAX_RECORDS, Product, too_many_records
 from das.model.spine import SpineRule, absent_columns, rule_columns, spine_columns
 from das.store.geography import area_columns
-from das.store.given import check_same_blocks, given_counts, other_blocks
+from das.store.given import check_same_areas, given_counts, other_blocks
 from das.store.mdf import mdf_bytes
 from das.store.public import PackReport, pack_size, units_column, write_blocks, write_public
 from das.store.release import PLAN, Release, geography_file, given_file
@@ -121,7 +121,7 @@ def count_input(
         )
     counts = counts.including(written)
     if earlier:
-        check_same_blocks(earlier, counts.public)
+        check_same_areas(earlier, counts.public)
         check_same_records(earlier, product, records, surplus=_added([pack.surplus for pack in packs]))
     return counts
 

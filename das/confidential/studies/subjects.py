@@ -14,6 +14,7 @@ from das.model.accounting import product_headline
 from das.model.arrays import Histograms, Ints, Texts
 from das.model.plan import FORMAT_VERSION, Plan, plan_from
 from das.model.product import Product
+from das.store.linked import cells_file, is_linked, open_linked
 from das.store.mdf import mdf_bytes, read_mdf
 from das.store.microdata import records_of
 from das.store.release import MANIFEST, Release, level_file, microdata_file, open_release, read_document
@@ -50,10 +51,12 @@ class Subject:
     files: CheckedFiles
     spans: list[Span]  # the files of its blocks' histograms
     blocks: int
-    release: Release | None  # None for a baseline
+    release: Release | None  # None for a baseline or a linked release, which have no measurements
 
     def histograms(self, geoids: Texts) -> Histograms:
         """Read the histograms of these blocks, which are in GEOID order."""
+        if isinstance(self.files, Release):
+            return self.files.of_blocks(geoids)
         names = overlapping(self.spans, geoids)
         return read_mdf(self.plan.product.schema, map(self.files.read, names), geoids)
 
@@ -105,14 +108,35 @@ def _release_subject(name: str, release: Release) -> Subject:
     )
 
 
+def _linked_subjects(uri: str) -> list[Subject]:
+    """Open the persons and the households of a linked release."""
+    linked = open_linked(uri)
+    layout = linked.persons.layout()
+    description = f"linked from {', '.join(source.plan.product.name for source in linked.link.sources)}"
+    return [
+        Subject(
+            name=linked.folder.uri.rpartition("/")[2],
+            method="link",
+            description=description,
+            plan=part.plan,
+            files=part,
+            spans=[Span(cells_file(part.table, pack.number), pack.first, pack.last) for pack in layout.packs],
+            blocks=layout.blocks,
+            release=None,
+        )
+        for part in (linked.persons, linked.households)
+    ]
+
+
 def open_subjects(uris: tuple[str, ...]) -> list[Subject]:
     """Open several subjects. Those whose folders have the same name are numbered."""
-    subjects = [open_subject(uri) for uri in uris]
-    names = [subject.name for subject in subjects]
-    for number, name in enumerate(names):
-        if names.count(name) > 1:
-            subjects[number] = replace(subjects[number], name=f"{name} ({number + 1})")
-    return subjects
+    by_folder = [_linked_subjects(uri) if is_linked(uri) else [open_subject(uri)] for uri in uris]
+    names = [subjects[0].name for subjects in by_folder]
+    return [
+        replace(subject, name=f"{name} ({number + 1})") if names.count(name) > 1 else subject
+        for number, (name, subjects) in enumerate(zip(names, by_folder))
+        for subject in subjects
+    ]
 
 
 def check_same_input(truth: TrueCounts, subject: Subject) -> None:

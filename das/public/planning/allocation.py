@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_limits
 
 from das.errors import BadInput
 from das.model.arrays import Bools, Floats, Ints
-from das.model.budget import Budget, GAUSSIAN, GEOMETRIC
+from das.model.budget import GAUSSIAN, GEOMETRIC, Budget
 from das.model.product import Product
 from das.model.schema import Query
 

@@ -9,9 +9,9 @@ from functools import cached_property
 from das.errors import BadInput, suggest
 from das.model.named_table import NamedTable
 from das.model.product import Product
-from das.store.tables import DETAILED, REDISTRICTING, read_definitions, series_tables
+from das.store.tables import DETAILED, REDISTRICTING, SUPPLEMENTAL, read_definitions, series_tables
 
-_LIKE_THE_BUREAUS = re.compile(r"(\w+\.)?(P|H|PCT|HCT|PCO)\d+[A-Z]{0,2}", re.IGNORECASE)
+_LIKE_THE_BUREAUS = re.compile(r"(\w+\.)?(P|H|PCT|HCT|PCO|(num_|denom_)?PH)\d+[A-Z]{0,2}", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -49,13 +49,22 @@ class Catalog:
 
     @cached_property
     def _detailed(self) -> list[Listed]:
-        """The detailed tables. They are many, and so are read only when a name may be among them."""
-        return self._list(DETAILED, series_tables(DETAILED), self._products)
+        """The detailed and the supplemental tables. They are many, and so are read only when they may be wanted."""
+        series = (DETAILED, SUPPLEMENTAL)
+        return [each for name in series for each in self._list(name, series_tables(name), self._products)]
 
     @property
     def usual(self) -> list[Listed]:
-        """The tables to write when none is named: those of a file; or else the products' own, and P1 to P5 and H1."""
-        return self._of_file or _on_offer([*self._own, *self._redistricting])
+        """The tables to write when none is named: those of a file, if there is one.
+
+        Otherwise they are the products' own, P1 to P5 and H1, and the PH tables with the averages that can be had.
+        """
+        usual = _on_offer([*self._own, *self._redistricting])
+        if any(product.households for product in self._products):
+            supplemental = [each for each in _on_offer(self._detailed) if each.series == SUPPLEMENTAL]
+            names = [None, *(each.name for each in supplemental)]
+            usual += [each for each in supplemental if each.name.startswith("PH") and each.table.per in names]
+        return self._of_file or usual
 
     @property
     def offered(self) -> list[Listed]:
@@ -78,7 +87,9 @@ class Catalog:
                     "tables, and those that das cannot give. For one of your own, give its file of definitions."
                 )
         if listed and not listed.product:
-            where = " docs/tables.md says which product gives each table." if listed.series == DETAILED else ""
+            where = ""
+            if listed.series in (DETAILED, SUPPLEMENTAL):
+                where = " docs/tables.md says which product gives each table."
             raise BadInput(f"{listed.name} needs a release with {', '.join(listed.table.needs)}. Give one.{where}")
         if not listed and users and "*" not in name and name.strip() not in ("total", "detailed", *self._axes):
             known = [*(each.name for each in users), *self._axes]

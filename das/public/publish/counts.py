@@ -111,6 +111,15 @@ def count_rows(
         yield labelled(question, assignment, np.arange(start, stop), columns, with_plan=with_plan)
 
 
+def official_rows(
+    release: Release, question: Question, assignment: Assignment, *, with_plan: bool, replicates: Replicates | None
+) -> Iterator[pa.Table]:
+    """Count one question in some areas, as `count_rows` lays it out. With `replicates`, it has margins."""
+    (counts,) = area_counts(release, [assignment], question)
+    margins = area_margins(replicates, [assignment], [question])[0][0] if replicates is not None else None
+    return count_rows(question, assignment, counts, with_plan=with_plan, margins=margins)
+
+
 def area_margins(
     replicates: Replicates, assignments: Sequence[Assignment], questions: Sequence[Question]
 ) -> list[list[Margins]]:

@@ -5,6 +5,7 @@ import numpy as np
 from das.model.words import in_words
 from das.public.publish.assignment import Assignment
 from das.public.publish.counts import block_counts
+from das.store.linked import LinkedPart
 from das.store.release import MANIFEST, PublicFiles, Release, open_release
 
 _MOST_PLANS = 10  # that are described one by one
@@ -18,7 +19,8 @@ def left_out(release: Release, assignment: Assignment) -> list[str]:
     if not blocks.any():
         return []
     records, total = np.zeros(len(assignment.plans), np.int64), 0
-    for geoids, counts in block_counts(open_release(release.folder.uri)):
+    finished = release if isinstance(release, LinkedPart) else open_release(release.folder.uri)
+    for geoids, counts in block_counts(finished):
         totals = counts.sum(axis=1)
         records += (assignment.areas_of(geoids) < 0) @ totals
         total += totals.sum()

@@ -6,6 +6,7 @@ from das.files.folder import Folder
 from das.files.marks import NOT_PRIVATE_NOTE
 from das.model.accounting import product_headline
 from das.store.earlier import builds_on
+from das.store.linked import LinkedPart
 from das.store.release import Release
 
 _README = "README.txt"
@@ -14,6 +15,12 @@ PROVENANCE = (_README, NOT_PRIVATE_NOTE)  # the files that `write_provenance` ma
 
 def origin(release: Release) -> list[str]:
     """Say what a release is, and what it promises, in a few lines."""
+    if isinstance(release, LinkedPart):
+        shown = ", ".join(earlier.product for earlier in release.linked.link.shows)
+        return [
+            f"Linked households, with the guarantee of {shown} together. See their certificate.",
+            *warnings([release]),
+        ]
     plan = release.plan
     lines = [
         f"{plan.product.name}: {product_headline(plan.product)}; plan {plan.digest}",
@@ -36,7 +43,7 @@ def write_provenance(output: Folder, releases: list[Release], notes: Sequence[st
     if reasons := warnings(releases):
         _write_lines(output, NOT_PRIVATE_NOTE, reasons)
     lines = ["Written by das from these releases. Their counts hold noise: add small areas up before relying on them."]
-    for release in releases:
+    for release in {release.folder.uri: release for release in releases}.values():  # a linked one has several parts
         lines += origin(release)
     _write_lines(output, _README, [*lines, *notes])
 

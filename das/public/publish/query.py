@@ -72,7 +72,8 @@ def estimate_rows(
     else:
         batches = _by_gls(release, linear_answers(basis, question), assignment)
     for areas, values, variances in batches:
-        yield labelled(question, assignment, areas, _figures(values.ravel(), variances.ravel()), with_plan=with_plan)
+        columns = estimate_columns(values.ravel(), variances.ravel())
+        yield labelled(question, assignment, areas, columns, with_plan=with_plan)
 
 
 def _by_gls(release: Release, answers: LinearAnswers, assignment: Assignment) -> Iterator[_Batch]:
@@ -150,7 +151,7 @@ def marked_for_research(release: Release, rows: pa.Table) -> pa.Table:
     return pa.table(beside(dict(zip(rows.column_names, rows.columns)), {"use": mark}))
 
 
-def _figures(estimate: Floats, variance: Floats) -> dict[str, pa.Array]:
+def estimate_columns(estimate: Floats, variance: Floats) -> dict[str, pa.Array]:
     """Make the columns of numbers. A NaN, for a share that cannot be estimated, becomes a blank."""
     error = np.sqrt(np.maximum(variance, 0))
     error[error < _LEAST_ERROR] = 0

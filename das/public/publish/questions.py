@@ -27,6 +27,7 @@ class Question:
     weights: Ints | None = None  # by answer, then sum. Without them, each answer is a figure.
     is_share: bool = False  # the one figure is the first sum divided by the second
     medians: Medians | None = None  # each figure is the median of the records in a sum
+    per: str | None = None  # the named table that the figures are then divided by: see `das.public.publish.averages`
 
     @property
     def kind(self) -> str:
@@ -99,9 +100,8 @@ def named_question(product: Product, listed: Listed) -> Question:
     """Ask for every cell of a named table, which the product can give."""
     table, query = listed.table, listed.table.query(product.schema)
     labels = {"cell": pa.array(table.cell_names), "label": pa.array(table.labels)}
-    return Question(
-        listed.name, query.axes, product.answers(query), labels, weights=table.sums, medians=medians_of(table)
-    )
+    answers, medians = product.answers(query), medians_of(table)
+    return Question(listed.name, query.axes, answers, labels, weights=table.sums, medians=medians, per=table.per)
 
 
 def cell_labels(query: Query) -> dict[str, pa.Array]:

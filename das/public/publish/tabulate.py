@@ -1,27 +1,34 @@
 """Named tables and any cross-tabulation, as CSV and Parquet."""
 
-import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 
 from das.errors import BadInput
 from das.files.folder import Folder
-from das.files.parquet import NOT_PRIVATE_MARK, parquet_writer
-from das.files.report_csv import beside, write_csv
 from das.model.arrays import Histograms
 from das.model.schema import Query
 from das.public.publish.areas import AreaChoice, assign
 from das.public.publish.assignment import Assignment
+from das.public.publish.averages import Denominator, average_rows, denominator_of
 from das.public.publish.blocks import Blocks
 from das.public.publish.catalog import Catalog, Listed
-from das.public.publish.counts import area_margins, batches_of_areas, count_rows, counts_of_each, first_alike
+from das.public.publish.counts import (
+    area_margins,
+    batches_of_areas,
+    count_rows,
+    counts_of_each,
+    first_alike,
+    official_rows,
+)
 from das.public.publish.margins import Margins
 from das.public.publish.outlines import Outlines, outlines_of
 from das.public.publish.questions import Question, ask, named_question, table_question
 from das.public.publish.table_maps import OFFICIAL, TableMap
+from das.public.publish.written import table_writer
+from das.store.linked import with_members
 from das.store.release import Release
 from das.store.replicates import Replicates
 
@@ -39,6 +46,12 @@ class Wanted:
     name: str  # of its files
     question: Question
     listed: Listed | None = None  # if it is a named table
+    per: Denominator | None = None  # if it is an average
+
+    @property
+    def releases(self) -> list[Release]:
+        """The releases that it needs."""
+        return [self.release, self.per.release] if self.per else [self.release]
 
 
 @dataclass(frozen=True)
@@ -57,9 +70,11 @@ def choose_tables(releases: list[Release], names: list[str], definitions: str | 
     """
     catalog = Catalog([release.product for release in releases], definitions)
     if names:
-        return _by_names(releases, catalog, names)
-    wanted = [_named(releases, listed) for listed in catalog.usual]
-    if definitions is not None:
+        wanted = _by_names(releases, catalog, names)
+    else:
+        wanted = [_named(releases, listed) for listed in catalog.usual]
+    wanted = [replace(each, per=denominator_of(each.question, releases, definitions)) for each in wanted]
+    if names or definitions is not None:
         return wanted
     for release in releases:
         covered = [set(each.question.axes) for each in wanted if each.listed and each.release is release]
@@ -90,7 +105,7 @@ def choose_sum(releases: list[Release], *, cells: str | None, minus: str | None,
         question = ask(release.product, cells=cells, minus=minus, over=over)
         return Wanted(release, f"{release.product.name}.cells", question)
 
-    return _from_first(releases, summed)
+    return _from_first(with_members(releases, f"{cells} {minus or ''} {over or ''}"), summed)
 
 
 def _named(releases: list[Release], listed: Listed) -> Wanted:
@@ -99,7 +114,10 @@ def _named(releases: list[Release], listed: Listed) -> Wanted:
 
 
 def _crossed_in_first(releases: list[Release], name: str) -> Wanted:
-    return _from_first(releases, lambda release: _crossed(release, release.product.schema.query(name)))
+    def crossed(release: Release) -> Wanted:
+        return _crossed(release, release.product.schema.query(name))
+
+    return _from_first(with_members(releases, name), crossed)
 
 
 def _from_first(releases: list[Release], make: Callable[[Release], Wanted]) -> Wanted:
@@ -142,20 +160,23 @@ def write_tables(
 ) -> list[str]:
     """Write the tables, and any maps. Returns the paths, without endings.
 
-    `areas` has each release's, by its URI. So does `replicates`, if the tables are to have margins.
+    `areas` has each release's, by its identity. So does `replicates`, if the tables are to have margins.
     """
     _check_tables(wanted, areas)
-    for tables in _readings(wanted, areas):
-        uri = tables[0].release.folder.uri
+    for table in wanted:
+        if table.per:
+            _write_average(output, table, table.per, areas, replicates)
+    for tables in _readings([table for table in wanted if not table.per], areas):
+        uri = tables[0].release.identity
         _write_together(output, tables, areas[uri], replicates.get(uri))
     _write_labels(output, wanted)
-    return [f"{folder}/{table.name}" for table in wanted for folder in areas[table.release.folder.uri].assignments]
+    return [f"{folder}/{table.name}" for table in wanted for folder in areas[table.release.identity].assignments]
 
 
 def _readings(wanted: list[Wanted], areas: dict[str, TableAreas]) -> Iterator[list[Wanted]]:
     """Cut each release's tables into runs that one reading of it serves, as long as their counts are sure to fit."""
     for uri, own_areas in areas.items():
-        tables = [table for table in wanted if table.release.folder.uri == uri]
+        tables = [table for table in wanted if table.release.identity == uri]
         most_answers = _ANSWERS_IN_A_READING // max(1, sum(map(len, own_areas.assignments.values())))
         reading: list[Wanted] = []
         answers: dict[int, int] = {}  # of the reading's tables, with one entry for all that share theirs
@@ -165,7 +186,38 @@ def _readings(wanted: list[Wanted], areas: dict[str, TableAreas]) -> Iterator[li
                 reading, answers = [], {}
             reading.append(table)
             answers[alike] = table.question.answers
-        yield reading
+        if reading:
+            yield reading
+
+
+def _write_average(
+    output: Folder, table: Wanted, per: Denominator, areas: dict[str, TableAreas], replicates: dict[str, Replicates]
+) -> None:
+    """Write a named table of averages, with a row for each area."""
+    assert table.listed is not None
+    names, private = table.listed.table.cell_names, all(release.plan.private for release in table.releases)
+    for folder, assignment in areas[table.release.identity].assignments.items():
+        with_plan = len(assignment.plans) > 1
+        top, bottom = (
+            official_rows(
+                side.release,
+                side.question,
+                areas[side.release.identity].assignments[folder],
+                with_plan=with_plan,
+                replicates=replicates.get(side.release.identity),
+            )
+            for side in (table, per)
+        )
+        rows = average_rows(table.question, top, per.question, bottom)
+        endings = {"average": "", "lower": "_lower", "upper": "_upper"}
+        cells = {
+            name + ending: rows[column].take(np.arange(at, len(rows), len(names)))
+            for at, name in enumerate(names)
+            for column, ending in endings.items()
+            if column in rows.column_names
+        }
+        labels = assignment.labels(np.arange(len(assignment)), with_plan=with_plan)
+        _write(output, f"{folder}/{table.name}", [pa.table(labels | cells)], private=private)
 
 
 def _write_together(output: Folder, tables: list[Wanted], areas: TableAreas, replicates: Replicates | None) -> None:
@@ -194,7 +246,7 @@ def _check_tables(wanted: list[Wanted], areas: dict[str, TableAreas]) -> None:
             raise BadInput(
                 f"{other.name} and {question.name} would both be written as {table.name}. Ask for each apart."
             )
-        rows = question.figures * max(map(len, areas[table.release.folder.uri].assignments.values()))
+        rows = question.figures * max(map(len, areas[table.release.identity].assignments.values()))
         if not table.listed and rows > MAX_ROWS:
             raise BadInput(
                 f"{question.name} would have {rows:,} rows, and the limit is {MAX_ROWS:,}. "
@@ -212,7 +264,7 @@ def _write_labels(output: Folder, wanted: list[Wanted]) -> None:
     ]
     if labels:
         private = all(table.release.plan.private for table in wanted)
-        _write(output, "labels", iter([pa.Table.from_pylist(labels)]), private=private)
+        _write(output, "labels", [pa.Table.from_pylist(labels)], private=private)
 
 
 def _rows(wanted: Wanted, assignment: Assignment, counts: Histograms, margins: Margins | None) -> Iterator[pa.Table]:
@@ -241,19 +293,7 @@ def _map(wanted: Wanted, assignment: Assignment, counts: Histograms, outlines: O
     return table_map.draw_from(count_rows(wanted.question, table_map.drawn, counts, with_plan=False)).png()
 
 
-def _write(output: Folder, name: str, tables: Iterator[pa.Table], *, private: bool) -> None:
-    """Write one table in both forms. Parquet has a place for the mark, and CSV needs a column for it."""
-    first = next(tables)
-    with (
-        output.writing(f"{name}.csv") as text,
-        output.writing(f"{name}.parquet") as stream,
-        parquet_writer(stream, first.schema, private=private) as writer,
-    ):
-
-        def also_written_as_parquet() -> Iterator[pa.Table]:
-            for table in itertools.chain([first], tables):
-                writer.write_table(table)
-                mark = {} if private else {"use": pa.repeat(NOT_PRIVATE_MARK, len(table))}
-                yield pa.table(beside(dict(zip(table.column_names, table.columns)), mark))
-
-        write_csv(text, also_written_as_parquet())
+def _write(output: Folder, name: str, tables: Iterable[pa.Table], *, private: bool) -> None:
+    with table_writer(output, name, private=private) as write:
+        for rows in tables:
+            write(rows)

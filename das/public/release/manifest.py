@@ -6,6 +6,7 @@ from typing import Any
 
 from das import __version__
 from das.errors import DasError
+from das.files.checked import CheckedFiles
 from das.model.neighbours import guarantee_of
 from das.model.plan import FORMAT_VERSION, Plan
 from das.public.release.method import Method
@@ -64,7 +65,7 @@ def check_claims(release: Release, tally: Counter[str]) -> dict[str, Any]:
     wrong = [key for key, value in claims.items() if manifest.get(key) != value]
     if wrong:
         fault = f"{MANIFEST} disagrees with the sealed plan on {', '.join(wrong)}"
-        raise _failure(release, fault, "Restore it from a copy.")
+        raise failure(release, fault, "Restore it from a copy.")
     return manifest
 
 
@@ -72,26 +73,26 @@ def check_charged(release: Release, ledger: Ledger) -> None:
     """Fail unless the ledger holds a charge for this release's noise and plan."""
     charge = ledger.history().charge_of(noise_id(release))
     if charge is None or charge.plan_sha256 != release.plan.digest:
-        raise _failure(
+        raise failure(
             release,
             f"{ledger.uri} holds no charge to {ledger.dataset} for its noise",
             "Check ledger.path and dataset.id.",
         )
 
 
-def check_plan(release: Release, approved: str) -> None:
-    """Fail unless the release is of the plan with this digest."""
-    if approved.lower() != release.plan.digest:
-        raise _failure(release, f"its plan has the digest {release.plan.digest}", "Check plan.digest.")
+def check_plan(release: CheckedFiles, digest: str, approved: str) -> None:
+    """Fail unless the digest of a release's plan is the approved one."""
+    if approved.lower() != digest:
+        raise failure(release, f"its plan has the digest {digest}", "Check plan.digest.")
 
 
 def check_fit_to_publish(release: Release, ledger: Ledger | None) -> None:
     """Fail unless the release is private, and all that it shows was paid for: by the ledger, or else its seal."""
     if not release.plan.private:
         fault = f"it is NOT PRIVATE, as {'; '.join(release.plan.not_private)}"
-        raise _failure(release, fault, "Make a new release with profile=production.")
+        raise failure(release, fault, "Make a new release with profile=production.")
     if ledger is None and read_document(release.folder, SEAL)["ledger"] is None:
-        raise _failure(release, "its noise was not charged to a ledger", "If it has been entered in one, name that.")
+        raise failure(release, "its noise was not charged to a ledger", "If it has been entered in one, name that.")
     for earlier in builds_on(release):
         if ledger:
             history = ledger.history()
@@ -99,12 +100,13 @@ def check_fit_to_publish(release: Release, ledger: Ledger | None) -> None:
         else:
             is_paid = earlier.paid is not False  # the first seals do not say, and the caller warns of that
         if not is_paid:
-            raise _failure(
+            raise failure(
                 release,
                 f"it shows the counts of a release of {earlier.product} that was not charged",
                 "Enter that one with `das ledger ledger.enter=RELEASE`, and name the ledger here.",
             )
 
 
-def _failure(release: Release, fault: str, remedy: str) -> DasError:
+def failure(release: CheckedFiles, fault: str, remedy: str) -> DasError:
+    """Make the error for a release that fails one check."""
     return DasError(f"{release.folder.uri} fails verification: {fault}. Do not publish it. {remedy}")

@@ -1,11 +1,13 @@
 """The choice of estimator and solver, and whether they can serve a run."""
 
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
 from das.engine.tasks import Engine
 from das.errors import BadInput
-from das.model.product import Product
+from das.model.neighbours import Earlier
+from das.model.product import OccupancyRule, Product
 from das.model.tree import Geounits, widest_family
 from das.public.estimate.basis import basis_of
 from das.public.estimate.family import NATIVE, Solver
@@ -71,9 +73,15 @@ def gls_form(product: Product) -> str:
     return BY_QUERY if basis_of(product).obstacle else EXACT
 
 
-def choose_method(product: Product, estimator: str | None, solver: str | None) -> Method:
-    """Fill in the defaults."""
+def choose_method(
+    product: Product, estimator: str | None, solver: str | None, earlier: Sequence[Earlier] = ()
+) -> Method:
+    """Fill in the defaults. `earlier` has the releases that this one builds on, the given one first."""
     usual = "topdown" if product.name in _DEFAULT_TO_TOPDOWN else "gls"
+    # The prior takes a block's residents for a guide to its occupied units, and linking needs the two to fit. After
+    # any other release, `gls` was released as the default, and must stay so.
+    if isinstance(product.given, OccupancyRule) and earlier and earlier[0].is_tuned:
+        usual = "bayes"
     return Method(estimator=estimator or product.default_estimator or usual, solver=solver or "native")
 
 

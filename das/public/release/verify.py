@@ -12,6 +12,7 @@ from scipy import sparse
 from das.engine.tasks import Engine
 from das.engine.walk import climb, descend
 from das.errors import DasError
+from das.files.checked import CheckedFiles
 from das.model.agreement import agreement_of
 from das.model.arrays import Histograms, positions, sum_by
 from das.model.bounds import block_bounds
@@ -49,7 +50,7 @@ def verify(engine: Engine, release: Release) -> Counter[str]:
     Returns a tally of its records, of the blocks outside their bounds, and of the residuals that its noise was tested
     on, which is 0 if there are too few for that test to tell.
     """
-    _refuse(release, _file_faults(release))
+    refuse(release, file_faults(release))
     upper = release.upper_tree()
     *upper_levels, packs = release.shards()
     above_packs = [shard for level in reversed(upper_levels) for shard in level]
@@ -65,12 +66,12 @@ def verify(engine: Engine, release: Release) -> Counter[str]:
     unread = sorted(release.files.keys() - {name for found in findings for name in found.read})
     faults = [fault for found in findings for fault in found.faults]
     faults += [f"{name} has been altered" for name in unread if release.folder.digest(name) != release.files[name]]
-    _refuse(release, faults)
-    _refuse(release, [f"{name} is not part of the plan" for name in unread if _is_stray(name)])
-    _refuse(release, _seal_faults(release) + budget_faults(release.plan, upper, shards, findings))
+    refuse(release, faults)
+    refuse(release, [f"{name} is not part of the plan" for name in unread if _is_stray(name)])
+    refuse(release, _seal_faults(release) + budget_faults(release.plan, upper, shards, findings))
 
     samples = [sample for found in findings for sample in found.residuals]
-    _refuse(release, noise_faults(samples))
+    refuse(release, noise_faults(samples))
     residuals = sum(sample.count for sample in samples) if would_find_no_noise(samples) else 0
     return sum((found.tally for found in findings), Counter(residuals=residuals))
 
@@ -101,7 +102,7 @@ def _is_stray(unread: str) -> bool:
     return unread not in (names.CERTIFICATE, names.SEAL) and not unread.startswith("public/")
 
 
-def _refuse(release: Release, faults: list[str]) -> None:
+def refuse(release: CheckedFiles, faults: list[str]) -> None:
     """Raise `VerificationFailure` if there are any faults."""
     faults = list(dict.fromkeys(faults))
     if not faults:
@@ -115,7 +116,7 @@ def _refuse(release: Release, faults: list[str]) -> None:
     )
 
 
-def _file_faults(release: Release) -> list[str]:
+def file_faults(release: CheckedFiles) -> list[str]:
     """Find the files that are extra, missing or of the wrong size."""
     sizes = release.folder.list()
     sizes.pop(names.MANIFEST, None)

@@ -12,12 +12,12 @@ import pyarrow.csv as arrow_csv
 from das import __version__
 from das.errors import BadInput
 from das.files.folder import Folder
-from das.files.parquet import NOT_PRIVATE_MARK, parquet_table
-from das.model.arrays import as_arrow, as_texts
+from das.files.parquet import NOT_PRIVATE_MARK
+from das.model.arrays import as_arrow
 from das.model.us.census import is_census
 from das.public.publish.provenance import origin
-from das.store.microdata import Records, records_of
-from das.store.release import Release, invariants_file, units_in
+from das.store.linked import LinkedPart
+from das.store.release import Release
 
 _PLACE = ("TABBLKST", "TABBLKCOU", "TABTRACTCE", "TABBLKGRPCE", "TABBLK")
 _PLACE_2020 = ("TABBLKST", "TABBLKCOU", "TABTRACTCE", "TABBLK", "TABBLKGRPCE")
@@ -80,30 +80,21 @@ def write_bare(stream: IO[bytes], rows: pa.Table, delimiter: str) -> None:
 def _layout(form: str, release: Release) -> list[str]:
     """Choose a release's columns. If it is not private, one of them must be able to carry the mark."""
     if is_census(release.product.hierarchy):
-        present = _ADDED | set(next(_packs(release)).runs.column_names)
+        present = _ADDED | set(release.records(release.pack_numbers()[0]).runs.column_names)
         for columns in _LAYOUTS[form]:
             if set(columns) <= present:
+                key = [release.linked.rules.key] if isinstance(release, LinkedPart) else []
                 if release.plan.private or "VINTAGE" in columns or "SCHEMA_BUILD_ID" in columns:
-                    return list(columns)
-                return [*columns, "VINTAGE"]
+                    return [*columns, *key]
+                return [*columns, *key, "VINTAGE"]
     raise BadInput(f"The Bureau has no {form} layout for {release.product.name}. Use the release's own microdata/.")
-
-
-def _packs(release: Release) -> Iterator[Records]:
-    """Make each pack's microdata, with its blocks in GEOID order."""
-    product = release.product
-    for pack in release.pack_numbers():
-        blocks = parquet_table(release.read(invariants_file(pack))).sort_by("GEOID")
-        geoids = as_texts(blocks["GEOID"])
-        counts = release.histograms(product.hierarchy.lowest, (pack,), geoids)
-        yield records_of(product, geoids, counts, units_in(blocks))
 
 
 def _records(release: Release) -> Iterator[pa.Table]:
     """Make a release's microdata in batches, with the columns that the Bureau's layouts add."""
     product, start = release.product, 0
     mark = "" if release.plan.private else f" {NOT_PRIVATE_MARK}"
-    for batch in itertools.chain.from_iterable(records.batches() for records in _packs(release)):
+    for batch in itertools.chain.from_iterable(release.records(pack).batches() for pack in release.pack_numbers()):
         rows = {name: as_arrow(batch[name]) for name in batch.column_names}
         added = {
             "EPNUM": start + np.arange(len(batch)),
