@@ -123,6 +123,8 @@ accuracy: setup
 	$(BIN)/python -m benchmarks.dhc_accuracy
 	$(BIN)/python -m benchmarks.dhc_tuned
 	$(BIN)/python -m benchmarks.dhc_margins
+	$(BIN)/python -m benchmarks.supplemental
+	$(BIN)/python -m benchmarks.link
 	$(BIN)/python -m benchmarks.findings
 
 bench: setup
@@ -139,6 +141,8 @@ bench-large: setup
 	$(BIN)/python -m benchmarks.dhc
 	$(BIN)/python -m benchmarks.dhc 0.01
 	$(BIN)/python -m benchmarks.dhc 0.1 pl94_persons
+	$(BIN)/python -m benchmarks.link 0.01
+	$(BIN)/python -m benchmarks.link 0.1
 
 bench-nation: setup
 	$(BIN)/python -m benchmarks.job 1 tuned gls

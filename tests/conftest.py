@@ -3,6 +3,7 @@
 import gc
 import os
 import secrets
+import shutil
 import socket
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import boto3
 import pytest
+from schedules import example_schedule, fire
 from tiny import Tiny
 
 from das import api
@@ -94,6 +96,16 @@ def release(nation, tmp_path_factory):
     folder = tmp_path_factory.mktemp("release") / "persons"
     api.run(f"input.path={nation}", f"output.path={folder}", "noise.test_seed=1")
     return folder
+
+
+@pytest.fixture(scope="session")
+def chain(nation, tmp_path_factory):
+    """The folder of the example schedule's four releases."""
+    folder = tmp_path_factory.mktemp("chain")
+    (shutil.copytree(nation, folder / "inputs/census/first") / "_COMPLETE").touch()
+    api.ledger(f"ledger.path={folder}/ledger", "dataset.id=census", "ledger.cap_rho=7.7")
+    assert fire(folder, example_schedule(folder)) == 0
+    return folder / "releases/census/first"
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ def overview() -> str:
 
 def usage(command: Command) -> str:
     """List a command's keys with their defaults, and give an example."""
-    keys = "\n".join(f"  {key.name:<23}{key.about.help}{_without(key)}" for key in keys_of(command.config).values())
+    keys = "\n".join(f"  {key.name:<22} {key.about.help}{_without(key)}" for key in keys_of(command.config).values())
     return f"das {command.name}: {command.does}\n\nkeys:\n{keys}\n\nexample:\n  das {command.name} {command.example}"
 
 

@@ -32,6 +32,7 @@ PERSONS, UNITS = "persons", "units"
 OF_HOUSEHOLD = "household_"  # before the name of an attribute that members take from their household
 UNITS_IN_A_PACK = 10**7  # at the most, so that every key is different
 NONE = -1
+WRITTEN = ("persons.parquet", "units.parquet", "blocks.parquet", "cells", "public")  # its subfolders
 
 
 def table_file(table: str, pack: int) -> str:

@@ -32,7 +32,7 @@ CERTIFICATE = "certificate.html"
 REPLICATES = "replicates.json"  # marks a folder of replicates, which is no release
 SEAL = "nmf/_seal.json"
 PLAN = "public/plan.json"
-LINK = "public/link.json"  # in place of a plan, in a linked release
+LINK = "public/link.json"  # marks a linked release, the rest of whose `public/` is its persons'
 LAYOUT = "public/layout.json"
 CODEBOOK = "public/codebook.json"
 SPINE = "public/spine.parquet"
@@ -282,5 +282,5 @@ def check_not_in_a_release(uri: str) -> None:
     while uri.count("/") > slashes_at_top:
         uri = uri.rpartition("/")[0]
         with suppress(OSError):  # a role is often allowed only its own prefix
-            if folder_at(uri).exists(PLAN) or folder_at(uri).exists(LINK):
+            if folder_at(uri).exists(PLAN):
                 raise BadInput(f"{uri} is a release, and nothing may be added to it. Give a path beside it.")

@@ -170,7 +170,7 @@ def test_both_products_are_tabulated_and_evaluated(state, four, tmp_path):
 def test_the_bureaus_tables_are_what_their_labels_say_of_the_microdata(four, tmp_path):
     """Every layout, and every group that a table is iterated by, at least once."""
     paths = [four / "dhc_persons", four / "dhc_households"]
-    layouts = [name for path in paths for name in open_release(path).tables if re.search(r"\d$", name)]
+    layouts = [name for path in paths for name in open_release(path).tables if re.fullmatch(r"[^_]*\d", name)]
     names = [*layouts[5:], "P12*", "H4*", "P13H", "PCT17A", "PCT18A"]  # without the redistricting tables
     query = ",".join(name for name in names if name != "H1")
     api.tabulate(f"release=[{paths[0]},{paths[1]}]", f"query={query}", "geolevel=county", f"output.path={tmp_path}/t")

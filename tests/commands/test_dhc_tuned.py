@@ -10,7 +10,8 @@ import pandas as pd
 import pytest
 import yaml
 from bureau_rules import AGES
-from helpers import PERSON, PLACE, ROOT, UNIT, das, in_order, read, values, write_input
+from helpers import PERSON, PLACE, UNIT, das, in_order, read, values, write_input
+from schedules import example_schedule, fire
 from tiny import PRODUCT, write_product
 
 from das import api, open_release
@@ -18,28 +19,6 @@ from das.store.products import product_document
 
 NAMESAKES = ("dhc_persons", "dhc_households")
 LEVELS = ["us", "state", "county", "tract", "block_group", "block"]
-
-
-def example_schedule(folder):
-    schedule = yaml.safe_load((ROOT / "deploy/emr/schedule.example.yaml").read_text())
-    for run in schedule["runs"]:
-        run["plan.digest"] = api.budget(f"product={run['product']}")["plan_sha256"]
-    return schedule | {name: f"{folder}/{name}" for name in ("inputs", "releases", "work", "ledger")}
-
-
-def fire(folder, schedule):
-    (folder / "schedule.yaml").write_text(yaml.safe_dump(schedule))
-    return das("scheduled", schedule_path=folder / "schedule.yaml")
-
-
-@pytest.fixture(scope="module")
-def chain(nation, tmp_path_factory):
-    """The folder of the example schedule's four releases."""
-    folder = tmp_path_factory.mktemp("chain")
-    (shutil.copytree(nation, folder / "inputs/census/first") / "_COMPLETE").touch()
-    api.ledger(f"ledger.path={folder}/ledger", "dataset.id=census", "ledger.cap_rho=7.7")
-    assert fire(folder, example_schedule(folder)) == 0
-    return folder / "releases/census/first"
 
 
 def test_the_persons_collapse_to_the_given_release_in_every_block_and_keep_every_rule(nation, chain):

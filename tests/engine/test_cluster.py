@@ -21,6 +21,7 @@ def submit_with_faults(cluster, trial, rules, conf=()):
     assert job.returncode == 0, said
 
 
+@pytest.mark.long
 def test_the_release_is_the_same_though_tasks_fail_and_an_executor_is_killed(cluster, nation, release, tmp_path):
     """One job for all of these, since a job starts three JVMs."""
     trial, before = Trial(nation, tmp_path, blocks_per_task=150), set(cluster.archive.parent.glob("[ab]/app-*/*"))

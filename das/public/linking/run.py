@@ -18,12 +18,13 @@ from das.public.linking.packs import Linking, link_pack
 from das.public.linking.verify import tally_of, verify_linked
 from das.public.release.verify import VerificationFailure
 from das.store.command import Command, forget_command
-from das.store.linked import Linked, LinkPlan, blocks_file
+from das.store.linked import WRITTEN, Linked, LinkPlan, blocks_file
 from das.store.release import (
     CERTIFICATE,
     LAYOUT,
     LINK,
     MANIFEST,
+    PLAN,
     Release,
     geography_file,
     invariants_file,
@@ -47,15 +48,26 @@ def link(
         if not was_done:
             check_writable(output)
             command.record(output.uri)
-            files = output.ensure(LINK, begun)
+            files = output.ensure(LINK, begun) | output.ensure(PLAN, releases[0].read(PLAN))
             # The seed is public, so that anyone can make the same households from the same releases.
             job = Linking(tuple(releases), plan.rules(), int(digest(begun)["sha256"], 16), private=plan.private)
-            _finish(engine, job, Linked(output, files, plan, job.rules), staging)
-        for name in (_RECEIPTS, "tmp"):
-            staging.delete(name)
-        delete_temporaries(staging)
-        forget_command(output.uri)
+            try:
+                _finish(engine, job, Linked(output, files, plan, job.rules), staging)
+            except BadInput:  # it could never be finished, and would be in the way of a link with mended rules
+                for name in WRITTEN:
+                    output.delete(name)
+                _clear(staging, output)
+                raise
+        _clear(staging, output)
         return read_document(output, MANIFEST), was_done
+
+
+def _clear(staging: Folder, output: Folder) -> None:
+    """Delete what was kept for a resume. The caller's lock stays."""
+    for name in (_RECEIPTS, "tmp"):
+        staging.delete(name)
+    delete_temporaries(staging)
+    forget_command(output.uri)
 
 
 def _check_output(output: Folder, begun: bytes) -> None:

@@ -1,5 +1,7 @@
 """Named tables: the Bureau's layouts, and tables of a user's own. `test_dhc.py` counts the Bureau's."""
 
+from collections import Counter
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -70,7 +72,8 @@ def test_a_product_gives_the_tables_that_its_attributes_fit_whatever_its_name(tm
         with pytest.raises(BadInput, match=message):
             mine.find(name)
     assert len(Catalog([product_named("pl94_persons_tuned")]).offered) == 5
-    assert len(Catalog([product_named(f"dhc_{each}_tuned") for each in ("persons", "households")]).offered) == 6 + 216
+    offered = Catalog([product_named(f"dhc_{each}_tuned") for each in ("persons", "households")]).offered
+    assert Counter(listed.series for listed in offered) == {"pl94": 6, "dhc": 216, "sdhc": 30}
 
 
 @pytest.mark.parametrize(
