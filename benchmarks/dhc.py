@@ -32,6 +32,8 @@ def run_keys(folder: Path, product: str) -> list[str]:
     keys = [f"product={product}", f"input.path={folder}/in", f"output.path={folder / product}"]
     if product in GIVEN:
         keys.append(f"given.release={folder / GIVEN[product]}")
+    if product == "pl94_units":
+        keys.append("estimator=gls")
     return keys
 
 

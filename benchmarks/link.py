@@ -38,8 +38,8 @@ def publish(source: Path, folder: Path, *, ending: str, further: tuple[str, ...]
         "households": (f"dhc_households{ending}", "units"),
         **{name: (name, "redistricting") for name in further},
     }
-    for name, (product, given) in products.items():
-        keys = [f"product={product}", f"input.path={source}", f"output.path={folder / name}", "noise.test_seed=7"]
+    for seed, (name, (product, given)) in enumerate(products.items(), start=100):
+        keys = [f"product={product}", f"input.path={source}", f"output.path={folder / name}", f"noise.test_seed={seed}"]
         if given:
             keys.append(f"given.release={folder / given}")
         watch("run", *keys, "engine=local")

@@ -1,6 +1,6 @@
 """What linking aims at: the releases' own tables in each block and in the areas above it, and how much each counts.
 
-The weights are in nats for a miss of one. They were chosen by trials on public data, which docs/households.md names.
+The weights are in nats for a miss of one. They were chosen by trials on Rhode Island's made-up households.
 """
 
 from collections.abc import Sequence
