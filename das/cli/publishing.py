@@ -33,7 +33,7 @@ def query(overrides: Sequence[str]) -> int:
     if keys.cells.over or per:
         ratio = "An average" if per else "A share"
         print(f"{ratio} is blank where its denominator is within {LEAST_DENOMINATOR} standard errors of zero.")
-    for sentence in answered.left_out:
+    for sentence in filter(None, [answered.cap_note, *answered.left_out]):
         print(sentence)
     if answered.map_uri:
         print(f"The map is {answered.map_uri}.")

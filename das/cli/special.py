@@ -39,6 +39,8 @@ def special_tab(overrides: Sequence[str]) -> dict[str, Any]:
     if table.was_there:
         print("This table is already here. No record was read, no noise was drawn and nothing was changed.")
     print(f"{table.uri}: each count is within {table.margin_of_error:,} of the truth 90% of the time.")
+    if table.cap_note:
+        print(table.cap_note)
     warning = "" if table.private else " NOT PRIVATE."
     print(f"Charged to {ledger.dataset}: {headline(table.budget, table.unit)}.{warning}")
     verdict = table.verdict

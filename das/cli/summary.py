@@ -3,6 +3,7 @@
 from typing import Any
 
 from das.model.accounting import product_headline
+from das.model.neighbours import cap_note
 from das.model.plan import Plan
 from das.public.planning.needs import Needs
 from das.public.release.certificate import account_text, repair_text
@@ -26,6 +27,8 @@ def summary(uri: str, plan: Plan, document: dict[str, Any]) -> str:
         "Exact": "; ".join(exact) or "the list of areas",
         "Written": ", ".join(f"{folder}/ {_bytes_in(folder, document) / 1e6:,.1f} MB" for folder in folders),
     }
+    if product.households:
+        rows["Cap"] = cap_note(product)
     if is_release:
         estimator = document["estimator"]
         if document.get("gls") == BY_QUERY:

@@ -131,9 +131,10 @@ def _in_order(releases: list[Release], rules: str | None) -> tuple[Node, list[Re
     wanted, others = section["households"].text(), [release for release in releases if release is not persons]
     households = next((each for each in others if wanted in (each.product.name, each.product.namesake)), None)
     if households is None:
+        listed = ", ".join(release.product.name for release in releases)
         raise BadInput(
-            f"The rules link {persons.product.name} to {wanted}. List a release of that after the persons', as "
-            "release='[PERSONS,HOUSEHOLDS]'."
+            f"link.households asks for a release of {wanted}, after that of the persons. These are of {listed}. "
+            "Correct that key, or the list: release='[PERSONS,HOUSEHOLDS]'."
         )
     further = sorted((each for each in others if each is not households), key=lambda each: each.product.name)
     return section, [persons, households, *further]

@@ -11,6 +11,7 @@ from das.files.folder import Folder
 from das.files.outputs import new_file_at, new_output
 from das.files.places import folder_at
 from das.files.report_csv import write_csv
+from das.model.neighbours import cap_note
 from das.public.publish.areas import AreaChoice, assign
 from das.public.publish.averages import average_rows, denominator_of
 from das.public.publish.blocks import Blocks
@@ -43,6 +44,7 @@ class Answered:
     rows: int
     left_out: list[str]  # a sentence for each plan that leaves some records in no area
     map_uri: str | None
+    cap_note: str  # empty unless the product has a cap on households
 
 
 @dataclass(frozen=True)
@@ -86,8 +88,13 @@ def query(
     sealed = open_sealed(release)
     check_not_in_a_release(output)
     folder, name = new_file_at(output)
-    question = ask(sealed.product, table, cells=cells, minus=minus, over=over, definitions=definitions)
-    denominator = denominator_of(question, [sealed, *map(open_sealed, per)], definitions)
+    try:
+        question = ask(sealed.product, table, cells=cells, minus=minus, over=over, definitions=definitions)
+    except BadInput as error:
+        if per:
+            raise BadInput(f"{error} List the release of the table first, and its denominator's second.") from None
+        raise
+    denominator = denominator_of(question, sealed, [*map(open_sealed, per)], definitions)
     if per and denominator is None:
         raise BadInput(f"{question.name} is no average, so it is of one release. Give just that.")
     if denominator and areas.shapes is not None:
@@ -105,7 +112,7 @@ def query(
     if denominator:
         other, below = denominator.release, denominator.question
         bottom = estimate_rows(other, below, assign(Blocks(other), areas), with_plan=with_plan)
-        tables = iter([average_rows(question, tables, below, bottom)])
+        tables = iter([average_rows(question, tables, denominator, bottom)])
         marked = sealed if other.plan.private else other
     table_map, map_name = None, f"{name.removesuffix('.csv')}.png"
     if areas.shapes is not None:
@@ -118,7 +125,9 @@ def query(
         if table_map:
             folder.put(map_name, table_map.draw().png())
     map_uri = f"{folder.uri}/{map_name}" if table_map else None
-    return Answered(f"{folder.uri}/{name}", rows, left_out=left_out(sealed, assignment), map_uri=map_uri)
+    return Answered(
+        f"{folder.uri}/{name}", rows, left_out(sealed, assignment), map_uri=map_uri, cap_note=cap_note(sealed.product)
+    )
 
 
 def tabulate(

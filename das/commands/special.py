@@ -12,7 +12,7 @@ from das.engine.tasks import Engine
 from das.errors import BadInput
 from das.files.places import file_at
 from das.model.budget import Budget, margin_of_error
-from das.model.neighbours import unit_of
+from das.model.neighbours import cap_note, unit_of
 from das.public.publish.areas import AreaChoice
 
 
@@ -33,6 +33,7 @@ class SpecialTable:
     margin_of_error: int  # at 90%
     budget: Budget
     unit: str  # of the guarantee
+    cap_note: str  # empty unless the product has a cap on households
     private: bool
     was_there: bool  # it was finished already, and nothing was read, drawn or changed
     verdict: Verdict | None
@@ -96,6 +97,7 @@ def special_tab(
         margin_of_error=margin,
         budget=job.budget,
         unit=unit_of(plan.product),
+        cap_note=cap_note(plan.product),
         private=plan.private,
         was_there=was_there,
         verdict=verdict,

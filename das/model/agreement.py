@@ -42,6 +42,7 @@ class Agreement:
     repeats_counts: ClassVar[bool] = False
     measures_all: ClassVar[bool] = True  # whether the NMF holds every answer of each query that it asks
     restores_dropped: ClassVar[bool] = False  # whether the given totals count records that this product's cap drops
+    sums_blocks: ClassVar[bool] = False  # whether the given release's blocks may be smaller, or off its spine
     breach: ClassVar[str] = "breaks the bounds that its units set"  # said of a block that is outside `bounds`
 
     @property
@@ -177,6 +178,7 @@ class SameTotals(Agreement):
     rule: TotalsRule
 
     restores_dropped = True
+    sums_blocks = True
     breach = "does not have the given release's totals"
 
     def check_earlier(self, earlier: Product, uri: str) -> None:

@@ -35,6 +35,11 @@ class Case(NamedTuple):
     has: tuple[int, ...]  # some member has one of these levels of the role, if any are listed
     sizes: tuple[int, ...]  # the number of members is one of these, if any are listed
 
+    @property
+    def always_holds(self) -> bool:
+        """Whether it has no conditions, as is so of each attribute's last case."""
+        return not (self.head or self.has or self.sizes)
+
 
 class Members(NamedTuple):
     """All that a `Case` may ask of some households."""
@@ -120,8 +125,8 @@ class LinkRules:
         return inside
 
     def followed_levels(self, attribute: int, members: Members) -> Ints:
-        """Give some households' levels of an attribute that follows from their members, or -1 where no case holds."""
-        levels = np.full(len(members.sizes), -1)
+        """Give some households' levels of an attribute that follows from their members."""
+        levels = np.empty(len(members.sizes), np.int64)
         for case in reversed(self.follows[attribute]):
             holds = self.are_in(case.head, members.head_cells)
             if case.has:

@@ -53,7 +53,8 @@ def _check_together(rules: LinkRules, node: Node) -> None:
     if rules.role.attribute in rules.shared or any(axis.attribute in rules.shared for axis, _ in rules.members):
         node["shared"].fail("linking changes these, so `role` and `members` cannot name them too.")
     for axis in rules.kept.axes:
-        parts_roles = len({axis.groups[level] for level in rules.role_levels}) > 1 if axis.attribute in changing else 0
+        is_of_role = axis.attribute == rules.role.attribute
+        parts_roles = is_of_role and len({axis.groups[level] for level in rules.role_levels}) > 1
         if axis.attribute in rules.shared or parts_roles:
             node.fail(f"{rules.persons.name} repeats an earlier release's {axis.name}, which these rules would change.")
 
@@ -143,13 +144,13 @@ def _follows(node: Node, role: Axis, persons: Schema, households: Schema) -> dic
     follows = {}
     for name, cases in node.items():
         axis = _attribute(Node(name, cases.key, cases.source), households)
-        if not cases:
-            cases.fail("list its levels, each with its conditions.")
         follows[axis.attribute] = tuple(
             _case(_level_named(axis, label, entry), conditions, role, persons)
             for label, entry in cases.items()
             for conditions in entry.each() or [entry]
         )
+        if not cases or not follows[axis.attribute][-1].always_holds:
+            cases.fail("end its levels with one that has no conditions, as `LEVEL: {}`, to hold all the rest.")
     return follows
 
 

@@ -9,6 +9,7 @@ from das.model.product import Product
 PERSON = "person"
 WHOLE_HOUSEHOLD = "whole household"
 _HOUSING_UNIT = "housing unit"
+_ONE_FOR_A_HOUSEHOLD = (WHOLE_HOUSEHOLD, _HOUSING_UNIT, "household")  # the units of which it has no more
 # A person who moves changes the rows of two units, and both may leave one cell for the same other cell. That doubles
 # the distance between the answers, and rho grows with its square (Bun and Steinke 2016, group privacy).
 _TWO_ROWS = 4
@@ -21,7 +22,7 @@ class Loss:
     rho: Fraction
     unit: str | None  # None where that was not recorded
     invariants: tuple[str, ...]
-    is_joined: bool = False  # whether its neighbours differ in two whole households, as when a person moves
+    covers_two_households: bool = False  # whether its neighbours differ in two whole households, as when a person moves
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Earlier:
     invariants: tuple[str, ...] = ()
     exact_totals: str | None = None  # the lowest level whose totals it publishes exactly
     paid: bool | None = None  # whether the later release's ledger had charged it
-    is_joined: bool = False
+    covers_two_households: bool = False
     is_tuned: bool = False  # whether its plan only stands for `product`
 
     @property
@@ -44,7 +45,9 @@ class Earlier:
         """What it cost, if that was recorded."""
         if self.rho is None:
             return None
-        return Loss(Fraction(self.rho), self.unit, tuple(self.invariants), is_joined=self.is_joined)
+        return Loss(
+            Fraction(self.rho), self.unit, tuple(self.invariants), covers_two_households=self.covers_two_households
+        )
 
 
 @dataclass(frozen=True)
@@ -86,7 +89,7 @@ def fixed_level(product: Product) -> int:
     return product.exact_level
 
 
-def is_joined(product: Product) -> bool:
+def covers_two_households(product: Product) -> bool:
     """Say whether the product protects one record, whose move changes what two households' members count as."""
     return product.households is not None and not product.households.is_protected_whole
 
@@ -96,10 +99,19 @@ def difference_of(product: Product) -> str:
     households = product.households
     if households is None:
         return f"the values of one row of {product.table}"
-    cap = f"at most {households.cap} {product.table} count in a household"
+    cap = f"a household is the rows with one {'/'.join(households.key)}, and at most {households.cap} of them count"
     if households.is_protected_whole:
         return f"one whole household: its members, their number and all that is known of them and of it ({cap})"
     return f"one row of {product.table}, and in any way in the households that it leaves and joins ({cap})"
+
+
+def cap_note(product: Product) -> str:
+    """Say that a product's counts are capped, or nothing if they are not."""
+    if product.households is None:
+        return ""
+    return (
+        f"At most {product.households.cap} {product.table} of each household were counted, so larger ones fall short."
+    )
 
 
 def neighbours_of(product: Product) -> str:
@@ -117,7 +129,12 @@ def guarantee_of(product: Product) -> dict[str, str | list[str]]:
 
 def loss_of(product: Product) -> Loss:
     """Give what one release of the product costs."""
-    return Loss(product.budget.rho, unit_of(product), tuple(product.invariants()), is_joined=is_joined(product))
+    return Loss(
+        product.budget.rho,
+        unit_of(product),
+        tuple(product.invariants()),
+        covers_two_households=covers_two_households(product),
+    )
 
 
 def totals_by_unit(losses: Sequence[Loss]) -> list[Total]:
@@ -128,7 +145,7 @@ def totals_by_unit(losses: Sequence[Loss]) -> list[Total]:
     invariants = tuple(dict.fromkeys(invariant for loss in losses for invariant in loss.invariants))
     of_persons = [loss for loss in losses if loss.unit == PERSON]
     of_units = [loss for loss in losses if loss.unit != PERSON]
-    joined = [loss for loss in of_persons if loss.is_joined]
+    joined = [loss for loss in of_persons if loss.covers_two_households]
     if not of_units and not joined:
         return [Total(PERSON, "one person's row changes, and may move", _sum(of_persons), invariants)]
 
@@ -147,9 +164,10 @@ def totals_by_unit(losses: Sequence[Loss]) -> list[Total]:
         for_each = " in each of their tables" if len(names) > 1 else ""
         change = f"one unit's row changes{for_each}, and no person's row does"
         totals.append(Total(" or ".join(names) or "unit", change, of_one_home, invariants))
-    # Without a cap, a release of persons has no bound for a household, however large.
-    if len(joined) == len(of_persons) and any(loss.unit == WHOLE_HOUSEHOLD or loss.is_joined for loss in losses):
-        change = "one household's members change in any way"
+    # A release with no cap has no bound for a household, if that can have any number of its rows.
+    is_bounded = all(loss.covers_two_households or loss.unit in _ONE_FOR_A_HOUSEHOLD for loss in losses)
+    if is_bounded and any(loss.unit == WHOLE_HOUSEHOLD or loss.covers_two_households for loss in losses):
+        change = "the members of one household, which every release takes to be the same people, change in any way"
         if has_rows_of_units:
             change += ", and so does one row of each table of units"
         totals.append(Total(WHOLE_HOUSEHOLD, change, of_one_home, invariants))

@@ -107,6 +107,8 @@ def _check_together(product: Product, node: Node) -> None:
         node["exact_totals"].fail("the earlier release fixes every total. Remove this key.")
     if isinstance(product.given, PartitionRule) and product.households:
         node["given"].fail("the cap drops records, so these cannot repeat another release's. Use given.totals_of.")
+    if product.households and product.households.left_out and product.exact_level >= 0:
+        node["exact_totals"].fail("with leave_out, this would publish the size of a group exactly. Remove this key.")
     if isinstance(product.given, TotalsRule) and (product.units or product.exact_level >= 0):
         node["given"].fail("with totals_of, the earlier release fixes every total. Remove units and exact_totals.")
     if product.budget.tribal and hierarchy.lowest < 3:

@@ -57,7 +57,7 @@ def with_earlier(release: Release) -> list[Earlier]:
         unit=loss.unit,
         invariants=loss.invariants,
         exact_totals=product.hierarchy.levels[exact] if exact >= 0 else None,
-        is_joined=loss.is_joined,
+        covers_two_households=loss.covers_two_households,
         is_tuned=product.name != product.namesake,
     )
     return [own, *earlier]

@@ -17,7 +17,7 @@ from das.errors import BadInput, LedgerRefusal
 from das.files.digests import digest, json_bytes
 from das.files.folder import Folder
 from das.files.places import folder_at, normal_uri
-from das.model.neighbours import Earlier, is_joined, neighbours_of, unit_of
+from das.model.neighbours import Earlier, covers_two_households, neighbours_of, unit_of
 from das.model.plan import FORMAT_VERSION, Plan, check_version
 from das.store.earlier import manifest_digest, noise_id, release_at
 from das.store.ledger_entries import (
@@ -51,7 +51,7 @@ def charge_for(plan: Plan, output: str, revision: str | None, builds_on: Sequenc
         output=normal_uri(output),
         unit=unit_of(product),
         neighbours=neighbours_of(product),
-        is_joined=is_joined(product),
+        covers_two_households=covers_two_households(product),
         invariants=tuple(product.invariants()),
         builds_on=tuple(builds_on),
     )

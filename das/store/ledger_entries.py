@@ -40,7 +40,7 @@ class Charge:
     output: str
     unit: str | None = None  # whom the budget protects
     neighbours: str | None = None
-    is_joined: bool = False  # see `Loss`
+    covers_two_households: bool = False  # see `Loss`
     invariants: tuple[str, ...] = ()
     builds_on: tuple[Earlier, ...] = ()
 
@@ -139,7 +139,7 @@ def charge_fields(charge: Charge, key_id: str, *, entered: bool) -> Document:
         "private": charge.private,
         "output": charge.output,
     }
-    if charge.is_joined:
+    if charge.covers_two_households:
         fields["joined"] = True
     if entered:
         fields["entered"] = True
@@ -194,7 +194,7 @@ def _charge_from(document: Document) -> ChargeEntry:
         key_id=document["key_id"],
         product=product,
         revision=document["revision"],
-        loss=Loss(amount_of(document), unit, tuple(invariants), is_joined=document.get("joined", False)),
+        loss=Loss(amount_of(document), unit, tuple(invariants), covers_two_households=document.get("joined", False)),
         pure_epsilon=document.get("epsilon"),
         builds_on=builds_on,
         plan_sha256=document["plan_sha256"],

@@ -178,7 +178,8 @@ class Linked(CheckedFiles):
         persons, households = self.rules.persons.schema, self.rules.households.schema
         words = set(re.findall(r"\w+", question))
         own = sorted({axis.attribute for axis in persons.axes if axis.name in words})
-        theirs = sorted({axis.attribute for axis in households.axes if OF_HOUSEHOLD + axis.name in words})
+        of_homes = words - {axis.name for axis in persons.axes}  # a name that the persons have already is theirs
+        theirs = sorted({axis.attribute for axis in households.axes if OF_HOUSEHOLD + axis.name in of_homes})
         if not theirs:
             return None
         schema = _beside(_only(persons, own, prefix=""), _only(households, theirs, prefix=OF_HOUSEHOLD))

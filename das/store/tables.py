@@ -46,6 +46,12 @@ def series_tables(series: str) -> tuple[NamedTable, ...]:
     return tuple(tables)
 
 
+def preset_of(table: NamedTable) -> str:
+    """Name the preset in whose words one of the Bureau's tables is written."""
+    name = table.written_cells.source.removesuffix(".yaml")
+    return _WRITTEN_FOR.get(name, name)
+
+
 def read_definitions(uri: str, schemas: Sequence[Schema]) -> tuple[NamedTable, ...]:
     """Read a user's file of tables, for releases with these schemas. They may take the cells of the Bureau's."""
     section = _section(read_file(uri, "definitions", MAX_BYTES), uri)

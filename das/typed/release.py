@@ -142,7 +142,7 @@ class Release:
         """
         with quietly() as notes:
             release, question = self._ask(query, definitions, cells=cells, minus=minus, over=over)
-            denominator = self._denominator(question, per, definitions)
+            denominator = self._denominator(release, question, per, definitions)
             choice = self._choice(geolevel=geolevel, areas=areas, column=column, id=id, within=within, shapes=shapes)
             assignment = self._assign(release, choice)
             with_plan = _has_plans(choice, assignment)
@@ -150,13 +150,11 @@ class Release:
             if denominator is None:
                 return self._frame(rows, notes)
             other, below = denominator.release, denominator.question
-            if other is release:
-                per_replicates = replicates
             if (replicates is None) != (per_replicates is None):
                 raise BadInput("The interval of an average needs both replicates= and per_replicates=.")
             theirs = assign(Blocks(other), choice)
             bottom = _counts(other, below, theirs, with_plan=with_plan, replicates=per_replicates)
-            return self._frame([average_rows(question, rows, below, bottom)], notes, also_from=other)
+            return self._frame([average_rows(question, rows, denominator, bottom)], notes, also_from=other)
 
     def replicate(
         self,
@@ -206,7 +204,7 @@ class Release:
         with quietly() as notes:
             self._check_measured()
             release, question = self._ask(query, definitions, cells=cells, minus=minus, over=over)
-            denominator = self._denominator(question, per, definitions)
+            denominator = self._denominator(release, question, per, definitions)
             choice = self._choice(geolevel=geolevel, areas=areas, column=column, id=id, within=within, shapes=shapes)
             assignment = self._assign(release, choice)
             with_plan = _has_plans(choice, assignment)
@@ -215,7 +213,7 @@ class Release:
                 return self._frame(rows, notes)
             other, below = denominator.release, denominator.question
             bottom = estimate_rows(other, below, assign(Blocks(other), choice), with_plan=with_plan)
-            return self._frame([average_rows(question, rows, below, bottom)], notes, also_from=other)
+            return self._frame([average_rows(question, rows, denominator, bottom)], notes, also_from=other)
 
     def map(
         self,
@@ -322,13 +320,13 @@ class Release:
             raise
 
     def _denominator(
-        self, question: Question, per: "Path | Release | None", definitions: Path | None
+        self, part: stored.Release, question: Question, per: "Path | Release | None", definitions: Path | None
     ) -> Denominator | None:
         """Find what a question is an average per, if it is one."""
         if per is not None and question.per is None:
             raise BadInput(f"{question.name} is no average. Leave out per=.")
         others = [] if per is None else open_parts(per.path if isinstance(per, Release) else os.fspath(per))
-        return denominator_of(question, [*self._parts, *others], path_or_table(definitions))
+        return denominator_of(question, part, [*self._parts, *others], path_or_table(definitions))
 
     def _check_measured(self) -> None:
         """Refuse a linked release, which has no measurements to estimate from."""

@@ -17,23 +17,25 @@ from das.confidential.ingest.diagnostics import Diagnostics, Faults, rows_by_fau
 from das.confidential.ingest.source import Packing, Source, check_unmarked, record_columns
 from das.engine.tasks import Engine
 from das.files.checked import CheckedFiles
+from das.files.dialects import column_key
 from das.files.digests import Digests
 from das.files.folder import Folder
 from das.files.parquet import parquet_bytes, parquet_table, part
 from das.files.tables import Table
 from das.model.arrays import Bools, Ints, as_arrow, as_texts, positions, run_starts
-from das.model.codes import canonical_codes
+from das.model.codes import canonical_codes, tidy
 from das.model.households import FromMembers, Households
 from das.model.plan import Plan
 from das.model.product import Product
 from das.model.schema import Attribute
-from das.model.words import a
+from das.model.words import a, in_words
 from das.store.geography import place_columns
 from das.store.release import PLAN
 
 JOINED = "joined"  # the subfolder of their files
 _BYTES_IN_A_GROUP = 1 << 23  # of the input's files, which is about a million rows of Parquet
 _BETWEEN_COLUMNS = "\x1f"  # of a key
+_ROUNDED = r"^\s*\d([.,]\d+)?[eE]\+\d+\s*$"  # with the sign that programs write, since a key may well be 1E5
 # The columns that this adds. The input's own names are in capitals.
 _KEY, _PLACE, _COUNT = "key", "place", "count"
 
@@ -115,27 +117,44 @@ def _by_key(job: _Job, split: tuple[str, Table]) -> Iterator[tuple[int, tuple[bo
     needed = job.households.own_columns(product.schema) if is_of_members else job.households.takes
     for batch in filter(len, table.coded_batches(columns)):
         counts, count_faults = counts_in(product, name, batch)
-        faults, geoids = pa.array(count_faults, pa.string()), pa.nulls(len(batch), pa.string())
+        keys, key_faults = _keys(job, batch)
+        faults, geoids = pc.coalesce(key_faults, pa.array(count_faults, pa.string())), pa.nulls(len(batch), pa.string())
         if set(places) <= set(columns):  # a table of households need not say where they are
             geoids, place_faults = places_in(product, job.packing, batch.select(places))
             faults = pc.coalesce(place_faults, faults)
         if faults.null_count < len(faults):
             yield 0, rows_by_fault(name, batch, faults)
-        added = {_KEY: _keys(batch, job.households.key), _PLACE: geoids, _COUNT: counts}
-        rows = pa.table(added | {column: batch[column] for column in needed}).filter(counts != 0)
+        added = {_KEY: keys, _PLACE: geoids, _COUNT: counts}
+        rows = pa.table(added | {column: batch[column] for column in needed})
+        # A rounded key would also seem to be repeated, and to be in many places.
+        rows = rows.filter(pc.and_(key_faults.is_null(), pa.array(counts != 0)))
         coded = as_arrow(rows[_KEY]).dictionary_encode()
         groups = (_hashes(as_texts(coded.dictionary)) % job.groups)[coded.indices.to_numpy()]
         for group, own in rows_by_key(groups):
             yield group, (is_of_members, rows.take(own))
 
 
-def _keys(batch: pa.RecordBatch, columns: tuple[str, ...]) -> pa.Array:
-    """Give each row's key, in the form in which keys are compared. It is blank if any of its columns is."""
-    parts = [canonical_codes(batch[name].dictionary).take(batch[name].indices) for name in columns]
+def _keys(job: _Job, batch: pa.RecordBatch) -> tuple[pa.Array, pa.Array]:
+    """Give each row's key, in the form in which keys are compared, and its fault or null.
+
+    A key is blank if any of its columns is.
+    """
+    hierarchy, parts, is_rounded = job.plan.product.hierarchy.of_input, [], np.zeros(len(batch), bool)
+    for name in job.households.key:
+        codes, rows = batch[name].dictionary, batch[name].indices
+        if not hierarchy.widths and name in map(column_key, hierarchy.columns):  # as a place is read: NA may be one
+            parts.append(tidy(codes).take(rows))
+        else:
+            parts.append(canonical_codes(codes).take(rows))
+            is_rounded |= pc.match_substring_regex(codes, _ROUNDED).take(rows).to_numpy(zero_copy_only=False)
     keys = pc.binary_join_element_wise(*parts, _BETWEEN_COLUMNS)
     for codes in parts:
         keys = pc.if_else(pc.equal(codes, ""), "", keys)
-    return keys
+    fault = (
+        f"{_key_name(job)} was saved in scientific notation, which destroys digits. Export the file again from its "
+        "source, with the column formatted as text."
+    )
+    return keys, _where(is_rounded, fault)
 
 
 def _join_group(job: _Job, group: int, pieces: Iterable[tuple[bool, pa.Table] | Faults]) -> Digests | set[str]:
@@ -200,7 +219,8 @@ def _records(job: _Job, members: pa.Table, homes: pa.Table | None) -> tuple[pa.T
         assert homes is not None  # or every record would have been an orphan
         records = records.append_column(name, homes[name].take(home[is_record]))
     cells, faults_of_rows = read_cells(product, records.combine_chunks().to_batches()[0], job.delimiters)
-    if faults := rows_by_fault(product.table, records, pa.array(faults_of_rows, pa.string())):
+    joined = f"{product.table} joined to {households.table}" if households.takes else product.table
+    if faults := rows_by_fault(joined, records, pa.array(faults_of_rows, pa.string())):
         return None, faults
 
     # The key makes each household's order its own, so that the cap favours no kind of member.
@@ -231,12 +251,14 @@ def _key_faults(
         ),
         _where(
             has_key & (home < 0) & (table is not None),
-            f"a row has a {key} that no row of {table} has. Add its household there, or correct the row.",
+            f"a row has a {key} that no row of {table} has. Add its household there, or correct the row. "
+            "Both tables must write it alike, with no marks for thousands.",
         ),
         _where(
             is_elsewhere,
-            f"rows with the same {key} are in different {product.hierarchy.levels[-1]}s. Correct them or, if it is "
-            "unique only within an area, add that area's columns to households.key.",
+            f"a row is in another {in_words(product.hierarchy.levels[-1])} than its household, or than other rows with "
+            f"its {key}. Correct those rows or, if {key} is unique only within an area, add that area's columns to "
+            "households.key.",
         ),
     )
     return rows_by_fault(product.table, members, faults)

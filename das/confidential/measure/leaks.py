@@ -69,6 +69,8 @@ def check_named_columns(product: Product, columns: Sequence[str], earlier: Relea
     for name in columns:
         if name in withheld:
             cause = "was withheld from given.release"
+        elif product.households:
+            cause = "cannot be compared with the population, of which a cap counts only part"
         elif not counts_persons(product) and _POPULATION.fullmatch(name):
             cause = "seems to count persons"
         elif product.table != "units" and product.units and _OCCUPANCY.fullmatch(name):

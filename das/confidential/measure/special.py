@@ -27,7 +27,7 @@ from das.files.report_csv import beside, write_csv
 from das.interruption import interruption_deferred
 from das.model.arrays import Ints, as_texts, entry_rows, histograms, positions
 from das.model.budget import Budget, Noise, margin_of_error, variance
-from das.model.neighbours import difference_of, is_joined, unit_of
+from das.model.neighbours import covers_two_households, difference_of, unit_of
 from das.model.plan import Plan
 from das.progress import say
 from das.public.publish.areas import AreaChoice, assign_one
@@ -90,7 +90,7 @@ class Special:
             output=normal_uri(self.output),
             unit=unit_of(product),
             neighbours=f"two inputs that differ in {difference_of(product)}",
-            is_joined=is_joined(product),
+            covers_two_households=covers_two_households(product),
             invariants=tuple(product.invariants()[:1]),  # the list of areas
         )
 

@@ -15,6 +15,7 @@ from das.engine.tasks import Engine
 from das.files.folder import Folder
 from das.files.places import folder_at
 from das.model.plan import Plan
+from das.model.product import Product
 from das.model.schema import Query
 from das.public.publish.areas import assign
 from das.public.publish.blocks import Blocks
@@ -48,7 +49,7 @@ def evaluate_product(
             columns=columns,
             assigned=plans,
             names=area_names(blocks, choices),
-            units=units if truth.product.table == "persons" else None,
+            units=units if _are_for_its_persons(units, truth.product) else None,
         )
         metrics = evaluate(engine, job)
         if outlines is None:
@@ -56,6 +57,11 @@ def evaluate_product(
         drawn = [*(columns if areas.columns else ()), *reversed(truth.product.hierarchy.levels)]
         kinds = plans | {kind: assign(blocks, choices[kind]) for kind in drawn}
         return ProductEvaluation(metrics, error_map(engine, truth, subjects, kinds, outlines))
+
+
+def _are_for_its_persons(units: Subject | None, product: Product) -> bool:
+    """Say whether a release of units can show which of a product's blocks are impossible."""
+    return units is not None and product.table == "persons" and units.plan.product.hierarchy == product.hierarchy
 
 
 def write_baseline(

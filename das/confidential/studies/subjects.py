@@ -96,10 +96,13 @@ def _release_subject(name: str, release: Release) -> Subject:
         Span(level_file("mdf", product, product.hierarchy.lowest, pack.number), pack.first, pack.last)
         for pack in layout.packs
     ]
+    description = f"{estimator} on the {release.plan.spine.name} spine, at {product_headline(product)}"
+    if product.households:
+        description += f". The truth here has the same cap of {product.households.cap}, so its bias is not shown"
     return Subject(
         name=name,
         method=estimator,
-        description=f"{estimator} on the {release.plan.spine.name} spine, at {product_headline(product)}",
+        description=description,
         plan=release.plan,
         files=release,
         spans=spans,

@@ -51,6 +51,7 @@ class Model(NamedTuple):
     form_entries: Ints  # by form and view, to be added to those
     answers: Ints  # by entry, then table. Entry 0 counts only in answer 0, which has no weight.
     tables: Ints  # how many each view has
+    caps: Ints  # the most members of one household that each view counts
 
 
 class Homes(NamedTuple):
@@ -94,9 +95,14 @@ def settle(model: Model, homes: Homes) -> None:
         _join(homes, person, homes.homes[person], homes.roles[person])
     for home in range(len(homes.heads)):
         homes.forms[home], homes.costs[home] = _appraise(model, homes, home)
-    for person in range(len(homes.kinds)):
         for view in range(len(model.tables)):
-            homes.entries[person, view] = _entry(model, homes, person, homes.forms[homes.homes[person]], view)
+            person, following, counted = homes.heads[home], homes.first_members[home], 0
+            while True:
+                homes.entries[person, view] = _entry(model, homes, person, homes.forms[home], view, counted)
+                counted += homes.entries[person, view] > 0
+                if following == NOBODY:
+                    break
+                person, following = following, homes.next_members[following]
 
 
 @kernel()
@@ -311,12 +317,13 @@ def _appraise(model: Model, homes: Homes, home: int) -> tuple[int, float]:
 
 
 @kernel(_nrt=False, forceinline=True)
-def _entry(model: Model, homes: Homes, person: int, form: int, view: int) -> int:
+def _entry(model: Model, homes: Homes, person: int, form: int, view: int, counted: int) -> int:
+    """Give a person's entry in a view that has `counted` others of their household already."""
     role = homes.roles[person]
     if role == HEAD and homes.first_members[homes.homes[person]] == NOBODY:
         role = ALONE
     own = model.person_entries[homes.kinds[person], role, view]
-    if own < 0:
+    if own < 0 or counted == model.caps[view]:
         return 0
     return own + model.form_entries[form, view]
 
@@ -324,19 +331,22 @@ def _entry(model: Model, homes: Homes, person: int, form: int, view: int) -> int
 @kernel(_nrt=False, forceinline=True)
 def _recount(model: Model, homes: Homes, trial: _Trial, home: int, form: int, changed: int) -> tuple[float, int]:
     """Count a household's members anew. Returns the change in the tables' cost, and how many entries have changed."""
-    change, person, following = 0.0, homes.heads[home], homes.first_members[home]
-    while True:
-        for view in range(len(model.tables)):
-            entry = _entry(model, homes, person, form, view)
+    change = 0.0
+    for view in range(len(model.tables)):
+        person, following, counted = homes.heads[home], homes.first_members[home], 0
+        while True:
+            entry = _entry(model, homes, person, form, view, counted)
+            counted += entry > 0
             if entry != homes.entries[person, view]:
                 trial.entries[changed, 0] = person
                 trial.entries[changed, 1] = view
                 trial.entries[changed, 2] = homes.entries[person, view]
                 changed += 1
                 change += _set_entry(model, homes, trial, person, view, entry)
-        if following == NOBODY:
-            return change, changed
-        person, following = following, homes.next_members[following]
+            if following == NOBODY:
+                break
+            person, following = following, homes.next_members[following]
+    return change, changed
 
 
 @kernel(_nrt=False, forceinline=True)

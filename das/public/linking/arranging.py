@@ -50,14 +50,15 @@ def arrange(
     views = [view_of(rules, each.product, person_cells, forms) for each in evidence]
     aims = aims_of(views, evidence, areas, top=rules.persons.hierarchy.pack_level)
     roles, choices = _roles(rules, members.cells), _choices(rules, forms, households.cells)
-    model = model_of(rules, kinds, forms, views, aims.answers, roles=roles, choices=choices)
+    caps = np.array([each.cap or len(members) for each in evidence])
+    model = model_of(rules, kinds, forms, views, aims.answers, caps=caps, roles=roles, choices=choices)
 
     homes = _start(rules, model, members, households, kind=kind, roles=roles, choices=choices, rng=rng)
     _anneal_areas(model, homes, aims, np.column_stack(areas), members=members, households=households, rng=rng)
     if homes.costs.max() >= BROKEN:
         raise BadInput(
-            "Some members fit into no household under these rules. Leave one role free of limits, end each "
-            "attribute of link.follows with a level that has no conditions, and check both products' structural zeros."
+            "Some members fit into no household under these rules. Leave one role free of limits, and check that "
+            "link.follows gives no household a structural zero of either product."
         )
     household_cells = forms.cells[homes.forms]
     roles = np.where(homes.first_members[homes.homes] == NOBODY, ALONE, homes.roles)

@@ -47,25 +47,22 @@ def forms_of(rules: LinkRules, kinds: Ints, from_members: Sequence[FromMembers])
 
     head_class, flags, size = np.indices(shape).reshape(3, -1)
     members = Members(kinds[a_kind][head_class], size + 1, have=lambda roles: (flags >> bit_of[roles]) & 1 == 1)
-    followed, has_levels = np.zeros(len(flags), np.int64), np.ones(len(flags), bool)
+    followed = np.zeros(len(flags), np.int64)
     for attribute in rules.follows:
-        levels = rules.followed_levels(attribute, members)
-        followed += np.maximum(levels, 0) * schema.stride(attribute)
-        has_levels &= levels >= 0
+        followed += rules.followed_levels(attribute, members) * schema.stride(attribute)
     codes = [np.argmax([*map(members.have, sets), np.ones(len(flags), bool)], axis=0) for sets in with_code.values()]
-    example, outline = distinct_rows(np.column_stack([followed, has_levels, *codes]))
+    example, outline = distinct_rows(np.column_stack([followed, *codes]))
 
     choices = _choices(rules)
     _check_count(len(example) * len(choices))
     cells = np.add.outer(followed[example], choices).ravel()
-    is_household = rules.is_occupied[cells] & rules.households.possible_cells()[cells]
     return Forms(
         head_classes=head_classes,
         role_flags=np.array([_flags_of(role.level, bit_of) for role in rules.roles]),
         first_forms=outline.reshape(shape) * len(choices),
         choices=choices,
         cells=cells,
-        is_possible=is_household & np.repeat(has_levels[example], len(choices)),
+        is_possible=rules.is_occupied[cells] & rules.households.possible_cells()[cells],
         from_members={shared: np.repeat(own[example], len(choices)) for shared, own in zip(with_code, codes)},
     )
 

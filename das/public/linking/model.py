@@ -30,12 +30,20 @@ def shared_parts(rules: LinkRules, household_cells: Ints) -> Ints:
 
 
 def model_of(
-    rules: LinkRules, kinds: Ints, forms: Forms, views: list[View], answers: Ints, *, roles: Ints, choices: Ints
+    rules: LinkRules,
+    kinds: Ints,
+    forms: Forms,
+    views: list[View],
+    answers: Ints,
+    *,
+    caps: Ints,
+    roles: Ints,
+    choices: Ints,
 ) -> Model:
     """Make the model for some kinds of person.
 
-    `answers` has the views' entries end to end, after entry 0. `roles` and `choices` are those of the unlinked members
-    and households, which show how common each is.
+    `answers` has the views' entries end to end, after entry 0, and `caps` has each view's. `roles` and `choices`
+    are those of the unlinked members and households, which show how common each is.
     """
     person_cells = cells_by_role(rules, kinds)
     shares, form_shares = np.unique(shared_parts(rules, forms.cells), return_inverse=True)
@@ -63,6 +71,7 @@ def model_of(
         form_entries=np.column_stack([view.form_entries for view in views]).astype(np.int32),
         answers=answers.astype(np.uint16),
         tables=np.array([len(view.tables) for view in views]),
+        caps=caps,
     )
 
 

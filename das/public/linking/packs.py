@@ -8,6 +8,7 @@ import pyarrow as pa
 from das.errors import BadInput
 from das.files.digests import Data
 from das.files.parquet import parquet_bytes, parquet_table
+from das.model.agreement import agreement_of
 from das.model.arrays import Histograms, Ints, Texts, as_arrow, merge_cells, numbered, positions, run_starts
 from das.model.link_rules import LinkRules
 from das.model.schema import schema_of_answers
@@ -22,6 +23,7 @@ from das.public.linking.fitting import (
 )
 from das.public.linking.targets import Evidence
 from das.store import linked as names
+from das.store.given import counts_of_blocks
 from das.store.linked import NONE, PERSONS, UNITS, LinkedPack
 from das.store.mdf import mdf_bytes
 from das.store.release import MANIFEST, Release, invariants_file, read_document, units_in
@@ -46,7 +48,7 @@ def link_pack(job: Linking, number: int) -> dict[str, Data]:
     hierarchy = rules.persons.hierarchy
     geoids = np.sort(of_persons.pack_geoids(number))
     person_counts = of_persons.histograms(hierarchy.lowest, (number,), geoids)
-    unit_counts = of_households.of_blocks(geoids)
+    unit_counts = counts_of_blocks(of_households, geoids)
     facilities = _facilities(of_households, geoids)
     if person_counts.sum() > MAX_PERSONS or unit_counts.sum() + facilities.sum() + len(geoids) > names.UNITS_IN_A_PACK:
         raise BadInput(
@@ -66,8 +68,8 @@ def link_pack(job: Linking, number: int) -> dict[str, Data]:
     if len(members):
         geocodes = [hierarchy.geocodes(as_arrow(geoids), level) for level in _levels(rules)]
         evidence = [
-            Evidence(rules.persons, _only(person_counts, rules.is_member), _is_rough(of_persons)),
-            Evidence(rules.households, _only(unit_counts, rules.is_occupied), _is_rough(of_households)),
+            Evidence(rules.persons, _only(person_counts, rules.is_member), is_rough=_is_rough(of_persons)),
+            Evidence(rules.households, _only(unit_counts, rules.is_occupied), is_rough=_is_rough(of_households)),
             *(_evidence(release, geoids) for release in further),
         ]
         occupied = np.flatnonzero(rules.is_occupied[units.cells])
@@ -111,7 +113,10 @@ def _evidence(release: Release, geoids: Texts) -> Evidence:
     """Read a further release's counts in the areas that hold these blocks."""
     hierarchy = release.product.hierarchy
     areas = hierarchy.geocodes(as_arrow(geoids), hierarchy.lowest).to_numpy(zero_copy_only=False)
-    return Evidence(release.product, release.of_blocks(areas[run_starts(areas)]), is_rough=False)
+    counts = counts_of_blocks(release, areas[run_starts(areas)])
+    households = release.product.households
+    is_restored = release.plan.given is not None and agreement_of(release.product).restores_dropped
+    return Evidence(release.product, counts, cap=households.cap if households and not is_restored else None)
 
 
 def _facilities(households: Release, geoids: Texts) -> Ints:

@@ -35,7 +35,8 @@ class Evidence(NamedTuple):
 
     product: Product
     counts: Histograms
-    is_rough: bool  # whether it fitted those to their own noise, with no prior to steady them
+    is_rough: bool = False  # whether it fitted those to their own noise, with no prior to steady them
+    cap: int | None = None  # the most members of one household that they count
 
 
 @dataclass(frozen=True)

@@ -74,7 +74,7 @@ def view_of(rules: LinkRules, product: Product, person_cells: Ints, forms: Forms
         is_record &= by_entry(exclusion) < 0
     cells = np.ravel_multi_index(tuple(np.maximum(levels, 0)), product.schema.shape)
     person_class = person_class.reshape(person_cells.shape)
-    is_counted &= is_record.any(axis=1)[person_class]
+    is_counted &= is_record.max(axis=1)[person_class]
 
     by_table = {
         table: np.where(is_record, product.answers(table)[cells], -1)

@@ -28,12 +28,16 @@ class Denominator:
 
     release: Release
     question: Question
+    shares_noise: bool  # whether that release gives the numerator too
 
 
-def denominator_of(question: Question, releases: Sequence[Release], definitions: str | None) -> Denominator | None:
-    """Find a question's denominator in the first release that has it, or give None if the question is no average."""
+def denominator_of(
+    question: Question, own: Release, others: Sequence[Release], definitions: str | None
+) -> Denominator | None:
+    """Find a question's denominator in its own release, or else another. Gives None if the question is no average."""
     if question.per is None:
         return None
+    releases = [own, *others]
     try:
         listed = Catalog([release.product for release in releases], definitions).find(question.per)
     except BadInput as error:
@@ -47,14 +51,19 @@ def denominator_of(question: Question, releases: Sequence[Release], definitions:
     below = named_question(release.product, listed)
     if below.figures not in (1, question.figures):
         raise BadInput(f"{below.name} must have one cell, or as many as {question.name}, to be its denominator.")
-    return Denominator(release, below)
+    return Denominator(release, below, shares_noise=release is own)
 
 
 def average_rows(
-    question: Question, numerators: Iterable[pa.Table], below: Question, denominators: Iterable[pa.Table]
+    question: Question, numerators: Iterable[pa.Table], per: Denominator, denominators: Iterable[pa.Table]
 ) -> pa.Table:
     """Divide rows of official counts, or of estimates, by those of the same areas. An average of nobody is blank."""
-    top, bottom = pa.concat_tables(numerators), pa.concat_tables(denominators)
+    top, bottom, below = pa.concat_tables(numerators), pa.concat_tables(denominators), per.question
+    if per.shares_noise and "upper" in top.column_names:
+        raise BadInput(
+            f"{question.name} and {below.name} are of one release, so their errors go together. For an interval, ask "
+            "for each cell as a sum of cells over another."
+        )
     area = positions(_areas(top)[:: question.figures], _areas(bottom)[:: below.figures])
     if (area < 0).any():
         raise BadInput(f"{question.name} and {below.name} are of different areas. Give releases of one geography.")

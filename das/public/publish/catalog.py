@@ -9,7 +9,7 @@ from functools import cached_property
 from das.errors import BadInput, suggest
 from das.model.named_table import NamedTable
 from das.model.product import Product
-from das.store.tables import DETAILED, REDISTRICTING, SUPPLEMENTAL, read_definitions, series_tables
+from das.store.tables import DETAILED, REDISTRICTING, SUPPLEMENTAL, preset_of, read_definitions, series_tables
 
 _LIKE_THE_BUREAUS = re.compile(r"(\w+\.)?(P|H|PCT|HCT|PCO|(num_|denom_)?PH)\d+[A-Z]{0,2}", re.IGNORECASE)
 
@@ -88,8 +88,10 @@ class Catalog:
                 )
         if listed and not listed.product:
             where = ""
-            if listed.series in (DETAILED, SUPPLEMENTAL):
+            if listed.series == DETAILED:
                 where = " docs/tables.md says which product gives each table."
+            if listed.series == SUPPLEMENTAL:
+                where = f" The preset {preset_of(listed.table)} has those."
             raise BadInput(f"{listed.name} needs a release with {', '.join(listed.table.needs)}. Give one.{where}")
         if not listed and users and "*" not in name and name.strip() not in ("total", "detailed", *self._axes):
             known = [*(each.name for each in users), *self._axes]

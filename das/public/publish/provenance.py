@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from das.files.folder import Folder
 from das.files.marks import NOT_PRIVATE_NOTE
 from das.model.accounting import product_headline
+from das.model.neighbours import cap_note
 from das.store.earlier import builds_on
 from das.store.linked import LinkedPart
 from das.store.release import Release
@@ -26,6 +27,8 @@ def origin(release: Release) -> list[str]:
         f"{plan.product.name}: {product_headline(plan.product)}; plan {plan.digest}",
         f"The invariants are {'; '.join(plan.product.invariants())}.",
     ]
+    if plan.product.households:
+        lines.append(cap_note(plan.product))
     if earlier := builds_on(release):
         products = ", ".join(each.product for each in earlier)
         lines.append(f"That is on top of the loss of {products}, which it builds on.")

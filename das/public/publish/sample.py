@@ -50,6 +50,10 @@ def draw_sample(linked: Linked, output: Folder, *, fraction: Fraction, least_pop
     """Write a sample's households and persons, and the list of what each of its areas is made of."""
     hierarchy, private = linked.rules.persons.hierarchy, linked.link.private
     level, rng = max(hierarchy.pack_level, 1), np.random.default_rng(seed)
+    for product in (linked.rules.persons, linked.rules.households):
+        columns = {name.upper() for attribute in product.schema.attributes for name in attribute.output_codes()}
+        if taken := columns & {AREA, SERIAL, WEIGHT}:
+            raise BadInput(f"{product.name} has a column {min(taken)}, as every sample has. Rename the product's.")
     with progress.stage("Forming the sample's areas"):
         pieces = _pieces(linked, level)
     if pieces.persons.sum() < least_population or not pieces.households.any():

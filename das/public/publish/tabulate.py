@@ -28,7 +28,7 @@ from das.public.publish.outlines import Outlines, outlines_of
 from das.public.publish.questions import Question, ask, named_question, table_question
 from das.public.publish.table_maps import OFFICIAL, TableMap
 from das.public.publish.written import table_writer
-from das.store.linked import with_members
+from das.store.linked import OF_HOUSEHOLD, LinkedPart, with_members
 from das.store.release import Release
 from das.store.replicates import Replicates
 
@@ -73,7 +73,7 @@ def choose_tables(releases: list[Release], names: list[str], definitions: str | 
         wanted = _by_names(releases, catalog, names)
     else:
         wanted = [_named(releases, listed) for listed in catalog.usual]
-    wanted = [replace(each, per=denominator_of(each.question, releases, definitions)) for each in wanted]
+    wanted = [replace(each, per=denominator_of(each.question, each.release, releases, definitions)) for each in wanted]
     if names or definitions is not None:
         return wanted
     for release in releases:
@@ -127,6 +127,8 @@ def _from_first(releases: list[Release], make: Callable[[Release], Wanted]) -> W
             return make(release)
         except BadInput as error:
             refusals.append(f"{release.product.name}: {error}")
+    if any(isinstance(release, LinkedPart) for release in releases):
+        refusals.append(f"To count persons by an attribute of their household, put {OF_HOUSEHOLD} before its name.")
     raise BadInput(" ".join(refusals))
 
 
@@ -208,7 +210,7 @@ def _write_average(
             )
             for side in (table, per)
         )
-        rows = average_rows(table.question, top, per.question, bottom)
+        rows = average_rows(table.question, top, per, bottom)
         endings = {"average": "", "lower": "_lower", "upper": "_upper"}
         cells = {
             name + ending: rows[column].take(np.arange(at, len(rows), len(names)))

@@ -87,7 +87,7 @@ def test_the_2020_ppmf_from_a_zip(tmp_path):
     assert api.run(f"input.path={tmp_path}/in", f"output.path={tmp_path}/out")["private"] is True
 
 
-def test_the_cef_is_joined_through_its_geography_file(tmp_path, monkeypatch):
+def test_the_cef_covers_two_households_through_its_geography_file(tmp_path, monkeypatch):
     monkeypatch.setattr(lines, "SPAN_BYTES", 100)
     monkeypatch.setattr(job, "_BUCKET", 300)
     assert imported("cef", cef_files(tmp_path / "cef"), tmp_path / "in") == 0

@@ -1,6 +1,5 @@
 """Records joined to their households: what is counted, what is refused, and what the ledger then says."""
 
-import json
 from fractions import Fraction
 
 import numpy as np
@@ -14,6 +13,7 @@ import das as library
 from das import api
 from das.confidential.ingest import join
 from das.errors import BadInput
+from das.model.neighbours import Loss, totals_by_unit
 
 PRODUCT = {
     "name": "members",
@@ -95,7 +95,8 @@ def changed(table, column, value):
         ("persons", changed("persons", "HHID", "NA"), "a person has no HHID"),
         ("households", changed("households", "HHID", "1"), "two rows have the same HHID"),
         ("households", changed("households", "TENURE", "77777"), "TENURE is blank or holds an unknown code"),
-        ("households", lambda tables: tables["households"].assign(REG="N", PROV="NA"), "are in different provinces"),
+        ("households", lambda tables: tables["households"].assign(REG="N", PROV="NA"), "is in another province"),
+        ("persons", lambda tables: tables["persons"].assign(HHID="7.7777E+14"), "saved in scientific notation"),
         ("households", lambda tables: tables["households"].drop(columns="TENURE"), "has no column TENURE"),
     ],
 )
@@ -117,6 +118,7 @@ def test_a_bad_join_is_refused_before_any_charge_and_names_no_row(census, tmp_pa
         ({"households": {"takes": ["TENURE", "DWELL"]}}, "no attribute uses the column DWELL"),
         ({"households": {"takes": [], "table": None}}, "the cap would only add noise"),
         ({"households": {"leave_out": [{"TENURE": "OTH"}]}}, "TENURE comes from the household"),
+        ({"households": {"leave_out": [{"AGE": "18..110"}]}, "exact_totals": "region"}, "the size of a group exactly"),
         ({"given": {"product": "other", "agrees_on": "age"}}, "cannot repeat another release's"),
     ],
 )
@@ -139,7 +141,27 @@ def test_the_certificate_and_the_ledger_name_the_unit_and_add_up_each_ones_loss(
 
     totals = api.ledger(*account)["units"]
     assert {unit: total["rho_exact"] for unit, total in totals.items()} == {"person": "11", "whole household": "11/4"}
-    assert "units" not in json.loads((tmp_path / "record/manifest.json").read_text())
+    for unit in (None, "person", "resident"):  # with no cap, a household may have any number of those
+        losses = [Loss(Fraction(1), unit, ()), Loss(Fraction(1), "whole household", ())]
+        assert "whole household" not in [total.unit for total in totals_by_unit(losses)]
+
+
+def test_keys_may_start_again_in_each_area(census, tmp_path):
+    """One province's code is NA."""
+    numbers = census["households"].set_index("HHID").groupby("PROV").cumcount().astype(str)
+    keyed = {name: census[name].assign(HHID=census[name].HHID.map(numbers)) for name in ("persons", "households")}
+    found = counts(tmp_path, census | keyed, households={"key": ["PROV", "HHID"], "cap": 20})
+    assert found.equals(counts(tmp_path, census, "plain", households={"cap": 20}))
+
+
+def test_a_capped_product_publishes_no_column_of_the_geography_unless_it_is_named(census, tmp_path):
+    geography = census["persons"].value_counts(PLACE).reset_index(name="SOULS")
+    levels = {"columns": PLACE, "levels": {"nation": 0, "region": "REG", "province": "EA"}}
+    keys = f"product={product_in(tmp_path, geography=levels)}", f"output.path={tmp_path}/out"
+    keys += (f"input.path={write_input(tmp_path / 'in', census | {'geography': geography})}",)
+    with pytest.raises(BadInput, match="SOULS cannot be compared with the population"):
+        api.check(*keys)
+    api.check(*keys, "geography.publish=none")
 
 
 def test_a_joined_product_takes_tables_in_memory_and_has_made_up_inputs(census, tmp_path):

@@ -202,6 +202,32 @@ def test_a_census_of_ones_own_is_linked_and_blocks_that_cannot_be_are_changed_le
     assert (manifest["blocks_changed"], manifest["persons_changed"]) == (3, 1)
 
 
+def test_a_release_of_other_areas_is_refused_though_it_has_as_many(own, tmp_path):
+    tables = {name: rows.replace({"EA": {"E1": "E9"}}) for name, rows in census_of_homes().items()}
+    source = write_input(tmp_path / "in", tables)
+    api.run(f"product={EXAMPLE}/households.yaml", f"input.path={source}", f"output.path={tmp_path}/other")
+    with pytest.raises(BadInput, match="it does not have"):
+        link([own / "persons", tmp_path / "other"], tmp_path / "linked")
+
+
+def test_evidence_with_a_low_cap_is_compared_with_households_under_the_same_cap(tmp_path):
+    census = census_of_homes()
+    joined = yaml.load((EXAMPLE / "households.yaml").read_text(), yaml.BaseLoader)
+    joined = {key: joined[key] for key in ("geography", "budget")} | {"name": "members"}
+    joined |= {"attributes": {"tenure": {"column": "TENURE", "codes": ["OWN", "RENT", "OTH"]}}}
+    joined |= {"households": {"key": "HHID", "cap": 2, "table": "households", "takes": "TENURE"}}
+    joined["budget"]["queries"] = {"detailed": 1}
+    (tmp_path / "members.yaml").write_text(yaml.safe_dump(joined, sort_keys=False))
+    keys = f"input.path={write_input(tmp_path / 'in', census)}", "budget.rho=1e4", "estimator=gls", "noise.test_seed=1"
+    products = {"persons": EXAMPLE, "households": EXAMPLE, "members": tmp_path}
+    for name, folder in products.items():
+        api.run(f"product={folder / name}.yaml", f"output.path={tmp_path / name}", *keys)
+    link([tmp_path / name for name in products], tmp_path / "linked")
+    found = library.open_release(tmp_path / "linked").table("household_tenure").set_index("household_tenure")["count"]
+    true = census["persons"].merge(census["households"][["HHID", "TENURE"]]).TENURE.value_counts()
+    assert (found / true).between(0.85, 1.15).all()
+
+
 def test_the_running_misses_are_those_of_a_fresh_count(own, tmp_path, monkeypatch):
     anneal, checked = arranging.anneal, []
 
@@ -248,8 +274,9 @@ def test_a_stopped_link_goes_on_from_its_last_pack_to_the_same_files(own, tmp_pa
         ({"head": "BOSS"}, "link.head: rel has no code or label 'BOSS'"),
         ({"key": "TENURE"}, "has a column TENURE already"),
         ({"alike": ["rel"]}, "linking changes rel"),
-        ({"households": "dwellings"}, "The rules link persons to dwellings"),
-        ({"follows": {"size": {"1": {"size": 1}}}}, "Some members fit into no household"),
+        ({"households": "dwellings"}, "link.households asks for a release of dwellings"),
+        ({"follows": {"size": {"1": {"size": 1}}}}, "end its levels with one that has no conditions"),
+        ({"roles": {role: {"least_gap": 1} for role in ("PARTNER", "CHILD", "OTHER")}}, "fit into no household"),
     ],
 )
 def test_unsound_rules_are_refused(own, tmp_path, changes, words):

@@ -87,7 +87,7 @@ def _layout(form: str, release: Release) -> list[str]:
                 if release.plan.private or "VINTAGE" in columns or "SCHEMA_BUILD_ID" in columns:
                     return [*columns, *key]
                 return [*columns, *key, "VINTAGE"]
-    raise BadInput(f"The Bureau has no {form} layout for {release.product.name}. Use the release's own microdata/.")
+    raise BadInput(f"The Bureau has no {form} layout for {release.product.name}. Use the release's own Parquet files.")
 
 
 def _records(release: Release) -> Iterator[pa.Table]:
