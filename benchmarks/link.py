@@ -29,7 +29,9 @@ TABLES = {
 }
 
 
-def publish(source: Path, folder: Path, *, ending: str, further: tuple[str, ...]) -> dict[str, Path]:
+def publish(
+    source: Path, folder: Path, *, ending: str, further: tuple[str, ...], units_by: str | None = None
+) -> dict[str, Path]:
     """Make the releases that linking needs, by the plans whose names have this ending, and some further ones."""
     products = {
         "redistricting": (f"pl94_persons{ending}", None),
@@ -42,6 +44,8 @@ def publish(source: Path, folder: Path, *, ending: str, further: tuple[str, ...]
         keys = [f"product={product}", f"input.path={source}", f"output.path={folder / name}", f"noise.test_seed={seed}"]
         if given:
             keys.append(f"given.release={folder / given}")
+        if name == "units" and units_by:
+            keys.append(f"estimator={units_by}")
         watch("run", *keys, "engine=local")
     return {name: folder / name for name in products}
 
@@ -73,17 +77,21 @@ def errors(truth: dict[str, pd.DataFrame], found: dict[str, pd.DataFrame]) -> pd
 
 def accuracy(source: Path, scratch: Path) -> None:
     truth = universes(source / "persons.parquet", source / "units.parquet")
-    for ending in ("_tuned", ""):
+    evidence = "sdhc_persons", "sdhc_children"
+    for case, ending, units_by in (("tuned", "_tuned", None), ("bureau", "", None), ("bureau_bayes", "", "bayes")):
         folder = scratch / f"plans{ending}"
-        releases = publish(source, folder, ending=ending, further=("sdhc_persons", "sdhc_children"))
+        for name in ("units", "households"):  # the persons' releases serve again
+            shutil.rmtree(folder / name, ignore_errors=True)
+        releases = publish(source, folder, ending=ending, further=evidence, units_by=units_by)
         before = errors(truth, universes(releases["persons"] / "microdata", releases["households"] / "microdata"))
-        for name, further in (("alone", ()), ("informed", ("sdhc_persons", "sdhc_children"))):
+        for further in ((), evidence) if case == "tuned" else (evidence,):
+            name = case if further else f"{case}_alone"
             listed = ",".join(str(releases[each]) for each in ("persons", "households", *further))
             with quietly():
                 manifest = api.link(f"release=[{listed}]", f"output.path={folder / name}", "engine=local")
             after = errors(truth, universes(folder / name / "persons.parquet", folder / name / "units.parquet"))
-            shown = before.reindex(after.index).map("{:,.1f}".format) + ", " + after.map("{:,.1f}".format)
-            report(f"link{ending}_{name}", shown.reset_index(names="unlinked, linked").to_dict("records"))
+            shown = before.reindex(after.index).map("{:,.2f}".format) + ", " + after.map("{:,.2f}".format)
+            report(f"link_{name}", shown.reset_index(names="unlinked, linked").to_dict("records"))
             print({key: value for key, value in manifest.items() if key.endswith("_changed")})
 
 

@@ -12,10 +12,10 @@ link:
   age: age
   sex: sex
   roles:  # `gap` is the member's age less the householder's
-    Opposite-sex spouse: {gap: 0, spread: 5, sex: other}
-    Opposite-sex partner: {gap: 0, spread: 6, sex: other}
-    Same-sex spouse: {gap: 0, spread: 7, sex: same}
-    Same-sex partner: {gap: 0, spread: 7, sex: same}
+    Opposite-sex spouse: {gap: 0, spread: 5, least_gap: -40, most_gap: 40, sex: other}
+    Opposite-sex partner: {gap: 0, spread: 6, least_gap: -40, most_gap: 40, sex: other}
+    Same-sex spouse: {gap: 0, spread: 7, least_gap: -40, most_gap: 40, sex: same}
+    Same-sex partner: {gap: 0, spread: 7, least_gap: -40, most_gap: 40, sex: same}
     Biological child: {gap: -29, spread: 6, least_gap: -70, most_gap: -12}
     Adopted child: {gap: -34, spread: 9, most_gap: -12}
     Stepchild: {gap: -26, spread: 9, most_gap: -1}

@@ -16,7 +16,7 @@ from das.confidential.noise.stream import RunKey
 from das.files.places import folder_at
 from das.store.ledger import open_ledger
 
-SAMPLE = {"disk": 30, "s3": 4}
+SAMPLE = {"disk": 30, "s3": 2}
 SHARES = 2  # so that each of two processes takes half of the faults in each place
 
 

@@ -17,10 +17,10 @@ from das.public.linking.targets import Aims, Evidence, aims_of
 from das.public.linking.views import view_of
 
 MAX_ANSWERS_IN_AREA = 100_000_000  # in all the blocks of one area of the pack level
-_HEATS = np.geomspace(0.025, 1, 12)
+_HEATS = np.geomspace(0.018, 1, 12)
 _MOVES = 7  # for each person, in each visit. Four times as many gain next to nothing.
 _FAR_IN_BLOCKS = 1.0  # a block's own persons often rule its targets out, and it should then not pull harder
-_CARRIED = 0.2  # the weight of the misses of all the pack's areas so far, as a share of one area's
+_CARRIED = 0.5  # the weight of the misses of all the pack's areas so far, as a share of one area's
 
 
 def check_evidence(rules: LinkRules, products: Sequence[Product]) -> None:

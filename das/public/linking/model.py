@@ -8,7 +8,7 @@ from das.public.estimate.annealing import BROKEN, Model
 from das.public.linking.forms import Forms
 from das.public.linking.views import View
 
-_UNLIKE_COST = 2.5  # nats
+_UNLIKE_COST = 3.5  # nats
 _CROWDING_COST = 0.7  # each further member halves the chance of a very large household
 _DEGREES = 6  # of Student's t, for gaps in age: real ones have longer tails than a normal
 _ANY_SPREAD = 40  # years, for a role that has no usual gap

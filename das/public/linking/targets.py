@@ -19,10 +19,10 @@ from das.public.linking.views import View
 
 MAX_ANSWERS = 60_000  # in all the tables
 PERSONS, HOUSEHOLDS = 0, 1  # the places of the linked releases among the evidence. Any further ones follow.
-_SMALL_TABLE = 8  # answers. Those of a larger one count for less, since one move cannot suit very many.
+_SMALL_TABLE = 16  # answers. Those of a larger one count for less, since one move cannot suit very many.
 _IN_AREAS = 2.0  # for a linked release's tables above the blocks
 # In blocks, households are the better guide: there, the persons' roles take no account of the number of households.
-_IN_BLOCKS = {PERSONS: 1.5, HOUSEHOLDS: 10.0}
+_IN_BLOCKS = {PERSONS: 1.5, HOUSEHOLDS: 16.0}
 _IN_ROUGH_BLOCKS = 0.1
 _TRUST = 30  # times the precision of a table's own noise, if that gives more
 _MOST_TRUSTED = 2.0

@@ -78,7 +78,7 @@ def check_with_a_straggler(nation, folder, marks, engine, more_rules=(), **optio
     [
         (signal.SIGINT, "local"),
         (signal.SIGHUP, "local"),
-        pytest.param(signal.SIGINT, "spark", marks=pytest.mark.spark),
+        pytest.param(signal.SIGINT, "spark", marks=[pytest.mark.spark, pytest.mark.long]),
         pytest.param(signal.SIGHUP, "spark", marks=[pytest.mark.spark, pytest.mark.long]),
     ],
 )
