@@ -122,3 +122,22 @@ def test_those_whom_the_cap_dropped_are_made_up_for_in_proportion_and_mere_noise
     total, deviation = mean[0].sum(), np.sqrt(mean[0].size)
     restored = with_dropped(basis, capped, totals=np.array([[total + deviation], [1.01 * total + 2 * deviation]]))
     assert np.allclose(restored.mean, mean * np.array([1, 1.01])[:, None, None])
+
+
+@pytest.mark.long
+def test_official_averages_get_margins_from_the_replicates_of_both_releases(releases, chain, tmp_path):
+    given = {
+        "pl94_persons_tuned": None,
+        "pl94_units": "pl94_persons_tuned",
+        "dhc_households_tuned": "pl94_units",
+    }
+    for name, earlier in given.items():
+        keys = {"given": chain / earlier, "given_replicates": tmp_path / earlier} if earlier else {}
+        das.open_release(chain / name).replicate(tmp_path / name, count=3, **keys)
+    earlier = {"given": chain / "pl94_persons_tuned", "given_replicates": tmp_path / "pl94_persons_tuned"}
+    reruns = releases[0].replicate(tmp_path / "persons", count=3, **earlier)
+    per = {"per": chain / "dhc_households_tuned", "per_replicates": tmp_path / "dhc_households_tuned"}
+    with pytest.warns(das.DasWarning, match="fewer than 10 replicates"):
+        rows = releases[0].table("PH8", geolevel="state", replicates=reruns, **per)
+    assert (rows.lower <= rows.average).all() and (rows.average <= rows.upper).all()
+    assert (rows.upper - rows.lower).between(1e-4, 1).mean() > 0.6

@@ -126,8 +126,9 @@ def is_counted(product: Product, name: str, columns: Sequence[str]) -> bool:
 
 
 def blocks_digest(geography: Iterable[pa.Table]) -> str:
-    """Take the digest of the GEOIDs in some rows, whatever their order."""
-    return digest("\n".join(as_arrow(pa.concat_tables(geography)["GEOID"]).sort().to_pylist()).encode())["sha256"]
+    """Take the digest of the GEOIDs in some rows, whatever their order, and however many rows each has."""
+    geoids = as_arrow(pa.concat_tables(geography)["GEOID"]).unique()
+    return digest("\n".join(geoids.sort().to_pylist()).encode())["sha256"]
 
 
 def places_of(given: Input) -> list[str]:

@@ -50,6 +50,7 @@ def test_without_noise_a_join_is_a_merge_and_the_cap_keeps_so_many_of_each_house
     joined["age"] = np.where(joined.AGE.astype(int) < 18, "Child", "Adult")
     whole = counts(tmp_path, census, households={"cap": 20})
     assert whole.equals(joined.value_counts(["REG", "PROV", "age", "TENURE"]).sort_index())
+    assert counts(tmp_path, census, households={"cap": 20}).equals(whole)  # a finished run may be repeated
     capped, by = counts(tmp_path, census, "capped"), ["PROV", "TENURE"]
     assert capped.sum() < whole.sum()
     assert capped.groupby(by).sum().equals(joined.groupby("HHID").head(3).value_counts(by).sort_index())
