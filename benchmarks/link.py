@@ -4,13 +4,13 @@ python -m benchmarks.link                  the errors on Rhode Island, after the
 python -m benchmarks.link SCALE [FOLDER]   the time on a made-up nation. FOLDER keeps its releases for another run.
 """
 
-import resource
 import shutil
 import sys
 import tempfile
 from pathlib import Path
 
 import pandas as pd
+import psutil
 
 import das
 from benchmarks.common import PLACE, quietly, real_input, report
@@ -101,11 +101,11 @@ def speed(scale: str, folder: Path) -> None:
     releases = publish(folder / "input", folder, ending="_tuned", further=("sdhc_children",))
     listed = ",".join(str(releases[name]) for name in ("persons", "households", "sdhc_children"))
     shutil.rmtree(folder / "linked", ignore_errors=True)
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    before = psutil.cpu_times()  # of the whole machine, since the workers are not this process's children
     watched = watch("link", f"release=[{listed}]", f"output.path={folder}/linked", "engine=local")
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    after = psutil.cpu_times()
     persons = das.open_release(releases["redistricting"]).table("total")["count"].sum()
-    busy = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+    busy = after.user + after.system - before.user - before.system
     row = {"scale": scale, "persons": f"{persons:,}", "seconds": watched.seconds, "of all cores": busy}
     row |= {"microseconds a person": 1e6 * busy / persons, "one worker, MB": watched.megabytes["worker"]}
     report(f"link_speed_{scale}", [row])
