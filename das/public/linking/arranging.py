@@ -20,7 +20,6 @@ MAX_ANSWERS_IN_AREA = 100_000_000  # in all the blocks of one area of the pack l
 _HEATS = np.geomspace(0.018, 1, 12)
 _MOVES = 7  # for each person, in each visit. Four times as many gain next to nothing.
 _FAR_IN_BLOCKS = 1.0  # a block's own persons often rule its targets out, and it should then not pull harder
-_CARRIED = 0.5  # the weight of the misses of all the pack's areas so far, as a share of one area's
 
 
 def check_evidence(rules: LinkRules, products: Sequence[Product]) -> None:
@@ -168,5 +167,4 @@ def _targets(aims: Aims, areas: Ints, counts: Floats, carried: Floats) -> Target
     misses.append(carried + misses[0])
     far = np.full(len(misses), np.inf)
     far[-2] = _FAR_IN_BLOCKS
-    weights = np.vstack([aims.weights, _CARRIED * aims.weights[0]])
-    return Targets(areas=np.column_stack(rows), misses=np.concatenate(misses), weights=weights, far=far)
+    return Targets(areas=np.column_stack(rows), misses=np.concatenate(misses), weights=aims.weights, far=far)

@@ -1,6 +1,6 @@
 """What linking aims at: the releases' own tables in each block and in the areas above it, and how much each counts.
 
-The weights are in nats for a miss of one. They were chosen by trials on Rhode Island's made-up households.
+The weights are in nats for a miss of one. They were chosen by trials on made-up households, mostly Rhode Island's.
 """
 
 from collections.abc import Sequence
@@ -27,6 +27,9 @@ _IN_ROUGH_BLOCKS = 0.1
 _TRUST = 30  # times the precision of a table's own noise, if that gives more
 _MOST_TRUSTED = 2.0
 _LEAST_WEIGHT = 1e-6
+_CARRIED = 0.5  # the weight of the misses of all the pack's areas so far, as a share of one area's
+# A noisy release counts for more in that sum: it also measured the larger areas, so its errors cancel inside them.
+_SURER_IN_SUMS = 16
 _FROM_ABOVE = 0.5  # of a block's target for households: the published one is only one way to round its share
 
 
@@ -45,7 +48,7 @@ class Aims:
 
     answers: Ints  # by entry and table. The views' entries lie end to end, after an entry 0 that counts in answer 0.
     published: list[Histograms]  # by level from the pack's, then area and answer
-    weights: Floats  # by level and answer
+    weights: Floats  # by level and answer. A last level is for the sum of the pack's areas so far.
     from_above: Floats  # by answer: how much of a block's target is its share of its parent's
     households: Ints  # published in each block
 
@@ -61,7 +64,7 @@ def aims_of(views: Sequence[View], evidence: Sequence[Evidence], areas: Sequence
     """Gather the views' tables. `areas` has each block's area at each level from `top`, the pack's, downward."""
     answers = np.zeros((1 + sum(len(view.answers) for view in views), max(len(v.tables) for v in views)), np.int64)
     published = [[_nothing(level, answers=1) for level in areas]]
-    weights, from_above = [np.zeros((len(areas), 1))], [np.zeros(1)]
+    weights, from_above = [np.zeros((len(areas) + 1, 1))], [np.zeros(1)]
     entry, count = 1, 1
     for place, (view, own) in enumerate(zip(views, evidence)):
         for number, table in enumerate(view.tables):
@@ -72,7 +75,7 @@ def aims_of(views: Sequence[View], evidence: Sequence[Evidence], areas: Sequence
             count += len(used)
             lowest = merge_cells(own.counts, own.product.answers(table), table.size)[:, used]
             published.append(_by_level(lowest, areas, own.product.hierarchy.lowest - top))
-            by_level = np.array([_weight(own, place, table, top + level) for level in range(len(areas))])
+            by_level = _weights(own, place, table, levels=range(top, top + len(areas)))
             weights.append(np.outer(by_level * np.cbrt(min(1, _SMALL_TABLE / len(used))), np.ones(len(used))))
             is_smoothed = place == HOUSEHOLDS and _trusted(own.product, table, top + len(areas) - 1) < _MOST_TRUSTED
             from_above.append(np.full(len(used), _FROM_ABOVE if is_smoothed else 0))
@@ -97,6 +100,13 @@ def _by_level(counts: Histograms, areas: Sequence[Ints], own: int) -> list[Histo
     _, a_block = np.unique(areas[own], return_index=True)
     above = [merge_rows(counts, level[a_block], level[-1] + 1) for level in areas[: own + 1]]
     return above + [_nothing(level, answers=counts.shape[1]) for level in areas[own + 1 :]]
+
+
+def _weights(evidence: Evidence, place: int, table: Query, *, levels: range) -> Floats:
+    """Give the weight of a small table's answers at each level, and then in the sum of the pack's areas so far."""
+    by_level = [_weight(evidence, place, table, level) for level in levels]
+    in_sums = min(_SURER_IN_SUMS * by_level[0], _MOST_TRUSTED)
+    return np.array([*by_level, _CARRIED * in_sums])
 
 
 def _weight(evidence: Evidence, place: int, table: Query, level: int) -> float:
