@@ -183,7 +183,12 @@ def _try_move(
         other_free = homes.free[other]
         if other == one:
             return
+        # Each takes the other's role if they can. Without a new one, a couple's sexes could hardly ever change.
         role, other_role = homes.roles[person], homes.roles[second]
+        if other_role != HEAD and _is_ruled_out(model, homes, person, other_role, homes.heads[other]):
+            other_role = _drawn_role(model, homes, person, homes.heads[other], rng)
+        if role != HEAD and _is_ruled_out(model, homes, second, role, homes.heads[one]):
+            role = _drawn_role(model, homes, second, homes.heads[one], rng)
         seated = _seat(homes, trial, seated, person, other, other_role)
         seated = _seat(homes, trial, seated, second, one, role)
     elif which < _NEW_HEAD and not is_head:
@@ -275,6 +280,12 @@ def _standing(model: Model, kind: int, head_kind: int) -> tuple[int, int]:
     """Say whether a member is of the head's sex, as 1 or 0, and give their gap in age, counted from the least."""
     gap = min(max(model.ages[kind] - model.ages[head_kind], -MOST_GAP), MOST_GAP)
     return int(model.sexes[kind] == model.sexes[head_kind]), gap + MOST_GAP
+
+
+@kernel(_nrt=False, forceinline=True)
+def _is_ruled_out(model: Model, homes: Homes, person: int, role: int, head: int) -> bool:
+    same_sex, gap = _standing(model, homes.kinds[person], homes.kinds[head])
+    return model.role_costs[role, same_sex, gap] >= BROKEN
 
 
 @kernel(_nrt=False, forceinline=True)
