@@ -183,12 +183,8 @@ def _try_move(
         other_free = homes.free[other]
         if other == one:
             return
-        # Each takes the other's role if they can. Without a new one, a couple's sexes could hardly ever change.
-        role, other_role = homes.roles[person], homes.roles[second]
-        if other_role != HEAD and _is_ruled_out(model, homes, person, other_role, homes.heads[other]):
-            other_role = _drawn_role(model, homes, person, homes.heads[other], rng)
-        if role != HEAD and _is_ruled_out(model, homes, second, role, homes.heads[one]):
-            role = _drawn_role(model, homes, second, homes.heads[one], rng)
+        other_role = _role_in_place_of(model, homes, person, second, rng)
+        role = _role_in_place_of(model, homes, second, person, rng)
         seated = _seat(homes, trial, seated, person, other, other_role)
         seated = _seat(homes, trial, seated, second, one, role)
     elif which < _NEW_HEAD and not is_head:
@@ -283,9 +279,18 @@ def _standing(model: Model, kind: int, head_kind: int) -> tuple[int, int]:
 
 
 @kernel(_nrt=False, forceinline=True)
-def _is_ruled_out(model: Model, homes: Homes, person: int, role: int, head: int) -> bool:
+def _role_in_place_of(model: Model, homes: Homes, person: int, leaver: int, rng: np.random.Generator) -> int:
+    """Give a person the role of the one whose place they take, or draw another if its limits rule them out.
+
+    Without that draw, a couple's sexes could hardly ever change.
+    """
+    role, head = homes.roles[leaver], homes.heads[homes.homes[leaver]]
+    if role == HEAD:
+        return role
     same_sex, gap = _standing(model, homes.kinds[person], homes.kinds[head])
-    return model.role_costs[role, same_sex, gap] >= BROKEN
+    if model.role_costs[role, same_sex, gap] < BROKEN:
+        return role
+    return _drawn_role(model, homes, person, head, rng)
 
 
 @kernel(_nrt=False, forceinline=True)

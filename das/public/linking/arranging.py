@@ -18,7 +18,7 @@ from das.public.linking.views import view_of
 
 MAX_ANSWERS_IN_AREA = 100_000_000  # in all the blocks of one area of the pack level
 _HEATS = np.geomspace(0.018, 1, 12)
-_MOVES = 7  # for each person, in each visit. Four times as many gain next to nothing.
+_MOVES = 7  # for each person, in each visit
 _FAR_IN_BLOCKS = 1.0  # a block's own persons often rule its targets out, and it should then not pull harder
 
 

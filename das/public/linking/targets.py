@@ -75,7 +75,7 @@ def aims_of(views: Sequence[View], evidence: Sequence[Evidence], areas: Sequence
             count += len(used)
             lowest = merge_cells(own.counts, own.product.answers(table), table.size)[:, used]
             published.append(_by_level(lowest, areas, own.product.hierarchy.lowest - top))
-            by_level = _weights(own, place, table, levels=range(top, top + len(areas)))
+            by_level = _weights_by_level(own, place, table, levels=range(top, top + len(areas)))
             weights.append(np.outer(by_level * np.cbrt(min(1, _SMALL_TABLE / len(used))), np.ones(len(used))))
             is_smoothed = place == HOUSEHOLDS and _trusted(own.product, table, top + len(areas) - 1) < _MOST_TRUSTED
             from_above.append(np.full(len(used), _FROM_ABOVE if is_smoothed else 0))
@@ -102,7 +102,7 @@ def _by_level(counts: Histograms, areas: Sequence[Ints], own: int) -> list[Histo
     return above + [_nothing(level, answers=counts.shape[1]) for level in areas[own + 1 :]]
 
 
-def _weights(evidence: Evidence, place: int, table: Query, *, levels: range) -> Floats:
+def _weights_by_level(evidence: Evidence, place: int, table: Query, *, levels: range) -> Floats:
     """Give the weight of a small table's answers at each level, and then in the sum of the pack's areas so far."""
     by_level = [_weight(evidence, place, table, level) for level in levels]
     in_sums = min(_SURER_IN_SUMS * by_level[0], _MOST_TRUSTED)
