@@ -2,7 +2,7 @@
 
 from fractions import Fraction
 
-from das.cli import groups
+from das.cli import sections
 from das.cli.keys import WithLedger, WithSpine
 from das.cli.values import Exact, refuse_missing
 from das.commands.arguments import LedgerChoice
@@ -14,7 +14,7 @@ def fraction_of(number: Exact | None) -> Fraction | None:
     return None if number is None else Fraction(number)
 
 
-def budget_of(budget: groups.Budget) -> BudgetChoice:
+def budget_of(budget: sections.Budget) -> BudgetChoice:
     """Gather `budget.*`."""
     return BudgetChoice(
         mechanism=budget.mechanism,
@@ -24,7 +24,7 @@ def budget_of(budget: groups.Budget) -> BudgetChoice:
     )
 
 
-def plan_choice_of(keys: WithSpine, budget: groups.Budget) -> PlanChoice:
+def plan_choice_of(keys: WithSpine, budget: sections.Budget) -> PlanChoice:
     """Gather the keys that describe a plan."""
     return PlanChoice(
         product=keys.product,

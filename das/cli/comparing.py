@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from das.cli import groups, values
+from das.cli import sections, values
 from das.cli.arguments import budget_of, ledger_of
 from das.cli.engines import engine_of
 from das.cli.keys import BaselineKeys, EvaluateKeys
@@ -31,7 +31,7 @@ def evaluate(overrides: Sequence[str]) -> dict[str, Any]:
     return evaluated.metrics
 
 
-def study_areas(areas: groups.StudyAreas, *, shapes: str | None) -> comparing.StudyAreas:
+def study_areas(areas: sections.StudyAreas, *, shapes: str | None) -> comparing.StudyAreas:
     """Gather the keys that name the areas to report on."""
     columns = values.split(areas.column)
     if areas.path and areas.column:  # the file says whether a comma is in a column's name, or between names

@@ -20,7 +20,7 @@ class About:
     otherwise: str | None = None  # for the help: what happens without the key, where no one value says it
     may_be_list: bool = False  # [A,B] is a list, and not text
     reads_blank: bool = False  # an empty value means something else than leaving the key out
-    names_group: bool = False  # it is typed as its group's name alone, as a choice in a Hydra config group is
+    names_section: bool = False  # it is typed as its section's name alone, as a choice in a Hydra config group is
     listed_last: bool = False
 
 
@@ -34,7 +34,7 @@ def required(help: str, **about: Any) -> Any:
     return key(help, default=_MISSING, **about)
 
 
-def group(config: type) -> Any:
+def section(config: type) -> Any:
     """Declare the keys whose names begin with this field's name and a dot."""
     return field(default_factory=config)
 
@@ -68,5 +68,5 @@ def _declared(config: type, prefix: str) -> Iterator[Key]:
             yield from _declared(each.type, prefix=f"{path}.")
             continue
         about = each.metadata["about"]
-        name = prefix.removesuffix(".") if about.names_group else path
+        name = prefix.removesuffix(".") if about.names_section else path
         yield Key(name=name, path=path, default=each.default, about=about)

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from das.cli import groups, values
-from das.cli.declaring import group, key, required
+from das.cli import sections, values
+from das.cli.declaring import key, required, section
 from das.cli.values import Exact
 from das.commands import defaults
 from das.engine.choice import ENGINES
@@ -29,8 +29,8 @@ class WithEngine:
         otherwise="spark, if there is Java",
         listed_last=True,
     )
-    local: groups.Local = group(groups.Local)
-    spark: groups.Spark = group(groups.Spark)
+    local: sections.Local = section(sections.Local)
+    spark: sections.Spark = section(sections.Spark)
 
 
 @dataclass
@@ -53,15 +53,15 @@ class WithProduct:
 class WithSpine(WithProduct):
     """All of a plan but its budget."""
 
-    spine: groups.Spine = group(groups.Spine)
-    given: groups.Given = group(groups.Given)
+    spine: sections.Spine = section(sections.Spine)
+    given: sections.Given = section(sections.Given)
 
 
 @dataclass
 class WithPlan(WithSpine):
     """All of a plan."""
 
-    budget: groups.Budget = group(groups.Budget)
+    budget: sections.Budget = section(sections.Budget)
 
 
 @dataclass
@@ -79,8 +79,8 @@ class WithMethod:
 class WithLedger:
     """The ledger that is told of the command."""
 
-    ledger: groups.Ledger = group(groups.Ledger)
-    dataset: groups.Dataset = group(groups.Dataset)
+    ledger: sections.Ledger = section(sections.Ledger)
+    dataset: sections.Dataset = section(sections.Dataset)
 
 
 @dataclass
@@ -88,7 +88,7 @@ class WithAreas:
     """The areas of a table."""
 
     geolevel: str | None = key(_GEOLEVEL)
-    areas: groups.Areas = group(groups.Areas)
+    areas: sections.Areas = section(sections.Areas)
 
 
 @dataclass
@@ -112,18 +112,18 @@ class WithFormat:
 class RunKeys(WithEngine, WithLedger, WithMethod, WithPlan):
     """Measure, estimate and verify a release."""
 
-    input: groups.Input = group(groups.Input)
-    output: groups.Output = group(groups.Output)
-    ledger: groups.ChargedLedger = group(groups.ChargedLedger)
+    input: sections.Input = section(sections.Input)
+    output: sections.Output = section(sections.Output)
+    ledger: sections.ChargedLedger = section(sections.ChargedLedger)
     profile: str = key(
         "development, or production, which requires a ledger and plan.digest", _DEFAULT_PROFILE, read=_PROFILES
     )
-    plan: groups.Approval = group(groups.Approval)
-    geography: groups.Geography = group(groups.Geography)
-    noise: groups.Noise = group(groups.Noise)
-    work: groups.Work = group(groups.Work)
-    lock: groups.Lock = group(groups.Lock)
-    spark: groups.RunSpark = group(groups.RunSpark)
+    plan: sections.Approval = section(sections.Approval)
+    geography: sections.Geography = section(sections.Geography)
+    noise: sections.Noise = section(sections.Noise)
+    work: sections.Work = section(sections.Work)
+    lock: sections.Lock = section(sections.Lock)
+    spark: sections.RunSpark = section(sections.RunSpark)
 
 
 @dataclass
@@ -141,8 +141,8 @@ class EstimateKeys(WithEngine, WithMethod):
     """Make the microdata from sealed measurements alone."""
 
     release: str = required(_A_RELEASE, may_be_list=True)
-    output: groups.CopyOutput = group(groups.CopyOutput)
-    lock: groups.Lock = group(groups.Lock)
+    output: sections.CopyOutput = section(sections.CopyOutput)
+    lock: sections.Lock = section(sections.Lock)
 
 
 @dataclass
@@ -155,7 +155,7 @@ class VerifyKeys(WithEngine, WithLedger):
         _DEFAULT_PROFILE,
         read=_PROFILES,
     )
-    plan: groups.ReleaseApproval = group(groups.ReleaseApproval)
+    plan: sections.ReleaseApproval = section(sections.ReleaseApproval)
 
 
 @dataclass
@@ -163,15 +163,15 @@ class StatusKeys(WithIdleEngine, WithFormat):
     """Say how far a run got, what it cost, what confidential files it left, and how to go on."""
 
     release: str = required("the run's output.path", may_be_list=True)
-    work: groups.FoundWork = group(groups.FoundWork)
+    work: sections.FoundWork = section(sections.FoundWork)
 
 
 @dataclass
 class ImportKeys(WithEngine, WithLedger):
     """Turn the field's files into an input folder, or the Bureau's measurements into sealed ones."""
 
-    source: groups.Source = group(groups.Source)
-    output: groups.Output = group(groups.Output)
+    source: sections.Source = section(sections.Source)
+    output: sections.Output = section(sections.Output)
 
 
 @dataclass
@@ -179,7 +179,7 @@ class TabulateKeys(WithIdleEngine, WithAreas):
     """Write the published tables, or any cross-tabulation."""
 
     release: tuple[str, ...] = required(_RELEASES, read=values.paths, may_be_list=True)
-    output: groups.Output = group(groups.Output)
+    output: sections.Output = section(sections.Output)
     query: tuple[str, ...] = key(
         "tables, with commas between: names such as P1, P12 or dhc.P1; all that begin alike, as 'P12*' or 'dhc.*'; "
         "or attributes joined by *",
@@ -187,10 +187,10 @@ class TabulateKeys(WithIdleEngine, WithAreas):
         read=values.texts,
         otherwise="the product's, or those of definitions.path",
     )
-    definitions: groups.Definitions = group(groups.Definitions)
+    definitions: sections.Definitions = section(sections.Definitions)
     geolevel: str | None = key(_GEOLEVEL, otherwise="every level")
-    cells: groups.CellArithmetic = group(groups.CellArithmetic)
-    shapes: groups.Shapes = group(groups.Shapes)
+    cells: sections.CellArithmetic = section(sections.CellArithmetic)
+    shapes: sections.Shapes = section(sections.Shapes)
     replicates: tuple[str, ...] = key(
         "for 90% intervals: the output of `das replicate`, one for each release",
         (),
@@ -204,14 +204,14 @@ class ReplicateKeys(WithEngine):
     """Rerun a release on simulated counts, for margins of error. It reads nothing confidential, and spends nothing."""
 
     release: str = required(_A_RELEASE, may_be_list=True)
-    output: groups.Output = group(groups.Output)
+    output: sections.Output = section(sections.Output)
     count: int = key(
         "how many replicates: more give steadier and narrower margins",
         defaults.REPLICATES,
         read=values.whole(defaults.LEAST_REPLICATES, defaults.MOST_REPLICATES),
     )
-    given: groups.GivenReplicates = group(groups.GivenReplicates)
-    lock: groups.Lock = group(groups.Lock)
+    given: sections.GivenReplicates = section(sections.GivenReplicates)
+    lock: sections.Lock = section(sections.Lock)
 
 
 @dataclass
@@ -223,9 +223,9 @@ class LinkKeys(WithEngine):
         read=values.paths,
         may_be_list=True,
     )
-    output: groups.Output = group(groups.Output)
-    rules: groups.Rules = group(groups.Rules)
-    lock: groups.Lock = group(groups.Lock)
+    output: sections.Output = section(sections.Output)
+    rules: sections.Rules = section(sections.Rules)
+    lock: sections.Lock = section(sections.Lock)
 
 
 @dataclass
@@ -233,8 +233,8 @@ class SampleKeys(WithIdleEngine):
     """Draw a public-use sample of whole households from a linked release."""
 
     release: str = required("a linked release", may_be_list=True)
-    output: groups.Output = group(groups.Output)
-    sample: groups.Sample = group(groups.Sample)
+    output: sections.Output = section(sections.Output)
+    sample: sections.Sample = section(sections.Sample)
     seed: int = key("the same seed gives the same sample", defaults.SEED, read=_SEED)
 
 
@@ -244,7 +244,7 @@ class ExportKeys(WithIdleEngine):
 
     format: str = required("mdf_text, ppmf, pl94 (needs persons and units) or bureau_nmf")
     release: tuple[str, ...] = required(_RELEASES, read=values.paths, may_be_list=True)
-    output: groups.Output = group(groups.Output)
+    output: sections.Output = section(sections.Output)
 
 
 @dataclass
@@ -256,13 +256,13 @@ class QueryKeys(WithIdleEngine, WithQuery):
         read=values.paths,
         may_be_list=True,
     )
-    output: groups.Output = group(groups.Output)
+    output: sections.Output = section(sections.Output)
     query: str | None = key(
         "a table: total, a name such as P1 or P12, or attributes and recodes joined by *", otherwise="total"
     )
-    definitions: groups.Definitions = group(groups.Definitions)
-    cells: groups.CellArithmetic = group(groups.CellArithmetic)
-    shapes: groups.Shapes = group(groups.Shapes)
+    definitions: sections.Definitions = section(sections.Definitions)
+    cells: sections.CellArithmetic = section(sections.CellArithmetic)
+    shapes: sections.Shapes = section(sections.Shapes)
 
 
 @dataclass
@@ -272,18 +272,18 @@ class BudgetKeys(WithEngine, WithFormat, WithPlan):
     release: str | None = key(
         "in place of the other keys: a release, for the figures on its own spine", may_be_list=True
     )
-    output: groups.ReviewOutput = group(groups.ReviewOutput)
+    output: sections.ReviewOutput = section(sections.ReviewOutput)
 
 
 @dataclass
 class EvaluateKeys(WithEngine, WithLedger):
     """Report how far releases are from the truth."""
 
-    input: groups.StudyInput = group(groups.StudyInput)
+    input: sections.StudyInput = section(sections.StudyInput)
     release: tuple[str, ...] = required(_SUBJECTS, read=values.paths, may_be_list=True)
-    output: groups.Output = group(groups.Output)
-    areas: groups.StudyAreas = group(groups.StudyAreas)
-    shapes: groups.Shapes = group(groups.Shapes)
+    output: sections.Output = section(sections.Output)
+    areas: sections.StudyAreas = section(sections.StudyAreas)
+    shapes: sections.Shapes = section(sections.Shapes)
 
 
 @dataclass
@@ -291,21 +291,21 @@ class BaselineKeys(WithEngine, WithLedger, WithProduct):
     """Write an older method's microdata, for comparison only."""
 
     method: str = required("block_by_block or swap")
-    input: groups.Input = group(groups.Input)
-    output: groups.Output = group(groups.Output)
-    budget: groups.Budget = group(groups.Budget)
-    swap: groups.Swap = group(groups.Swap)
-    noise: groups.Noise = group(groups.Noise)
+    input: sections.Input = section(sections.Input)
+    output: sections.Output = section(sections.Output)
+    budget: sections.Budget = section(sections.Budget)
+    swap: sections.Swap = section(sections.Swap)
+    noise: sections.Noise = section(sections.Noise)
 
 
 @dataclass
 class SweepKeys(WithEngine, WithSpine):
     """Draw the frontier of privacy and accuracy, on public data."""
 
-    input: groups.StudyInput = group(groups.StudyInput)
-    output: groups.Output = group(groups.Output)
-    sweep: groups.Sweep = group(groups.Sweep)
-    swap: groups.Swap = group(groups.Swap)
+    input: sections.StudyInput = section(sections.StudyInput)
+    output: sections.Output = section(sections.Output)
+    sweep: sections.Sweep = section(sections.Sweep)
+    swap: sections.Swap = section(sections.Swap)
     seed: int = key("the first draw's test seed", defaults.SEED, read=_SEED)
 
 
@@ -313,22 +313,22 @@ class SweepKeys(WithEngine, WithSpine):
 class StrategyKeys(WithEngine, WithFormat, WithPlan):
     """Choose the queries and shares that best serve some tables, or the least budget that meets a target."""
 
-    workload: groups.Workload = group(groups.Workload)
+    workload: sections.Workload = section(sections.Workload)
     release: str | None = key(
         "or an earlier release, for exact errors on its spine; a search fills its geography with made-up records",
         may_be_list=True,
     )
-    output: groups.ProductOutput = group(groups.ProductOutput)
-    target: groups.Target = group(groups.Target)
+    output: sections.ProductOutput = section(sections.ProductOutput)
+    target: sections.Target = section(sections.Target)
     estimator: str | None = key("the one that the plan is for", otherwise="the product's")
-    input: groups.PublicInputs = group(groups.PublicInputs)
-    geography: groups.SynthGeography = group(groups.SynthGeography)
+    input: sections.PublicInputs = section(sections.PublicInputs)
+    geography: sections.SynthGeography = section(sections.SynthGeography)
     scale: Exact | None = key(
         "of a made-up United States to search on", read=values.exact, otherwise=f"{float(defaults.SEARCH_SCALE)}"
     )
     records: int | None = key("or how many made-up records, for any other product", read=values.whole(1))
-    areas: groups.StudyAreas = group(groups.StudyAreas)
-    search: groups.Search = group(groups.Search)
+    areas: sections.StudyAreas = section(sections.StudyAreas)
+    search: sections.Search = section(sections.Search)
     seed: int = key("for the made-up data and the simulations", defaults.SEED, read=_SEED)
 
 
@@ -336,54 +336,54 @@ class StrategyKeys(WithEngine, WithFormat, WithPlan):
 class AuditKeys(WithEngine, WithLedger):
     """Attack your own release, and test the noise."""
 
-    audit: groups.Audit = group(groups.Audit)
-    input: groups.AuditInput = group(groups.AuditInput)
+    audit: sections.Audit = section(sections.Audit)
+    input: sections.AuditInput = section(sections.AuditInput)
     release: tuple[str, ...] = key(_SUBJECTS, (), read=values.paths, may_be_list=True)
-    output: groups.OptionalOutput = group(groups.OptionalOutput)
-    swap: groups.Swap = group(groups.Swap)
+    output: sections.OptionalOutput = section(sections.OptionalOutput)
+    swap: sections.Swap = section(sections.Swap)
     seed: int = key("for the outside file, the linking and the swap", defaults.SEED, read=_SEED)
-    budget: groups.AuditBudget = group(groups.AuditBudget)
-    noise: groups.Noise = group(groups.Noise)
+    budget: sections.AuditBudget = section(sections.AuditBudget)
+    noise: sections.Noise = section(sections.Noise)
 
 
 @dataclass
 class SpecialTabKeys(WithEngine, WithLedger, WithQuery, WithProduct):
     """Make one more table, or check a count, with fresh noise that the ledger pays for."""
 
-    input: groups.Input = group(groups.Input)
-    output: groups.TableOutput = group(groups.TableOutput)
-    areas: groups.SpecialAreas = group(groups.SpecialAreas)
-    ledger: groups.ChargedLedger = group(groups.ChargedLedger)
-    cells: groups.Cells = group(groups.Cells)
-    check: groups.Claim = group(groups.Claim)
-    budget: groups.TableBudget = group(groups.TableBudget)
-    noise: groups.Noise = group(groups.Noise)
-    work: groups.Work = group(groups.Work)
-    lock: groups.Lock = group(groups.Lock)
+    input: sections.Input = section(sections.Input)
+    output: sections.TableOutput = section(sections.TableOutput)
+    areas: sections.SpecialAreas = section(sections.SpecialAreas)
+    ledger: sections.ChargedLedger = section(sections.ChargedLedger)
+    cells: sections.Cells = section(sections.Cells)
+    check: sections.Claim = section(sections.Claim)
+    budget: sections.TableBudget = section(sections.TableBudget)
+    noise: sections.Noise = section(sections.Noise)
+    work: sections.Work = section(sections.Work)
+    lock: sections.Lock = section(sections.Lock)
 
 
 @dataclass
 class LedgerKeys(WithFormat):
     """Set a dataset's cap, enter a release's loss, or show the datasets and what they have spent."""
 
-    ledger: groups.KeptLedger = group(groups.KeptLedger)
-    dataset: groups.KeptDataset = group(groups.KeptDataset)
-    budget: groups.Delta = group(groups.Delta)
+    ledger: sections.KeptLedger = section(sections.KeptLedger)
+    dataset: sections.KeptDataset = section(sections.KeptDataset)
+    budget: sections.Delta = section(sections.Delta)
 
 
 @dataclass
 class ScheduledKeys(WithEngine):
     """Run a schedule's products, in order, on the newest complete input."""
 
-    schedule: groups.Schedule = group(groups.Schedule)
+    schedule: sections.Schedule = section(sections.Schedule)
 
 
 @dataclass
 class SynthKeys(WithEngine, WithProduct):
     """Write a made-up input for a product."""
 
-    output: groups.Output = group(groups.Output)
-    geography: groups.SynthGeography = group(groups.SynthGeography)
+    output: sections.Output = section(sections.Output)
+    geography: sections.SynthGeography = section(sections.SynthGeography)
     records: int | None = key(
         "about how many, with geography.path or a product of your own",
         read=values.whole(1, 700_000_000),

@@ -20,7 +20,7 @@ from das.model.figures import digits_up
 from das.public.planning.search import NOTICEABLY
 from das.public.planning.strategy import comparison
 
-# Any key of these groups asks for a search.
+# Any key of these sections asks for a search.
 _OF_SEARCH = (
     *("target", "search", "input", "geography", "scale", "records", "areas", "seed"),
     *("spine", "estimator", "given"),

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any
 
-from das.cli import groups
+from das.cli import sections
 from das.cli.arguments import plan_choice_of
 from das.cli.engines import engine_of
 from das.cli.keys import SweepKeys
@@ -21,7 +21,7 @@ def sweep(overrides: Sequence[str]) -> dict[str, Any]:
         is_public=keys.input.public,
         rhos=[Fraction(rho) for rho in keys.sweep.rho],
         epsilons=[Fraction(epsilon) for epsilon in keys.sweep.epsilon],
-        plan=plan_choice_of(keys, budget=groups.Budget()),
+        plan=plan_choice_of(keys, budget=sections.Budget()),
         products=keys.sweep.products,
         methods=keys.sweep.estimators,
         repeats=keys.sweep.repeats,

@@ -1,4 +1,4 @@
-"""The groups of keys, such as `budget.*`. A command that words a key differently has a subclass of its group."""
+"""The sections of keys, such as `budget.*`. A command that words a key differently has a subclass of its section."""
 
 from dataclasses import dataclass
 
@@ -146,7 +146,7 @@ class Spine:
     name: str | None = key(
         "standard, optimized or bureau2020",
         read=values.choice(*defaults.SPINES),
-        names_group=True,
+        names_section=True,
         otherwise=f"the product's own, or {defaults.SPINE}",
     )
     follow: tuple[str, ...] = key(
