@@ -24,13 +24,14 @@ def budget_of(budget: sections.Budget) -> BudgetChoice:
     )
 
 
-def plan_choice_of(keys: WithSpine, budget: sections.Budget) -> PlanChoice:
+def plan_choice_of(keys: WithSpine, budget: sections.Budget, groups: str | None = None) -> PlanChoice:
     """Gather the keys that describe a plan."""
     return PlanChoice(
         product=keys.product,
         spine=keys.spine.name,
         follow=keys.spine.follow,
         given=keys.given.release,
+        groups=groups,
         budget=budget_of(budget),
     )
 

@@ -22,6 +22,7 @@ def synth(overrides: Sequence[str]) -> dict[str, int]:
         scale=None if keys.scale is None else Fraction(keys.scale),
         seed=keys.seed,
         states=keys.states,
+        groups=keys.groups.path,
         engine=engine_of(keys),
     )
     listed = ", ".join(f"{count:,} {name}" for name, count in sizes.items())

@@ -65,6 +65,13 @@ class WithPlan(WithSpine):
 
 
 @dataclass
+class WithGroups:
+    """The lists that complete the plan of a product of groups."""
+
+    groups: sections.Groups = section(sections.Groups)
+
+
+@dataclass
 class WithMethod:
     """How the microdata are estimated."""
 
@@ -109,7 +116,7 @@ class WithFormat:
 
 
 @dataclass
-class RunKeys(WithEngine, WithLedger, WithMethod, WithPlan):
+class RunKeys(WithEngine, WithLedger, WithMethod, WithGroups, WithPlan):
     """Measure, estimate and verify a release."""
 
     input: sections.Input = section(sections.Input)
@@ -189,6 +196,12 @@ class TabulateKeys(WithIdleEngine, WithAreas):
     )
     definitions: sections.Definitions = section(sections.Definitions)
     geolevel: str | None = key(_GEOLEVEL, otherwise="every level")
+    group: tuple[str, ...] = key(
+        "of a release of groups: their codes, or patterns for their names such as 'Navajo*'",
+        (),
+        read=values.texts,
+        otherwise="all",
+    )
     cells: sections.CellArithmetic = section(sections.CellArithmetic)
     shapes: sections.Shapes = section(sections.Shapes)
     replicates: tuple[str, ...] = key(
@@ -242,7 +255,7 @@ class SampleKeys(WithIdleEngine):
 class ExportKeys(WithIdleEngine):
     """Write releases in one of the Bureau's layouts."""
 
-    format: str = required("mdf_text, ppmf, pl94 (needs persons and units) or bureau_nmf")
+    format: str = required("mdf_text, ppmf, pl94 (needs persons and units), bureau_nmf or ddhc")
     release: tuple[str, ...] = required(_RELEASES, read=values.paths, may_be_list=True)
     output: sections.Output = section(sections.Output)
 
@@ -266,7 +279,7 @@ class QueryKeys(WithIdleEngine, WithQuery):
 
 
 @dataclass
-class BudgetKeys(WithEngine, WithFormat, WithPlan):
+class BudgetKeys(WithEngine, WithFormat, WithGroups, WithPlan):
     """Show every share and noise scale, rho and epsilon."""
 
     release: str | None = key(
@@ -384,6 +397,7 @@ class SynthKeys(WithEngine, WithProduct):
 
     output: sections.Output = section(sections.Output)
     geography: sections.SynthGeography = section(sections.SynthGeography)
+    groups: sections.SynthGroups = section(sections.SynthGroups)
     records: int | None = key(
         "about how many, with geography.path or a product of your own",
         read=values.whole(1, 700_000_000),

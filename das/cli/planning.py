@@ -27,7 +27,7 @@ def budget(overrides: Sequence[str]) -> dict[str, Any]:
             raise BadInput(f"A release has its own plan, so {min(others)} does not apply. Leave out one of the two.")
         spending = planning.budget_of_release(keys.release, engine=engine_of(keys))
     else:
-        spending = planning.budget(plan_choice_of(keys, keys.budget), output=keys.output.path)
+        spending = planning.budget(plan_choice_of(keys, keys.budget, groups=keys.groups.path), output=keys.output.path)
     if spending.review:
         progress.say(
             f"Wrote {' and '.join(spending.review.names)} in {spending.review.folder}. "

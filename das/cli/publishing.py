@@ -53,6 +53,7 @@ def tabulate(overrides: Sequence[str]) -> list[str]:
         over=keys.cells.over,
         definitions=keys.definitions.path,
         replicates=keys.replicates,
+        groups=keys.group,
     )
     tables = ", ".join(written.tables)
     if len(written.tables) > _MOST_LISTED:

@@ -42,7 +42,9 @@ def check(overrides: Sequence[str]) -> None:
         f"Nothing would be refused, and no noise was drawn. A run of {product.name} spends {product_headline(product)}."
     )
     print(needs_text(checked.needs, free_bytes=checked.free_bytes))
-    if not product.measures_cells:
+    if product.groups:
+        print(checked.statement["suppression"])
+    elif not product.measures_cells:
         print("Below the root it measures tables and not cells, so each area's records are shared out to fit those.")
     elif checked.obstacle:
         print(
@@ -87,10 +89,8 @@ def verify(overrides: Sequence[str]) -> dict[str, Any]:
         ledger=ledger_of(keys),
         engine=engine_of(keys),
     )
-    print(
-        f"Verified: every file is whole, all {verified.records:,} records keep the invariants, and the NMF spends the "
-        "plan."
-    )
+    kept = "counts agree with each other" if verified.plan.product.groups else "records keep the invariants"
+    print(f"Verified: every file is whole, all {verified.records:,} {kept}, and the NMF spends the plan.")
     if verified.noise_comparisons:
         print(
             f"{verified.noise_comparisons:,} comparisons with public facts found nothing wrong with the size of its "
@@ -116,7 +116,7 @@ def verify(overrides: Sequence[str]) -> dict[str, Any]:
 def options_of(keys: RunKeys) -> releasing.RunOptions:
     """Gather a run's keys, but for its input, its output and its engine."""
     return releasing.RunOptions(
-        plan=plan_choice_of(keys, keys.budget),
+        plan=plan_choice_of(keys, keys.budget, groups=keys.groups.path),
         publish=keys.geography.publish,
         estimator=keys.estimator,
         solver=keys.solver,

@@ -173,6 +173,22 @@ class GivenReplicates:
 
 
 @dataclass
+class Groups:
+    """`groups.path`."""
+
+    path: str | None = key("for ddhc_a and ddhc_b: the folder of code lists, in the Bureau's layout")
+
+
+@dataclass
+class SynthGroups(Groups):
+    """`groups.path`, for made-up records."""
+
+    path: str | None = key(
+        "a folder of code lists, whose codes the records take", otherwise="a made-up one, in groups/"
+    )
+
+
+@dataclass
 class Geography:
     """`geography.publish`."""
 

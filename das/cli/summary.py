@@ -6,7 +6,7 @@ from das.model.accounting import product_headline
 from das.model.neighbours import cap_note
 from das.model.plan import Plan
 from das.public.planning.needs import Needs
-from das.public.release.certificate import account_text, repair_text
+from das.public.release.certificate import account_text, empty_groups_text, repair_text
 from das.public.release.method import BY_QUERY
 
 
@@ -14,14 +14,17 @@ def summary(uri: str, plan: Plan, document: dict[str, Any]) -> str:
     """Sum up a release from its manifest, or measurements from their seal."""
     product = plan.product
     is_release = "estimator" in document
-    if is_release:
+    if is_release and product.groups:
+        title, folders = "Release", ["nmf", "tables", "subtotals", "public"]
+    elif is_release:
         title, folders = "Release", ["nmf", "mdf", "microdata", "public"]
     else:
         title, folders = "Measurements", ["nmf", "public"]
+    shape = f"for {len(product.groups):,} groups" if product.groups else f"on the {plan.spine.name} spine"
     exact = [invariant.split(" (")[0] for invariant in product.invariants()[1:]]
     rows = {
         title: uri,
-        "Product": f"{product.name}, on the {plan.spine.name} spine",
+        "Product": f"{product.name}, {shape}",
         "Spent": product_headline(product),
         "Ledger": account_text(plan, document["ledger"]),
         "Exact": "; ".join(exact) or "the list of areas",
@@ -29,7 +32,11 @@ def summary(uri: str, plan: Plan, document: dict[str, Any]) -> str:
     }
     if product.households:
         rows["Cap"] = cap_note(product)
-    if is_release:
+    if empty_groups := empty_groups_text(plan, document):
+        rows["Suppression"] = empty_groups
+    if not is_release:
+        rows["Next"] = f"das estimate release={uri}"
+    elif product.groups is None:
         estimator = document["estimator"]
         if document.get("gls") == BY_QUERY:
             estimator += " (one query at a time)"
@@ -39,8 +46,6 @@ def summary(uri: str, plan: Plan, document: dict[str, Any]) -> str:
         )
         if document.get("repaired_records") or document.get("blocks_outside_bounds"):
             rows["Repaired"] = repair_text(plan, document["repaired_records"], document["blocks_outside_bounds"])
-    else:
-        rows["Next"] = f"das estimate release={uri}"
     if not plan.private:
         rows["NOT PRIVATE"] = f"{'; '.join(plan.not_private)}. Do not publish it."
     return "\n".join(f"{label:<14}{text}" for label, text in rows.items())

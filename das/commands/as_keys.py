@@ -48,6 +48,7 @@ def _plan_keys(plan: PlanChoice) -> Keys:
         "spine": plan.spine,
         "spine.follow": ",".join(plan.follow) or None,
         "given.release": plan.given and normal_uri(plan.given),
+        "groups.path": plan.groups and normal_uri(plan.groups),
         "budget.mechanism": plan.budget.mechanism,
         "budget.rho": plan.budget.rho,
         "budget.epsilon": plan.budget.epsilon,

@@ -8,6 +8,7 @@ from das.commands import defaults
 from das.commands.arguments import LedgerChoice, check_some, engine_or_default, one_of, record_read
 from das.commands.plans import DEFAULT_PLAN, PlanChoice, plan_of
 from das.confidential.studies import block_by_block
+from das.confidential.studies.groups import CELLS, SIZES, evaluate_groups, group_findings
 from das.confidential.studies.output import study_output
 from das.confidential.studies.report_areas import StudyAreas
 from das.confidential.studies.running import BASELINES, evaluate_product, write_baseline
@@ -16,7 +17,10 @@ from das.confidential.studies.views import views_of
 from das.engine.tasks import Engine
 from das.errors import BadInput
 from das.files.digests import json_bytes
+from das.files.pages import render
 from das.model.plan import FORMAT_VERSION
+from das.store.earlier import release_at
+from das.store.release import open_release
 
 USUAL_AREAS = StudyAreas()
 
@@ -51,8 +55,15 @@ def evaluate(
     """Report how far releases, or baselines, are from the input at `source`."""
     from das.confidential.studies.report import findings, report_page  # Matplotlib is slow to import
 
-    subjects = open_subjects(check_some(releases))
-    engine = engine_or_default(engine)
+    releases, engine = check_some(releases), engine_or_default(engine)
+    if of_groups := [uri for uri in releases if (release := release_at(uri)) and release.product.groups]:
+        if len(of_groups) < len(releases) or areas != USUAL_AREAS:
+            raise BadInput(
+                f"{of_groups[0]} is a release of groups, which has a report of its own, on its own areas. Leave out "
+                "the other kinds of release, and any areas or shapes."
+            )
+        return _evaluate_groups(engine, source, of_groups, output, is_public=is_public, ledger=ledger)
+    subjects = open_subjects(releases)
     by_product = _by_product(subjects)
     units = next(filter(_has_occupancy, subjects), None)
     with study_output(output, writes=["metrics.json", "report.html"]) as folder:
@@ -69,6 +80,24 @@ def evaluate(
     if is_public:
         sentences = [sentence for product in products.values() for sentence in findings(product)]
     return Evaluated(folder.uri, metrics, sentences)
+
+
+def _evaluate_groups(
+    engine: Engine, source: str, uris: list[str], output: str, *, is_public: bool, ledger: LedgerChoice | None
+) -> Evaluated:
+    releases = [open_release(uri) for uri in uris]
+    names = [release.folder.uri.rpartition("/")[2] for release in releases]
+    if len(set(names)) < len(names):
+        names = [release.folder.uri for release in releases]
+    with study_output(output, writes=["metrics.json", "report.html"]) as folder:
+        record_read(ledger, "evaluate", source)
+        found = {name: evaluate_groups(engine, source, folder, release) for name, release in zip(names, releases)}
+        metrics = {"format_version": FORMAT_VERSION, "confidential": not is_public, "releases": found}
+        findings = {name: group_findings(name, own) for name, own in found.items()}
+        folder.write("metrics.json", json_bytes(metrics))
+        folder.write("report.html", render("groups.html", **metrics, findings=findings, order=[*SIZES, CELLS]))
+    sentences = [sentence for own in findings.values() for sentence in own]
+    return Evaluated(folder.uri, metrics, findings=sentences if is_public else [])
 
 
 def _by_product(subjects: list[Subject]) -> dict[str, list[Subject]]:

@@ -13,15 +13,21 @@ from das.engine.tasks import Engine
 from das.errors import BadInput
 from das.files.outputs import new_output
 from das.files.places import folder_at, is_within, normal_uri
+from das.model.document import Node
 from das.model.plan import IMPORTED, Plan
+from das.model.product import Product
+from das.model.product_yaml import parse_product
 from das.model.spine import SpineRule
 from das.public.publish.formats import nmf_import
 from das.public.publish.formats.nmf_layout import STATE_TOTALS
 from das.public.publish.formats.nmf_source import BureauRun, largest_spend, open_run, state_totals
+from das.store.group_lists import Lists, read_lists, with_lists
+from das.store.products import product_document
 from das.store.release import SEAL, check_not_in_a_release, read_document
 from das.synth import write_nation
 from das.synth.any_geography import make_up_geography, read_geography
 from das.synth.any_product import is_of_the_census, write_input
+from das.synth.groups import made_up_lists
 
 MEASUREMENTS = "bureau_nmf"
 _LARGEST_SCALE = 2
@@ -48,19 +54,21 @@ def synth(
     scale: Fraction | None = None,
     seed: int = defaults.SEED,
     states: int | None = None,
+    groups: str | None = None,
     engine: Engine | None = None,
 ) -> dict[str, int]:
     """Write a made-up input folder for a product, and give how many records, units and areas it has.
 
     With no geography, the census's products get a nation, whose `scale` is 1 for the size of the United States.
+    Their records have codes of the lists in the folder `groups`, or else of made-up lists, which are written too.
     """
-    made = plan_of(PlanChoice(product=product)).product
+    made, lists = _product_and_lists(product, groups)
     if geography is None and is_of_the_census(made):
         if records is not None:
             raise BadInput("records: a made-up nation's size is given by scale. Use that, or give geography.path.")
         if "us" not in made.hierarchy.levels:  # the product is for one state
             states = states or 1
-        return _synth_nation(engine_or_default(engine), output, scale or defaults.SYNTH_SCALE, seed, states)
+        return _synth_nation(engine_or_default(engine), output, scale or defaults.SYNTH_SCALE, seed, states, lists)
     for key, value in (("scale", scale), ("states", states)):
         if value is not None:
             raise BadInput(f"{key} is for a made-up United States. Give the size of this input as records=NUMBER.")
@@ -70,15 +78,30 @@ def synth(
     else:
         blocks = read_geography(made.hierarchy.of_input, geography)
         records = records or defaults.SYNTH_RECORDS_IN_BLOCK * len(blocks)
-    return write_input(engine_or_default(engine), output, made, blocks, records=records, seed=seed)
+    return write_input(engine_or_default(engine), output, made, blocks, records=records, seed=seed, lists=lists)
 
 
-def _synth_nation(engine: Engine, output: str, scale: Fraction, seed: int, states: int | None) -> dict[str, int]:
+def _product_and_lists(name: str, groups: str | None) -> tuple[Product, Lists | None]:
+    """Read the product to make an input for, and any lists for the census's codes. A preset needs none named."""
+    document = product_document(name)
+    section = Node(document, source=name).get("groups")
+    if section and not (groups or section.get("path") or section.get("list")):
+        return parse_product(with_lists(document, made_up_lists()), name), None
+    plan = plan_of(PlanChoice(product=name, groups=groups if section else None), takes_groups=True)
+    path = groups or section.get("path").value
+    if groups and not section and not is_of_the_census(plan.product):
+        raise BadInput(f"groups.path: {plan.product.name} has no groups. Leave it out.")
+    return plan.product, read_lists(path) if path else None
+
+
+def _synth_nation(
+    engine: Engine, output: str, scale: Fraction, seed: int, states: int | None, lists: Lists | None
+) -> dict[str, int]:
     if scale > _LARGEST_SCALE:
         raise BadInput(
             f"scale: {scale} is over the limit of {_LARGEST_SCALE}, twice the United States. Give a smaller one."
         )
-    return write_nation(engine, output, float(scale), seed, states)
+    return write_nation(engine, output, float(scale), seed, states, lists)
 
 
 def import_(

@@ -15,6 +15,7 @@ from das.files.places import folder_at, normal_uri
 from das.model.document import Node
 from das.model.hierarchy import Hierarchy
 from das.model.link_rules import LinkRules
+from das.model.product import refuse_groups
 from das.public.linking import run
 from das.public.linking.arranging import check_evidence
 from das.public.linking.certificate import check_claims, check_sources
@@ -62,6 +63,9 @@ def link(
     `rules` is a file with a `link` section, in place of the persons' own. The same call finishes one that stopped.
     """
     opened = [open_release(uri) for uri in check_some(releases)]
+    for release in opened:
+        if release.product.groups:
+            raise refuse_groups(release.folder.uri, cannot="be linked")
     if len({release.product.namesake for release in opened}) < len(opened):
         raise BadInput("release lists two releases of one product. Keep one.")
     check_not_in_a_release(output)

@@ -23,7 +23,7 @@ from das.model.arrays import Floats
 from das.model.document import Node
 from das.model.neighbours import Earlier
 from das.model.plan import Plan
-from das.model.product import Product
+from das.model.product import Product, refuse_groups
 from das.model.product_yaml import delta_of
 from das.public.estimate.basis import basis_of
 from das.public.planning import strategy as choosing
@@ -64,7 +64,7 @@ class Strategy:
 
 def budget(plan: PlanChoice = DEFAULT_PLAN, *, output: str | None = None) -> Spending:
     """Work out what a plan would spend. With `output`, a folder or a .json or .html file, write it for review."""
-    made = plan_of(plan, output=output)
+    made = plan_of(plan, output=output, takes_groups=True)
     earlier = earlier_releases(plan.given, made.product, ledger=None) or _still_to_be_given(made.product)
     figures = statement(made, None, earlier)
     if output is None:
@@ -190,6 +190,8 @@ def save_product(document: dict[str, Any], folder: Folder, name: str) -> str:
 def _open_alike(uri: str, product: Product) -> Release:
     """Open a release whose spine can stand for this product's."""
     release = open_sealed(uri)
+    if release.product.groups:
+        raise refuse_groups(uri, cannot="lend its spine")
     theirs = release.product
     if (theirs.hierarchy, theirs.units, theirs.exact_level) != (product.hierarchy, product.units, product.exact_level):
         raise BadInput(f"release has other geolevels or invariants than {product.name}. Add product=, or give another.")

@@ -20,6 +20,7 @@ from das.model.product_yaml import delta_of, parse_product
 from das.model.spine import SpineRule
 from das.store.earlier import with_earlier
 from das.store.given import open_given
+from das.store.group_lists import read_lists, with_lists
 from das.store.ledger import Ledger
 from das.store.products import presets, product_document
 from das.store.release import MANIFEST
@@ -47,6 +48,7 @@ class PlanChoice:
     spine: str | None = None  # by default the product's own, or else the standard one
     follow: tuple[str, ...] = ()  # further area columns for the optimized spine
     given: str | None = None  # the folder of an earlier release to agree with
+    groups: str | None = None  # the folder of code lists, for a product of groups
     budget: BudgetChoice = BudgetChoice()
 
 
@@ -60,12 +62,20 @@ def plan_of(
     source: Input | None = None,
     output: str | None = None,
     work: str | None = None,
+    takes_groups: bool = False,
 ) -> Plan:
     """Make the plan, with every reason why a release of it would not be private.
 
     `source` is the input, which may be marked so. `output` and `work` show whether the run has begun already.
+    A product of groups is refused unless the caller `takes_groups`.
     """
     document = product_document(choice.product)
+    if document.get("groups") and not takes_groups:
+        raise BadInput(
+            f"{choice.product} has tables of groups and no microdata, and this command is only for microdata. "
+            "Name another product."
+        )
+    document = _with_its_lists(document, choice)
     document["budget"] = _budget_section(Node(document, source=choice.product)["budget"], choice.budget)
     product = _checked_product(document, choice.product, output=output, work=work)
     spine = SpineRule(
@@ -111,6 +121,18 @@ def table_budget(choice: BudgetChoice, *, records_changed: int) -> Budget:
     return Budget(mechanism, total.positive(), delta, whole, query_shares=(whole,), records_changed=records_changed)
 
 
+def _with_its_lists(document: dict[str, Any], choice: PlanChoice) -> dict[str, Any]:
+    """Read into a product the folder of code lists that the user names, or else that it names itself."""
+    section = Node(document, source=choice.product).get("groups")
+    if choice.groups and not section:
+        raise BadInput(f"groups.path: {choice.product} has no groups. Leave it out, or add product=ddhc_a.")
+    if choice.groups:
+        return with_lists(document, read_lists(choice.groups))
+    if section.get("path"):
+        return with_lists(document, read_lists(section["path"].text()))
+    return document
+
+
 def _checked_product(document: dict[str, Any], name: str, *, output: str | None, work: str | None) -> Product:
     """Parse the product, and hold it to the limits. A run that was paid for before a limit was set must finish."""
     try:
@@ -130,7 +152,10 @@ def _check_namesake(product: Product, document: Node) -> None:
     """Refuse a product that stands for a preset of other records."""
     if product.namesake == product.name or product.namesake not in presets("product"):
         return
-    other = parse_product(product_document(product.namesake), product.namesake)
+    theirs = product_document(product.namesake)
+    if product.groups and "groups" in theirs:  # a preset has no lists of its own
+        theirs = with_lists(theirs, {key: document["groups"][key].value for key in ("codes", "list")})
+    other = parse_product(theirs, product.namesake)
     ours = product.table, product.schema.attributes, product.hierarchy, product.units, product.households
     if ours != (other.table, other.schema.attributes, other.hierarchy, other.units, other.households):
         document["stands_for"].fail(

@@ -12,14 +12,24 @@ from das.files.outputs import new_file_at, new_output
 from das.files.places import folder_at
 from das.files.report_csv import write_csv
 from das.model.neighbours import cap_note
+from das.model.product import refuse_groups
 from das.public.publish.areas import AreaChoice, assign
 from das.public.publish.averages import average_rows, denominator_of
 from das.public.publish.blocks import Blocks
 from das.public.publish.catalog import doubts_about
+from das.public.publish.formats import ddhc
 from das.public.publish.formats.nmf_export import export_nmf
 from das.public.publish.formats.nmf_layout import RUNS, STATE_TOTALS
 from das.public.publish.formats.records import export_records, records_file
 from das.public.publish.formats.summary_files import export_summary_files
+from das.public.publish.groups import (
+    LIST_OF_GROUPS,
+    groups_named,
+    level_named,
+    reading_notes,
+    table_named,
+    write_group_tables,
+)
 from das.public.publish.left_out import left_out
 from das.public.publish.margins import margin_notes
 from das.public.publish.outlines import outlines_of
@@ -32,7 +42,7 @@ from das.store.linked import LinkedPart, open_parts
 from das.store.release import MANIFEST, Release, check_not_in_a_release, open_release, open_sealed
 from das.store.replicates import Replicates, open_replicates
 
-LAYOUTS = ("mdf_text", "ppmf", "pl94", "bureau_nmf")
+LAYOUTS = ("mdf_text", "ppmf", "pl94", "bureau_nmf", "ddhc")
 EVERY_LEVEL = AreaChoice()
 
 
@@ -86,6 +96,8 @@ def query(
     If the table is an average, `per` has the release that gives its denominator.
     """
     sealed = open_sealed(release)
+    if sealed.product.groups:
+        raise refuse_groups(release, cannot="be queried")
     check_not_in_a_release(output)
     folder, name = new_file_at(output)
     try:
@@ -141,14 +153,25 @@ def tabulate(
     over: str | None = None,
     replicates: Sequence[str] = (),
     definitions: str | None = None,
+    groups: Sequence[str] = (),
 ) -> Tabulated:
     """Write tables as CSV and Parquet, and as maps if the areas have shapes. By default they are the products' own.
 
     `cells`, `minus` and `over` ask for one more, as they do of `query`. With a folder of `replicates` for each
     release, every figure gets a 90% interval. `definitions` is a file of further named tables, which are then the
-    default.
+    default. A release of groups takes only `tables`, a geolevel, and the `groups` to keep.
     """
     opened, folder = _open(releases, output)
+    if of_groups := next((release for release in opened if release.product.groups), None):
+        if len(opened) > 1:
+            raise BadInput(
+                f"{of_groups.folder.uri} is a release of groups. Tabulate it alone, with its own output.path."
+            )
+        if cells or minus or over or replicates or definitions or areas != AreaChoice(geolevel=areas.geolevel):
+            raise refuse_groups(of_groups.folder.uri, cannot="take any key here but query, geolevel and group")
+        return _tabulate_groups(of_groups, folder, tables=tables, geolevel=areas.geolevel, groups=groups)
+    if groups:
+        raise BadInput("group is for a release of groups, such as one of ddhc_a. Leave it out.")
     has_sum = bool(cells or minus or over)
     wanted = []
     if tables or definitions is not None or not has_sum:
@@ -174,6 +197,21 @@ def tabulate(
     return Tabulated(folder.uri, tables=names, paths=paths, notes=notes, warnings=warnings(opened))
 
 
+def _tabulate_groups(
+    release: Release, folder: Folder, *, tables: Sequence[str], geolevel: str | None, groups: Sequence[str]
+) -> Tabulated:
+    grouping = release.product.grouping
+    wanted = list(dict.fromkeys(table_named(grouping, name) for name in tables)) or grouping.tables
+    levels = [level_named(grouping, geolevel)] if geolevel else range(len(grouping.levels))
+    kept, notes = groups_named(grouping, groups), reading_notes(grouping)
+    writes = [*(grouping.levels[level].name for level in levels), f"{LIST_OF_GROUPS}.*", *PROVENANCE]
+    with new_output(folder, writes=writes):
+        paths = write_group_tables(folder, release, wanted, levels, kept)
+        write_provenance(folder, [release], notes)
+    names = [table.name for table in wanted]
+    return Tabulated(folder.uri, tables=names, paths=paths, notes=notes, warnings=warnings([release]))
+
+
 def _replicates_by_release(uris: Sequence[str], releases: list[Release], used: list[str]) -> dict[str, Replicates]:
     """Open folders of replicates, by their releases' URIs. If there are any, each release that is `used` needs one."""
     if uris and any(isinstance(release, LinkedPart) for release in releases):
@@ -191,8 +229,14 @@ def export(releases: Sequence[str], output: str, *, layout: str) -> Exported:
     """Write releases in one of the Bureau's `LAYOUTS`."""
     one_of(LAYOUTS, layout, key="format")
     opened, folder = _open(releases, output)
+    for release in opened:
+        if release.product.groups and layout != "ddhc":
+            raise BadInput(f"{release.folder.uri} has tables of groups and no microdata. Its layout is format=ddhc.")
     with new_output(folder, writes=[*_exported_names(layout, opened), *PROVENANCE]):
-        if layout == "bureau_nmf":
+        if layout == "ddhc":
+            for release in opened:
+                ddhc.export_groups(release, folder)
+        elif layout == "bureau_nmf":
             for release in opened:
                 export_nmf(open_release(release.folder.uri), folder)  # which refuses a linked one
         elif layout == "pl94":
@@ -206,6 +250,8 @@ def export(releases: Sequence[str], output: str, *, layout: str) -> Exported:
 def _exported_names(layout: str, releases: list[Release]) -> list[str]:
     if layout == "bureau_nmf":
         return [*RUNS.values(), STATE_TOTALS]
+    if layout == "ddhc":
+        return [ddhc.FILES]
     if layout == "pl94":
         return ["??geo2020.pl", "??0000[123]2020.pl"]
     return [records_file(layout, release) for release in releases]

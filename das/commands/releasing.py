@@ -85,7 +85,7 @@ class Verified:
     uri: str
     plan: Plan
     manifest: dict[str, Any]
-    records: int
+    records: int  # or, in a product of groups, counts
     noise_comparisons: int  # with public facts, each of which tested the size of the noise
     ledger: Ledger | None  # which holds its charge
     earlier_charge_unknown: bool  # production cannot tell, without the ledger, whether all it builds on was paid for
@@ -114,7 +114,7 @@ def check(source: str, output: str, options: RunOptions = DEFAULT_OPTIONS, *, en
         statement=statement(request.plan, preview.spine, request.builds_on),
         columns=preview.columns,
         withheld_in_spine=preview.withheld_in_spine,
-        obstacle=basis_of(request.plan.product).obstacle,
+        obstacle=None if request.plan.product.groups else basis_of(request.plan.product).obstacle,
         needs=preview.needs,
         free_bytes=free_bytes(normal_uri(output)),
     )
@@ -181,7 +181,7 @@ def verify(
 
 def check_options(options: RunOptions) -> Plan:
     """Refuse the faults of a run's options that show without its input, its output or its ledger. Gives its plan."""
-    plan = plan_of(options.plan, has_test_seed=options.test_seed is not None)
+    plan = plan_of(options.plan, has_test_seed=options.test_seed is not None, takes_groups=True)
     _check_approved(options, plan)
     _method(plan.product, options.estimator, options.solver, used={}, earlier=[])
     return plan
@@ -190,7 +190,12 @@ def check_options(options: RunOptions) -> Plan:
 def _request(source: Input, output: str, options: RunOptions, engine: Engine | None, *, estimating: bool) -> Request:
     """Check a run's options against its plan and its ledger, and gather all that its stages need. No record is read."""
     plan = plan_of(
-        options.plan, has_test_seed=options.test_seed is not None, source=source, output=output, work=options.work
+        options.plan,
+        has_test_seed=options.test_seed is not None,
+        source=source,
+        output=output,
+        work=options.work,
+        takes_groups=True,
     )
     ledger = _ledger_of(options)
     _check_approved(options, plan)

@@ -8,6 +8,7 @@ from das.confidential.noise.mechanism import measure_simulation
 from das.engine.tasks import Engine
 from das.errors import BadInput
 from das.files.places import folder_at
+from das.model.product import refuse_groups
 from das.public.publish.margins import caveats
 from das.public.publish.provenance import warnings
 from das.public.release import replicating
@@ -40,6 +41,8 @@ def replicate(
     If the release agrees with an earlier one, that one and its replicates let the margins take in its noise too.
     """
     opened = open_release(release)
+    if opened.product.groups:
+        raise refuse_groups(release, cannot="be replicated")
     if opened.plan.is_imported:
         raise BadInput(
             f"Another program drew the noise of {opened.folder.uri}, by a plan that das cannot rerun. For margins of "

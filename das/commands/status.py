@@ -18,6 +18,7 @@ from das.model.accounting import product_headline
 from das.model.plan import Plan, plan_from
 from das.public.release.certificate import account_text
 from das.store.command import Command, recorded_command
+from das.store.group_tables import TABLES
 from das.store.ledger import open_ledger
 from das.store.products import presets
 from das.store.release import (
@@ -194,6 +195,8 @@ def _done(found: _Found) -> str:
     if found.is_sealed:
         if output.exists(CERTIFICATE):
             return "measured, sealed and estimated; not yet verified"
+        if found.plan and found.plan.product.groups:
+            return f"measured and sealed; {len(output.list(TABLES)):,} files of tables are written"
         solved = sum(name.endswith(".parquet") for name in output.list("microdata"))
         packs = len(open_sealed(output.uri).pack_numbers())
         return f"measured and sealed; {solved:,} of {packs:,} files of microdata are written"

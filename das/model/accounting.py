@@ -10,6 +10,8 @@ from typing import Any
 from das.model.agreement import agreement_of
 from das.model.budget import GAUSSIAN, Budget, epsilon_of, sensitivity, variance
 from das.model.figures import digits_up, up
+from das.model.groups.shares import weights_of
+from das.model.groups.statement import level_figures, measuring_text, suppression_text
 from das.model.loss_distribution import FALSE_ALARMS, Exposure, exposure
 from das.model.neighbours import (
     WHOLE_HOUSEHOLD,
@@ -49,14 +51,15 @@ def statement(plan: Plan, spine: SpineShape | None = None, earlier: Sequence[Ear
         "unit": unit_of(product),
         "neighbours": neighbours_of(product),
         "meaning": meaning(budget, exact, changed=_what_changes(product)),
-        "sensitivity": sensitivity(budget.mechanism, budget.records_changed),
+        "sensitivity": _sensitivity(product),
         "invariants": product.invariants(),
         "builds_on": [asdict(each) | {"text": _earlier_text(each)} for each in earlier],
         "together": _together(product, earlier),
         "geolevels": _geolevels(product, is_tribal=False),
         "tribal_geolevels": _geolevels(product, is_tribal=True) if budget.tribal else {},
         "measuring_note": _measuring_text(product),
-        "geolevels_note": "These divide the budget. They are not guarantees: an only child's share goes to its parent.",
+        "geolevels_note": _geolevels_text(product),
+        "suppression": suppression_text(product.groups) if product.groups else None,
         "worst_case": _worst_case_text(plan, spine),
         "by_attribute": {
             attribute.name: _spend(budget, attribute_share(plan, number, spine))
@@ -122,6 +125,8 @@ def _worst_case_text(plan: Plan, spine: SpineShape | None) -> str:
         return (
             "A small change can alter which members count and what they share, so only the whole budget bounds these."
         )
+    if plan.product.groups:
+        return "For a product of groups, only the whole budget is given as a bound on these."
     if spine is None:
         where = f"that the {plan.spine.name} spine allows, on any geography"
     else:
@@ -136,8 +141,26 @@ def _spend(budget: Budget, share: Fraction) -> dict[str, Any]:
     return {"share": str(share), "rho": float(rho), "rho_exact": str(rho), "epsilon": epsilon}
 
 
+def _sensitivity(product: Product) -> float:
+    """Give a query's sensitivity. That of groups is the largest tier's, with each answer counted by its weight."""
+    if product.groups:
+        return float(2 * max(weights_of(product.groups, tier).load for tier in range(len(product.groups.tiers))))
+    return sensitivity(product.budget.mechanism, product.budget.records_changed)
+
+
+def _geolevels_text(product: Product) -> str:
+    if product.groups:
+        return "These divide the budget. They are not guarantees: a rare group spends all of it at the upper levels."
+    return "These divide the budget. They are not guarantees: an only child's share goes to its parent."
+
+
 def _geolevels(product: Product, *, is_tribal: bool) -> dict[str, Any]:
     """Give each level's figures, on the paths to tribal blocks or on the others."""
+    if product.groups:
+        return {
+            level.name: _spend(product.budget, sum(level.shares, Fraction(0))) | level_figures(product, number)
+            for number, level in enumerate(product.groups.levels)
+        }
     shares = product.budget.shares(is_tribal=is_tribal)
     return {
         name: {**_spend(product.budget, shares.levels[level]), "queries": _queries(product, level, is_tribal=is_tribal)}
@@ -147,6 +170,8 @@ def _geolevels(product: Product, *, is_tribal: bool) -> dict[str, Any]:
 
 def _measuring_text(product: Product) -> str:
     """Say how what is measured differs from what the tables of shares show."""
+    if product.groups:
+        return measuring_text(product.groups)
     text = "An only child is not measured. Its share goes to its parent, whose noise is then smaller than shown."
     if product.budget.keeps_child_queries:
         text += " The parent spends it on the child's own queries."
@@ -250,7 +275,7 @@ def statement_text(plan: Plan, found: dict[str, Any]) -> str:
     if found["tribal_geolevels"]:
         tables.append("The paths to tribal blocks, where the spine has them, divide the same budget in this way:")
         tables += [_level_table(product, name, level) for name, level in found["tribal_geolevels"].items()]
-    notes = [found["measuring_note"], *guarantee_notes(found)]
+    notes = [*filter(None, [found["measuring_note"], found["suppression"]]), *guarantee_notes(found)]
     if not plan.private:
         notes.append(f"NOT PRIVATE: {'; '.join(plan.not_private)}. None of these figures holds.")
     paragraphs = [textwrap.fill(note, width=110) for note in notes]
@@ -260,7 +285,7 @@ def statement_text(plan: Plan, found: dict[str, Any]) -> str:
 def _level_table(product: Product, name: str, level: dict[str, Any]) -> str:
     """Lay out one of a statement's geolevels, with a row for each query."""
     scale = "sigma^2" if product.budget.mechanism == GAUSSIAN else "scale"
-    width = max(len(query.name) for query in product.queries) + 2
+    width = max(map(len, [*level["queries"], *(query.name for query in product.queries)])) + 2
     lines = [
         f"{name}: share {level['share']}",
         f"  {'query':<{width}}{'share':>11}{'answers':>10}{'std. dev.':>11}{'variance':>16}  {scale}",
@@ -270,6 +295,11 @@ def _level_table(product: Product, name: str, level: dict[str, Any]) -> str:
             f"  {query:<{width}}{row['share']:>11}{row['answers']:>10,}{row['variance'] ** 0.5:>11.2f}"
             f"{row['variance']:>16.6f}  {row['scale']}"
         )
+    for tier, thresholds in level.get("thresholds", {}).items():
+        if thresholds:
+            lines.append(f"  {tier} groups get finer tables from the totals {'; '.join(f'{n:,}' for n in thresholds)}")
+    for kind, rule in level.get("suppression", {}).items():
+        lines.append(f"  {kind} is shown from {rule['least_total']:,}; an empty group's chance is {rule['chance']:.2g}")
     return "\n".join(lines)
 
 

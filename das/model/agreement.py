@@ -17,7 +17,7 @@ from das.model.arrays import Bools, Histograms, Ints, Texts, distinct_rows, entr
 from das.model.bounds import Bounds, GivenCounts, Held, block_bounds, no_exact_areas
 from das.model.document import Node
 from das.model.kernels import kernel
-from das.model.product import OccupancyRule, PartitionRule, Product, TotalsRule
+from das.model.product import DetailRule, OccupancyRule, PartitionRule, Product, TotalsRule, refuse_groups
 from das.model.schema import Query, Schema, schema_of_answers
 from das.model.schema_yaml import parse_selection
 from das.model.tree import Geounits
@@ -61,6 +61,8 @@ class Agreement:
                 f"given.release is a release of {earlier.name}. Give one of {self.earlier_product}, "
                 "or of a plan that stands for it, such as a tuned one."
             )
+        if earlier.groups and not self.product.groups:
+            raise refuse_groups(uri, cannot=f"be given to {self.product.name}")
 
     def given_by_units(self, units: Ints) -> Histograms:
         """Give the given counts of some blocks in a release that builds on none, from their units by kind."""
@@ -334,8 +336,27 @@ class Partition(_Selective):
         return np.bincount(entry_rows(given), np.minimum(given.data, cells_in_part[given.indices]), len(geounits))
 
 
+@dataclass(frozen=True)
+class SameGroups(Agreement):
+    """A product of groups shows each that the given release does, whose totals also choose the tables.
+
+    It takes nothing by block. `das.model.groups.choices` has the rules.
+    """
+
+    def check_earlier(self, earlier: Product, uri: str) -> None:
+        """Also refuse a release of other groups, or of other kinds of area."""
+        super().check_earlier(earlier, uri)
+        if earlier.groups is None or earlier.groups.groups != self.product.grouping.groups:
+            raise BadInput(f"{uri} is not a release of the same groups. Give both products the same groups.path.")
+        ours, theirs = ([level.name for level in each.grouping.levels] for each in (self.product, earlier))
+        if ours != theirs:
+            raise BadInput(f"{uri} has the levels {', '.join(theirs)}. Give {self.product.name} the same ones.")
+
+
 def agreement_of(product: Product) -> Agreement:
     """How this product agrees with a given release."""
+    if isinstance(product.given, DetailRule):
+        return SameGroups(product)
     if isinstance(product.given, OccupancyRule):
         return Occupancy(product, product.given)
     if isinstance(product.given, PartitionRule):

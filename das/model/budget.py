@@ -4,7 +4,8 @@ Take two neighbours that differ in the values of one record. Every query partiti
 partitions the blocks, so one answer of a query falls by 1 and one rises by 1: the L1 sensitivity and the squared
 L2 sensitivity are both 2. The two answers may lie in different geounits, each of which then bears half the cost
 of its own query. As every root-to-block path spends the whole budget, so does the pair of half-paths.
-`das.model.sensitivity` takes that to neighbours that differ in more records, as households do.
+`das.model.sensitivity` takes that to neighbours that differ in more records, as households do, and
+`das.model.groups.shares` to records that count in several overlapping groups.
 
 Tribal paths may divide the budget in their own way. They leave the other paths at the root, and both kinds give the
 root the same shares, so each geounit has one set of scales and each path still spends the whole.
@@ -97,6 +98,18 @@ def bound_on_sum(noise: Noise, draws: int, chance: float) -> float:
     return scale * math.sqrt(8 * max(draws, log_odds) * log_odds)
 
 
+def check_not_too_wide(noise: Noise, *, unit: str) -> None:
+    """Refuse a budget's widest noise, if it is too wide to draw. `unit` is the budget's."""
+    scale = min(noise.scale, _HUGE_SCALE)
+    deviation = math.sqrt(variance(Noise(noise.mechanism, scale)))
+    if deviation > MAX_DEVIATION:
+        size = "over a trillion" if scale == _HUGE_SCALE else f"{deviation:,.0f}"
+        raise BadInput(
+            f"The smallest share of this budget gives noise with a standard deviation of {size}, and "
+            f"the limit is {MAX_DEVIATION:,}. Raise budget.{unit}, or drop the smallest query."
+        )
+
+
 class Shares(NamedTuple):
     """How a path from the root to a block divides the budget."""
 
@@ -137,14 +150,7 @@ class Budget:
             for query_share in query_shares
             if query_share > 0
         )
-        scale = min(self.noise_for(smallest).scale, _HUGE_SCALE)
-        deviation = math.sqrt(variance(Noise(self.mechanism, scale)))
-        if deviation > MAX_DEVIATION:
-            size = "over a trillion" if scale == _HUGE_SCALE else f"{deviation:,.0f}"
-            raise BadInput(
-                f"The smallest share of this budget gives noise with a standard deviation of {size}, and "
-                f"the limit is {MAX_DEVIATION:,}. Raise budget.{self.unit}, or drop the smallest query."
-            )
+        check_not_too_wide(self.noise_for(smallest), unit=self.unit)
 
     @property
     def unit(self) -> str:

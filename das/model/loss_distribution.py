@@ -90,7 +90,7 @@ def exposure(plan: Plan, spine: SpineShape | None) -> Exposure:
     # Another program chose an imported plan's scales, and the geometric mechanism's epsilon is not a conversion.
     if plan.is_imported or budget.mechanism != GAUSSIAN or budget.rho > _MOST_RHO:
         return loose
-    if product.households:  # its records can be spread over the answers in too many ways to try
+    if product.households or product.groups:  # its records can be spread over the answers in too many ways to try
         return loose
     if spine is None:
         paths = frozenset(itertools.islice(possible_paths(budget), _MOST_PATHS + 1))

@@ -9,6 +9,7 @@ import numpy as np
 from das.errors import BadInput
 from das.model.arrays import Bools, Ints
 from das.model.budget import Budget
+from das.model.groups.grouping import Grouping
 from das.model.hierarchy import Hierarchy
 from das.model.households import Households
 from das.model.named_table import NamedTable
@@ -60,6 +61,13 @@ class TotalsRule:
     cells: tuple[tuple[str, tuple[str, ...]], ...]  # a selection of the earlier product's
 
 
+@dataclass(frozen=True)
+class DetailRule:
+    """The `given` section of a product of groups. `das.model.agreement.SameGroups` carries it out."""
+
+    product: str
+
+
 @dataclass(frozen=True, eq=False)
 class Product:
     """A data product, as its YAML describes it. `das.model.product_yaml.parse_product` makes one."""
@@ -80,8 +88,9 @@ class Product:
     exact_level: int  # totals are invariants at this level and above; -1 for none
     totals_first: tuple[int, ...]  # the levels whose totals are fixed in a pass of their own
     nesting: tuple[Query, ...]  # ever finer partitions of the agreement's `held`, whose sums rounding also keeps close
-    given: OccupancyRule | PartitionRule | TotalsRule | None  # the engine asks `agreement_of` the product instead
+    given: OccupancyRule | PartitionRule | TotalsRule | DetailRule | None  # the engine asks `agreement_of` instead
     households: Households | None
+    groups: Grouping | None  # with these it publishes their tables, and its budget is not divided by geolevel and query
     tables: tuple[Query, ...]  # what is tabulated and evaluated unless the user says otherwise
     named_tables: tuple[NamedTable, ...] = field(repr=False)  # no part of what makes two products equal
     default_spine: str | None
@@ -97,6 +106,12 @@ class Product:
     def _fingerprint(self) -> bytes:
         """A digest of every field. Many caches have a product as their key, and its fractions are slow to compare."""
         return hashlib.sha256(repr(self).encode()).digest()
+
+    @property
+    def grouping(self) -> Grouping:
+        """The groups of a product that is known to have them."""
+        assert self.groups is not None, f"{self.name} has no groups"
+        return self.groups
 
     def answers(self, query: Query) -> Ints:
         """Give the answer of a query that each cell counts in."""
@@ -134,6 +149,14 @@ class Product:
         if isinstance(self.given, PartitionRule):
             found.append(f"those of the {self.given.product} release, whose counts this one repeats")
         return found
+
+
+def refuse_groups(name: str, *, cannot: str) -> BadInput:
+    """Make the error for asking a product of groups for what only microdata can give."""
+    return BadInput(
+        f"{name} has tables of groups and no microdata, so it cannot {cannot}. Its counts come with their standard "
+        "errors: read them with `das tabulate`, or with `table` in Python."
+    )
 
 
 @lru_cache(maxsize=8)

@@ -10,11 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from das.model.budget import GAUSSIAN, MECHANISMS, Budget, Shares
+from das.model.budget import GAUSSIAN, MECHANISMS, Budget, Shares, check_not_too_wide
 from das.model.document import Node
+from das.model.groups.grouping import FIRST_TOTAL
+from das.model.groups.parsing import parse_grouping
+from das.model.groups.shares import allowances_of
 from das.model.hierarchy import Hierarchy
 from das.model.households import parse_households
-from das.model.product import ESTIMATORS, OccupancyRule, PartitionRule, Product, TotalsRule, Units
+from das.model.product import ESTIMATORS, DetailRule, OccupancyRule, PartitionRule, Product, TotalsRule, Units
 from das.model.schema import Axis, Query, Schema
 from das.model.schema_yaml import (
     attribute_from_rows,
@@ -32,7 +35,18 @@ from das.model.tables_yaml import parse_tables
 SECTIONS = (
     *("name", "title", "records", "geography", "attributes", "recodes", "units", "bounds_on"),
     *("structural_zeros", "exact_totals", "budget", "estimation", "given", "tables", "stands_for", "defaults"),
-    *("named_tables", "households", "neighbours", "link"),
+    *("named_tables", "households", "neighbours", "link", "groups"),
+)
+_SECTIONS_WITH_GROUPS = (
+    "name",
+    "title",
+    "stands_for",
+    "records",
+    "geography",
+    "attributes",
+    "recodes",
+    "budget",
+    "given",
 )
 MAX_QUERIES = 255  # the noise address has one byte for the query
 _MAX_DENOMINATOR = 10**100
@@ -50,9 +64,11 @@ def parse_product(document: dict[str, Any], source: str) -> Product:
     geography_columns = {column.upper() for column in hierarchy.of_input.columns}
     if any(column.upper() in geography_columns for attribute in schema.attributes for column in attribute.columns):
         node["attributes"].fail("an attribute uses a geography column. Use each column once.")
-    partition = _partition(node.get("given"), schema)
     if node.get("records") and isinstance(node["records"].value, str):
         node["records"].fail(f"write it as {{table: {node['records'].value}}}.")
+    if node.get("groups"):
+        return _product_of_groups(node, schema, hierarchy)
+    partition = _partition(node.get("given"), schema)
     records = node.get("records").only("table", "unit", "kind", "not_applicable")
     table = _table(records.get("table", "persons"))
     households = parse_households(node, schema, table)
@@ -66,13 +82,10 @@ def parse_product(document: dict[str, Any], source: str) -> Product:
     exact = node.get("exact_totals")
     held = partition.query.axes if partition else types
     defaults = node.get("defaults").only("spine", "estimator")
-    namesake = node.get("stands_for", node["name"].value)
     product = Product(
-        name=checked_name(node["name"].text(), node["name"]),
-        namesake=checked_name(namesake.text(), namesake),
-        title=node.get("title", node["name"].value).text(),
+        **_names(node),
         table=table,
-        noun=_noun(records.get("unit"), table),
+        noun=_noun(records.get("unit"), table, is_fixed=table in ("persons", "units")),
         schema=schema,
         hierarchy=hierarchy,
         queries=queries,
@@ -86,12 +99,66 @@ def parse_product(document: dict[str, Any], source: str) -> Product:
         nesting=_nesting(estimation.get("rounding"), schema, held),
         given=partition or _totals(node.get("given")) or _occupancy(node.get("given"), types),
         households=households,
+        groups=None,
         tables=_tables(node.get("tables"), schema),
         named_tables=parse_tables(node.get("named_tables"), [schema], known={}),
         default_spine=_optional_choice(defaults.get("spine"), SPINES),
         default_estimator=_optional_choice(defaults.get("estimator"), ESTIMATORS),
     )
     _check_together(product, node)
+    return product
+
+
+def _names(node: Node) -> dict[str, str]:
+    """Read a product's name, its namesake and its title."""
+    namesake = node.get("stands_for", node["name"].value)
+    return {
+        "name": checked_name(node["name"].text(), node["name"]),
+        "namesake": checked_name(namesake.text(), namesake),
+        "title": node.get("title", node["name"].value).text(),
+    }
+
+
+def _product_of_groups(node: Node, schema: Schema, hierarchy: Hierarchy) -> Product:
+    """Build a product that has the section `groups`. It has no invariants, and no microdata to estimate."""
+    for name, section in node.items():
+        if section and name not in ("groups", *_SECTIONS_WITH_GROUPS):
+            section.fail("a product of groups publishes only their tables, so this does not apply. Remove it.")
+    budget = node["budget"].only("mechanism", "rho", "epsilon", "delta", "tiers", "first_stage")
+    if budget.get("mechanism", GAUSSIAN).text() != GAUSSIAN or budget.get("epsilon"):
+        budget.fail(f"a product of groups takes only {GAUSSIAN} noise. Give budget.rho.")
+    records = node.get("records").only("table", "unit")
+    table = _table(records.get("table", "persons"))
+    grouping = parse_grouping(node, schema, hierarchy)
+    _check_sum(budget["tiers"], tuple(share for level in grouping.levels for share in level.shares))
+    whole, queries = (Fraction(1),), tuple(each.query for each in grouping.tables)
+    product = Product(
+        **_names(node),
+        table=table,
+        noun=_noun(records.get("unit"), table, is_fixed=table == "persons"),
+        schema=schema,
+        hierarchy=hierarchy,
+        queries=queries,
+        budget=Budget(GAUSSIAN, budget["rho"].positive(), delta_of(budget.get("delta")), whole, query_shares=(whole,)),
+        skips_impossible=False,
+        units=None,
+        types=Query("types", ()),
+        zeros=(),
+        exact_level=-1,
+        totals_first=(),
+        nesting=(),
+        given=DetailRule(node["given"].only("product")["product"].text()) if node.get("given") else None,
+        households=None,
+        groups=grouping,
+        tables=queries,
+        named_tables=(),
+        default_spine=None,
+        default_estimator=None,
+    )
+    with budget.blamed():
+        for allowance in (each for level in allowances_of(product) for each in level.distinct):
+            for query in (FIRST_TOTAL, grouping.tables[-1].name):
+                check_not_too_wide(allowance.noise(query), unit="rho")
     return product
 
 
@@ -128,9 +195,9 @@ def _table(node: Node) -> str:
     return checked_name(node.text(), node, reserved=("geography", "units"))
 
 
-def _noun(node: Node, table: str) -> str:
+def _noun(node: Node, table: str, *, is_fixed: bool) -> str:
     """Read what one record is. By default it is the table's name in the singular, as English forms that."""
-    if node and table in ("persons", "units"):
+    if node and is_fixed:
         node.fail(f"the table {table} says what its rows are. Remove this key, or give the table its own name.")
     if node:
         if not re.fullmatch(r"\w[\w '-]{0,39}", node.text()):

@@ -36,6 +36,8 @@ def check_rule(rule: SpineRule, product: Product) -> None:
         raise BadInput(f"spine.follow does not apply to spine={rule.name}. Add spine=optimized.")
     if rule.name == STANDARD:
         return
+    if product.groups:
+        raise BadInput(f"{product.name} measures each of its areas directly, so it needs no spine. Leave out spine.")
     lowest = product.hierarchy.lowest
     if lowest < 3 or 1 < product.exact_level < lowest:
         raise BadInput(

@@ -110,9 +110,10 @@ def attribute_share(plan: Plan, attribute: int, spine: SpineShape | None) -> Fra
 def _meets_the_whole_budget(plan: Plan) -> bool:
     """Say whether no smaller figure is known for a small change.
 
-    That is so if another program chose the scales, or if the change can alter which members a cap keeps.
+    That is so if another program chose the scales, or if the change can alter which members a cap keeps. None is
+    worked out for a product of groups.
     """
-    return plan.is_imported or plan.product.households is not None
+    return plan.is_imported or plan.product.households is not None or plan.product.groups is not None
 
 
 def _most_on_any_path(product: Product, shares: Shares, queries: list[int]) -> Fraction:

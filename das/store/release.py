@@ -37,6 +37,7 @@ LAYOUT = "public/layout.json"
 CODEBOOK = "public/codebook.json"
 SPINE = "public/spine.parquet"
 GEOUNITS = "public/geounits.parquet"
+EMPTY_GROUPS = "expected_empty_groups"  # in the seal and the manifest of a product of groups: at most so many, by level
 _GEOGRAPHY = "public/geography/"
 
 

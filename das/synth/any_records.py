@@ -17,6 +17,7 @@ from das.store.microdata import records_of
 from das.synth.any_geography import area_numbers
 from das.synth.any_households import in_households
 from das.synth.areas import lognormal
+from das.synth.groups import with_codes
 
 _NEIGHBOURHOODS = 4
 _LEAST_ORDERED = 12  # an attribute with more levels is taken to be a scale, such as age, whose neighbours are alike
@@ -43,6 +44,9 @@ def make_up_tables(
     counts = _histograms(rng, product, geoids, totals, seed)
     records = records_of(product, as_texts(geoids), counts, unit_counts)
     rows = pa.concat_tables([records.runs[:0], *records.batches()])
+    if product.groups:
+        blocks = np.repeat(np.arange(len(geoids)), counts.sum(axis=1))
+        rows = with_codes(rng, product.groups, rows, neighbourhood=blocks)
     if product.households:
         yield from in_households(product, rows, seed, piece)
     else:

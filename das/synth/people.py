@@ -11,6 +11,7 @@ import pyarrow as pa
 from das.model.arrays import Floats, Ints
 from das.model.us.census import COMBINATIONS, FIELD_WIDTHS
 from das.synth.areas import ORIGINS, Blocks, lognormal, padded
+from das.synth.groups import CodeBook, census_codes
 from das.synth.households import People, describe, origin_and_race
 
 _WHITE, _BLACK, _AIAN, _ASIAN, _NHPI, _OTHER = range(6)
@@ -34,10 +35,11 @@ class _Units:
     hhgq: Ints  # 0 for a housing unit, or the major type of group quarters
 
 
-def populate(leaning: Floats, blocks: Blocks, seed: int, piece: int) -> tuple[pa.Table, pa.Table]:
+def populate(leaning: Floats, blocks: Blocks, book: CodeBook, seed: int, piece: int) -> tuple[pa.Table, pa.Table]:
     """Make up the tables of persons and of units for some blocks.
 
-    `leaning` is that of their tracts, and `piece` numbers their random stream.
+    `leaning` is that of their tracts, `book` has the detailed codes of race and ethnicity, and
+    `piece` numbers their random stream.
     """
     rng = np.random.default_rng([seed, 2, piece])
     units = _draw_units(rng, blocks)
@@ -59,10 +61,15 @@ def populate(leaning: Floats, blocks: Blocks, seed: int, piece: int) -> tuple[pa
         "GQTYPE_PL": units.hhgq,
         "HH_STATUS": np.select([units.hhgq > 0, units.size > 0], [0, 1], default=2),
     }
-    return (
-        _table(blocks, units.block[people.unit], person_codes | person_details, mafid[people.unit]),
-        _table(blocks, units.block, unit_codes | unit_details, mafid),
-    )
+    persons = _table(blocks, units.block[people.unit], person_codes | person_details, mafid[people.unit])
+    homes = _table(blocks, units.block, unit_codes | unit_details, mafid)
+    block_group = blocks.block_group[units.block[people.unit]]
+    codes = census_codes(rng, book, race=race, is_hispanic=origin == 2, neighbourhood=block_group)
+    householders = pa.array(np.cumsum(units.size) - units.size, mask=unit_codes["HH_STATUS"] != 1)
+    for name, column in codes.items():
+        persons = persons.append_column(name, column)
+        homes = homes.append_column(name, column.take(householders).fill_null(""))
+    return persons, homes
 
 
 def _draw_units(rng: np.random.Generator, blocks: Blocks) -> _Units:

@@ -14,7 +14,7 @@ from das.confidential.ingest.handed import Handed
 from das.confidential.ingest.source import Input
 from das.errors import BadInput
 from das.model.document import Node
-from das.typed.calls import Path, Table, engine_named, names_of, path_or_table, quietly
+from das.typed.calls import Path, Table, engine_named, folder_named, names_of, path_or_table, quietly
 from das.typed.release import Release, open_release
 
 Exact: TypeAlias = str | int | float | Fraction  # a float counts as its shortest decimal, so 0.1 is 1/10
@@ -35,6 +35,7 @@ def protect(
     spine: str | None = None,
     follow: str | Sequence[str] = (),
     given: Path | Release | None = None,
+    groups: Path | None = None,
     publish: str | Sequence[str] | None = None,
     estimator: str | None = None,
     solver: str | None = None,
@@ -59,6 +60,7 @@ def protect(
         rho, epsilon, delta, mechanism: in place of the product's own budget, such as `rho="1/2"`.
         spine, follow: the tree of areas that is measured, and further columns for the optimized one to follow.
         given: an earlier release that this one must agree with.
+        groups: for `ddhc_a` and `ddhc_b`, the folder of code lists.
         publish: the geography's further columns to keep. By default that is all of them.
         estimator, solver: how the microdata are made from the noisy measurements.
         ledger, dataset, revision: the ledger's folder, the population's name in it, and a name for a second draw.
@@ -86,6 +88,7 @@ def protect(
                 spine=spine,
                 follow=names_of(follow),
                 given=given.path if isinstance(given, Release) else path_or_table(given),
+                groups=None if groups is None else folder_named(groups, "groups"),
                 budget=budget,
             ),
             publish=None if publish is None else names_of(publish),

@@ -19,12 +19,15 @@ from das.files.parquet import NOT_PRIVATE_MARK, parquet_table
 from das.files.places import file_at
 from das.model.accounting import product_headline
 from das.model.document import Node
+from das.model.groups.grouping import TOTAL
+from das.model.product import refuse_groups
 from das.public.publish.areas import AreaChoice, assign
 from das.public.publish.assignment import Assignment
 from das.public.publish.averages import Denominator, average_rows, denominator_of
 from das.public.publish.blocks import Blocks
 from das.public.publish.catalog import Catalog
 from das.public.publish.counts import official_rows
+from das.public.publish.groups import group_rows, groups_named, level_named, list_of_groups, reading_notes, table_named
 from das.public.publish.left_out import left_out
 from das.public.publish.margins import caveats
 from das.public.publish.outlines import outlines_of
@@ -73,6 +76,9 @@ class Release:
         id: the column of `areas` that says where each row is, if that cannot be told.
         within: the geolevel inside which the areas' codes are unique, such as "state" for districts.
         shapes: the blocks' shapes, as a path or a GeoDataFrame. A map needs them, and so do polygons.
+
+    A release of groups, such as one of `ddhc_a`, has no microdata. Its `table` takes only one of its `tables`, a
+    `geolevel`, and `group`: one or more codes, names, or patterns such as "Navajo*", from among its `groups()`.
     """
 
     def __init__(self, files: stored.Release, households: stored.Release | None = None) -> None:
@@ -93,6 +99,8 @@ class Release:
     @property
     def geolevels(self) -> list[str]:
         """The levels of its areas, highest first."""
+        if grouping := self._files.product.groups:
+            return [level.name for level in grouping.levels]
         return list(self._files.product.hierarchy.levels)
 
     @property
@@ -106,6 +114,10 @@ class Release:
     @property
     def tables(self) -> dict[str, str]:
         """The named tables that it can give, with their titles."""
+        if grouping := self._files.product.groups:
+            return {
+                table.name: " by ".join(axis.name for axis in table.query.axes) or "total" for table in grouping.tables
+            }
         catalog = Catalog([part.product for part in self._parts])
         return {listed.name: listed.table.title for listed in catalog.offered}
 
@@ -133,14 +145,24 @@ class Release:
         replicates: Path | None = None,
         per: "Path | Release | None" = None,
         per_replicates: Path | None = None,
+        group: str | Sequence[str] | None = None,
     ) -> "DataFrame":
         """Give the official counts, with a row for each area and cell.
 
         The columns are `plan` if `areas` holds plans, `area`, the cell's labels, and `count`, `share`, `median` or
         `average`. With the folder that `replicate` made, `lower` and `upper` follow, as the ends of a 90% interval.
         An average then needs that of `per` too.
+
+        A release of groups gives `area`, `group`, `group_name`, the labels, `count`, `std_error`, `lower` and `upper`.
         """
         with quietly() as notes:
+            if self._files.product.groups:
+                others = (definitions, cells, minus, over, areas, column, id, within, shapes, replicates, per)
+                if any(other is not None for other in (*others, per_replicates)):
+                    raise refuse_groups(self.path, cannot="take any argument here but query, geolevel and group")
+                return self._frame([_group_rows(self._files, query, geolevel, group)], notes)
+            if group is not None:
+                raise BadInput("group= is for a release of groups, such as one of ddhc_a. Leave it out.")
             release, question = self._ask(query, definitions, cells=cells, minus=minus, over=over)
             denominator = self._denominator(release, question, per, definitions)
             choice = self._choice(geolevel=geolevel, areas=areas, column=column, id=id, within=within, shapes=shapes)
@@ -251,6 +273,12 @@ class Release:
             self._check_measured()
             return table_map.draw_from(estimate_rows(release, question, table_map.drawn, with_plan=False))
 
+    def groups(self) -> "DataFrame":
+        """Give a row for each group of a release of groups: its code, name, trait and tier, and `alone` and `rare`."""
+        if self._files.product.groups is None:
+            raise BadInput(f"{self.path} is not a release of groups, as one of ddhc_a is.")
+        return list_of_groups(self._files.product.groups).to_pandas()
+
     def geography(self) -> "DataFrame":
         """Give a row for each block, with its GEOID and the geography's published columns. Plans can start from it."""
         hierarchy = self._files.product.hierarchy
@@ -262,6 +290,7 @@ class Release:
 
     def microdata(self) -> "DataFrame":
         """Give the protected records, if they are few enough to hold in memory."""
+        self._check_microdata(cannot="give records")
         tables, rows = [], 0
         for pack in self._files.pack_numbers():
             name = stored.microdata_file(pack)
@@ -291,20 +320,27 @@ class Release:
         else:
             account = stored.read_document(release.folder, stored.MANIFEST)["ledger"]
             cost = {"Spent": product_headline(product), "Ledger": account_text(release.plan, account)}
+        if product.groups:
+            asking = {"Groups": f"{len(product.groups):,}, in .groups()", "Queries": ", ".join(tables)}
+        else:
+            asking = {
+                "Other areas": ", ".join(self._blocks.columns) or "none",
+                "Queries": f"{', '.join(['total', *tables])}, or any of {', '.join(self.attributes)} joined by *",
+            }
         return {
             "Release": self.path,
             "Product": f"{product.title} ({product.name})",
             **cost,
             "Exact": "; ".join(invariant.split(" (")[0] for invariant in product.invariants()),
             "Geolevels": ", ".join(self.geolevels),
-            "Other areas": ", ".join(self._blocks.columns) or "none",
-            "Queries": f"{', '.join(['total', *tables])}, or any of {', '.join(self.attributes)} joined by *",
+            **asking,
         }
 
     def _ask(
         self, query: str | None, definitions: Path | None, *, cells: str | None, minus: str | None, over: str | None
     ) -> tuple[stored.Release, Question]:
         """Parse a question, and find the part of the release that answers it."""
+        self._check_microdata(cannot="be estimated from or drawn")
         if not isinstance(definitions, str | os.PathLike | None):
             raise BadInput(f"definitions= takes the path of a YAML file, and not a {type(definitions).__name__}.")
         path = path_or_table(definitions)
@@ -327,6 +363,10 @@ class Release:
             raise BadInput(f"{question.name} is no average. Leave out per=.")
         others = [] if per is None else open_parts(per.path if isinstance(per, Release) else os.fspath(per))
         return denominator_of(question, part, [*self._parts, *others], path_or_table(definitions))
+
+    def _check_microdata(self, *, cannot: str) -> None:
+        if self._files.product.groups:
+            raise refuse_groups(self.path, cannot=cannot)
 
     def _check_measured(self) -> None:
         """Refuse a linked release, which has no measurements to estimate from."""
@@ -401,6 +441,17 @@ def _counts(
         for sentence in caveats(reruns, [question]):
             progress.warn(sentence)
     return official_rows(release, question, assignment, with_plan=with_plan, replicates=reruns)
+
+
+def _group_rows(
+    release: stored.Release, query: str | None, geolevel: str | None, group: str | Sequence[str] | None
+) -> pa.Table:
+    """Give one table of a release of groups. By default it is the totals of all of them, at the highest level."""
+    grouping = release.product.grouping
+    for note in reading_notes(grouping):
+        progress.say(note)
+    table, level = table_named(grouping, query or TOTAL), level_named(grouping, geolevel or grouping.levels[0].name)
+    return group_rows(release, table, level, groups_named(grouping, () if group is None else names_of(group)))
 
 
 def _as_table(areas: Table | None) -> Table | None:

@@ -51,7 +51,7 @@ def test_the_production_scales(product, level, query, scale):
     assert api.budget(f"product={product}")["geolevels"][level]["queries"][query]["scale"] == scale
 
 
-@pytest.mark.parametrize("product", presets("product"))
+@pytest.mark.parametrize("product", [name for name in presets("product") if not name.startswith("ddhc")])
 def test_every_presets_scales_add_up_to_its_budget(product):
     found = api.budget(f"product={product}")
     scales = [Fraction(query["scale"]) for level in found["geolevels"].values() for query in level["queries"].values()]

@@ -8,6 +8,7 @@ from helpers import PERSON, geoid, read, snapshot
 
 from das import api
 from das.synth.areas import lay_out_blocks, plan_nation
+from das.synth.groups import CodeBook
 from das.synth.people import populate
 
 QUANTILES = [0.1, 0.5, 0.9]
@@ -19,7 +20,7 @@ def sample():
     """Every sixtieth tract of the nation."""
     tracts = NATION.take(slice(None, None, 60))
     blocks = lay_out_blocks(tracts, 1, 0)
-    persons, units = populate(tracts.leaning, blocks, 1, 0)
+    persons, units = populate(tracts.leaning, blocks, CodeBook(("1",), ("2",), ("3",)), 1, 0)
     counts = persons.group_by(PERSON).aggregate([([], "count_all")]).rename_columns({"count_all": "count"})
     counts = counts.cast(pa.schema([*((name, pa.string()) for name in PERSON), ("count", pa.int64())])).to_pandas()
     return blocks.geography.to_pandas(), counts.assign(GEOID=geoid(counts)), units.select(PERSON[:4]).to_pandas()

@@ -17,6 +17,16 @@ _MOST_NAMED = 3  # levels, in a message
 
 
 @dataclass(frozen=True)
+class CodedRecords:
+    """A pack's records with their codes, in a product of groups. A row may stand for several."""
+
+    blocks: Ints
+    cells: Ints
+    codes: Ints
+    counts: Ints
+
+
+@dataclass(frozen=True)
 class Counted:
     """The counts of every block of a pack, in GEOID order. `truth` is confidential; `units` are invariants."""
 
@@ -24,6 +34,7 @@ class Counted:
     truth: Histograms
     units: Ints
     faults: Faults
+    records: CodedRecords | None  # in a product of groups; confidential
 
 
 def count_pack(product: Product, geography: pa.Table, tallies: list[Tally]) -> Counted:
@@ -56,7 +67,12 @@ def count_pack(product: Product, geography: pa.Table, tallies: list[Tally]) -> C
         faults[f"{table}: {not_in_geography(product)}"] = tally.geoids.take(np.unique(tally.places[lost])).to_pylist()
     for fault, is_broken in _broken_rules(product, truth, units).items():
         faults[fault] = geoids[is_broken].tolist()
-    return Counted(geography, truth, units, {fault: where for fault, where in faults.items() if where})
+    records = None
+    if product.groups:
+        none = np.zeros((0, len(product.groups.columns)), np.int16)
+        codes = np.concatenate([none, *(each.codes for each in tallies if each.codes is not None)])
+        records = CodedRecords(block[is_record], cell[is_record], codes=codes[is_record], counts=count[is_record])
+    return Counted(geography, truth, units, {fault: where for fault, where in faults.items() if where}, records)
 
 
 def _joined(tallies: list[Tally]) -> Tally:

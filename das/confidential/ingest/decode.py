@@ -13,6 +13,7 @@ from das.files.dialects import column_key
 from das.files.tables import COUNT, MAX_COUNT, Table
 from das.model.arrays import Ints, Texts, positions, run_starts
 from das.model.codes import allowed_codes, levels_of, read_places, tidy
+from das.model.groups.grouping import NO_CODE, Grouping
 from das.model.numbers import AMBIGUOUS
 from das.model.product import Product
 from das.model.schema import Attribute, canonical
@@ -29,6 +30,7 @@ class Tally:
     cells: Ints
     kinds: Ints
     counts: Ints
+    codes: Ints | None = None  # in a product of groups: see `Grouping.members`
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,7 @@ class _Values:
     cells: Ints
     kinds: Ints
     counts: Ints
+    codes: Ints | None
     faults: pa.Array  # null for a good row
 
 
@@ -71,6 +74,7 @@ def decode(
                 cells=values.cells[value[rows]].astype(np.int32),
                 kinds=values.kinds[value[rows]].astype(np.int32),
                 counts=values.counts[value[rows]] * repeats[rows],
+                codes=None if values.codes is None else values.codes[value[rows]],
             )
             yield pack, tally
 
@@ -146,12 +150,19 @@ def _read_values(product: Product, name: str, batch: pa.RecordBatch, delimiter: 
         kinds = levels_in(product.units.kinds, batch, delimiters)
         faults[kinds < 0] = _unknown_code(product.units.kinds, key="units")
         is_record &= kinds == product.units.counted
+    for left_out in product.groups.left_out if product.groups else ():
+        is_record &= levels_in(left_out, batch, delimiters) < 0
     if name == product.table:
         found, cell_faults = read_cells(product, batch, delimiters)
         cells[is_record], faults[is_record] = found[is_record], cell_faults[is_record]
+    codes = None
+    if product.groups:
+        codes, code_faults = _read_codes(product.groups, batch, delimiters)
+        is_faulty = is_record & code_faults.astype(bool)
+        faults[is_faulty] = code_faults[is_faulty]
     counts, count_faults = counts_in(product, name, batch)
     faults[counts < 0] = count_faults[counts < 0]
-    return _Values(cells=cells, kinds=kinds, counts=counts, faults=pa.array(faults, pa.string()))
+    return _Values(cells=cells, kinds=kinds, counts=counts, codes=codes, faults=pa.array(faults, pa.string()))
 
 
 def read_cells(product: Product, batch: pa.RecordBatch, delimiters: Mapping[str, str | None]) -> tuple[Ints, Texts]:
@@ -163,6 +174,28 @@ def read_cells(product: Product, batch: pa.RecordBatch, delimiters: Mapping[str,
         faults[levels == AMBIGUOUS] = _ambiguous_number(attribute)
         cells = cells * attribute.size + np.maximum(levels, 0)
     return cells, faults
+
+
+def _read_codes(grouping: Grouping, batch: pa.RecordBatch, delimiters: Mapping[str, str | None]) -> tuple[Ints, Texts]:
+    """Read each row's codes of every trait, and its fault or None."""
+    listed = ("", *grouping.codes)  # a blank is the first level, which leaves `NO_CODE` when 1 is taken from it
+    codes, faults = [], np.full(len(batch), None, object)
+    for trait in grouping.traits:
+        columns = [
+            Attribute(trait.name, (name,), tuple(((code,),) for code in listed), listed) for name in trait.columns
+        ]
+        levels = np.column_stack([levels_in(column, batch, delimiters).astype(np.int16) for column in columns])
+        named = " to ".join(dict.fromkeys([trait.columns[0], trait.columns[-1]]))
+        if not grouping.may_lack_codes:
+            faults[(levels == 0).all(axis=1)] = (
+                f"a row has no code of {trait.name}, in {named}. Give each at least one."
+            )
+        faults[(levels < 0).any(axis=1)] = (
+            f"{named} holds a code that the lists of groups do not have. Correct those rows, or give the lists that "
+            "the records were coded by."
+        )
+        codes.append(np.maximum(levels, 0) + np.int16(NO_CODE))
+    return np.hstack(codes), faults
 
 
 def counts_in(product: Product, name: str, batch: pa.RecordBatch) -> tuple[Ints, Texts]:

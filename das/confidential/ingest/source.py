@@ -66,9 +66,17 @@ class Source:
         """Take the digest of the geography's list of blocks, which follows from no other column and no order."""
         return blocks_digest(geography_batches(hierarchy, self.geography, []))
 
-    def published_columns(self, hierarchy: Hierarchy, asked: Sequence[str] | None) -> list[str]:
-        """List the geography's further columns that a release keeps: those asked for, or else all."""
-        present = area_columns(hierarchy, self.geography)
+    def published_columns(self, product: Product, asked: Sequence[str] | None) -> list[str]:
+        """List the geography's further columns that a release keeps: those asked for, or else all that it can use."""
+        present = area_columns(product.hierarchy, self.geography)
+        if product.groups:
+            used = [name for name in present if name in product.groups.area_columns]
+            if asked is None:
+                return used
+            if hidden := [name for name in used if name not in asked]:
+                raise BadInput(
+                    f"{product.name} is published for the areas of {hidden[0]}. Add that to geography.publish."
+                )
         for name in asked or ():
             if name not in self.geography.columns:
                 raise BadInput(f"geography.publish: the geography has no column {name}. {suggest(name, present)}")
@@ -98,6 +106,8 @@ def value_columns(product: Product, name: str) -> list[str]:
         columns += [*households.takes, *households.key]
     elif name == product.table:
         columns += [column for attribute in product.schema.attributes for column in attribute.columns]
+    if product.groups and name == product.table:
+        columns += [*product.groups.columns, *(column for each in product.groups.left_out for column in each.columns)]
     if product.units and name == "units":
         columns += product.units.kinds.columns
     return list(dict.fromkeys(map(column_key, columns)))
@@ -235,6 +245,8 @@ def _sections_naming(product: Product, name: str) -> str:
         sections.append("units")
     if product.households and name in (product.table, product.households.table):
         sections.append("households")
+    if product.groups:
+        sections.append("groups")
     return " and ".join(sections)
 
 

@@ -17,6 +17,7 @@ from das.confidential.ingest.decode import Tally
 from das.confidential.ingest.diagnostics import Diagnostics, Faults
 from das.confidential.ingest.pinning import pinned_source
 from das.confidential.ingest.source import Packing, Source, open_source
+from das.confidential.measure.group_counts import with_given_totals, write_group_counts
 from das.confidential.measure.same_records import check_same_records, surplus_records
 from das.confidential.measure.truth import COUNTS, TrueCounts, truth_file
 from das.confidential.measure.work import Custody, custody, destroy
@@ -32,6 +33,7 @@ from das.model.product import MAX_RECORDS, Product, too_many_records
 from das.model.spine import SpineRule, absent_columns, rule_columns, spine_columns
 from das.store.geography import area_columns
 from das.store.given import check_same_areas, given_counts, other_blocks
+from das.store.group_areas import area_rows, write_areas
 from das.store.mdf import mdf_bytes
 from das.store.public import PackReport, pack_size, units_column, write_blocks, write_public
 from das.store.release import PLAN, Release, geography_file, given_file
@@ -58,6 +60,7 @@ class _PackCount:
     records: int = 0
     area_records: Counter[str] = field(default_factory=Counter)  # by exact area, where those are larger than packs
     surplus: Counter[str] = field(default_factory=Counter)  # see `surplus_records`
+    areas: pa.Table | None = None  # in a product of groups; these are public too
 
 
 @contextmanager
@@ -93,7 +96,10 @@ def count_input(
         if absent := absent_columns(plan.spine, source.geography.columns):
             progress.say(f"The geography has no column {', '.join(absent)}, so the spine does not follow those areas.")
         present = area_columns(product.hierarchy, source.geography)
-        published = source.published_columns(product.hierarchy, publish)
+        published = source.published_columns(product, publish)
+        for level in product.groups.levels if product.groups else ():
+            if level.column and level.column not in published:
+                progress.warn(f"The geography has no column {level.column}, so there is no {level.name} in the tables.")
         withheld = [name for name in present if name not in published]
         needed = [name for name in present if name in published or name in rule_columns(plan.spine)]
         packing = plan_packs(engine, product.hierarchy, source.geography, blocks_per_pack)
@@ -119,7 +125,11 @@ def count_input(
             blocks_per_pack=blocks_per_pack,
             withheld=withheld,
         )
+        if areas := [pack.areas for pack in packs if pack.areas is not None]:
+            written |= write_areas(counts.subfolder, areas, private=plan.private)
     counts = counts.including(written)
+    if earlier and product.groups:
+        return with_given_totals(engine, counts, earlier)
     if earlier:
         check_same_areas(earlier, counts.public)
         check_same_records(earlier, product, records, surplus=_added([pack.surplus for pack in packs]))
@@ -142,6 +152,9 @@ def _take_pack(job: _Job, pack: int, geography: pa.Table, tallies: list[Tally]) 
     published = counted.geography.select(["GEOID", *job.published_columns])
     files = job.folder.put(geography_file(pack), parquet_bytes(published, private=job.plan.private))
     found = _write_pack(job, pack, counted)
+    if job.plan.product.groups:
+        files |= write_group_counts(job.plan.product, job.folder, pack, counted)
+        found = replace(found, areas=area_rows(job.plan.product, pack, counted.geography))
     if not job.folder.exists(PLAN):  # a straggler, whose run has been stopped and cleared meanwhile
         job.folder.delete()
     return replace(found, report=replace(found.report, files=files | found.report.files))
@@ -160,12 +173,13 @@ def _write_pack(job: _Job, pack: int, counted: Counted) -> _PackCount:
     exact_totals, area_records = _invariant_totals(product, as_arrow(geography["GEOID"]), records)
 
     given, surplus = agreement.given_by_units(units), Counter[str]()
-    if job.earlier:
-        given = given_counts(job.earlier, product, geoids)
-        if fault := agreement.mismatch(given, exact_totals, geoids):
-            raise other_blocks(job.earlier, fault)
-        surplus = surplus_records(job.earlier, product, geoids, records - given.sum(axis=1))
-    _check_answers(product, given)
+    if product.groups is None:  # groups are not measured by block, and take nothing by block from a given release
+        if job.earlier:
+            given = given_counts(job.earlier, product, geoids)
+            if fault := agreement.mismatch(given, exact_totals, geoids):
+                raise other_blocks(job.earlier, fault)
+            surplus = surplus_records(job.earlier, product, geoids, records - given.sum(axis=1))
+        _check_answers(product, given)
 
     files = job.folder.put(truth_file(pack), mdf_bytes(product.schema, geoids, truth, private=False))
     if job.earlier and (schema := agreement.given_schema):

@@ -197,7 +197,7 @@ def _count(request: Request, command: str, source: Source, output: Folder, held:
     earlier = open_given(request.given, product) if request.given else None
     if earlier and earlier.folder.digest(MANIFEST)["sha256"] != request.plan.given:
         raise BadInput("given.release changed while this run was starting. Run it again.")
-    columns = source.published_columns(product.hierarchy, request.publish)
+    columns = source.published_columns(product, request.publish)
     if request.publish is None:
         check_named_columns(product, columns, earlier)
     elif hidden := [name for name in request.plan.spine.follow if name not in request.publish]:
@@ -217,8 +217,9 @@ def _count(request: Request, command: str, source: Source, output: Folder, held:
         publish=request.publish,
     )
     check_columns(request.engine, counts, counts.public.geography_columns()[1:], are_named=request.publish is not None)
-    check_families(counts.public)
-    check_room(counts.public, output)
+    if product.groups is None:  # groups have no families to solve, and how much of their noise is kept is not known
+        check_families(counts.public)
+        check_room(counts.public, output)
     if request.method:
         check_solver(request.engine, request.method, counts.public)
     return counts

@@ -9,6 +9,7 @@ import pyarrow as pa
 from scipy import sparse
 
 from das import __version__
+from das.confidential.measure.group_stages import measure_levels
 from das.confidential.measure.key import Binding, read_key
 from das.confidential.measure.truth import TrueCounts
 from das.confidential.measure.work import KEY
@@ -24,7 +25,7 @@ from das.model.neighbours import guarantee_of
 from das.model.plan import FORMAT_VERSION
 from das.model.tree import Geounits, Shard, add_up
 from das.store.nmf import nmf_bytes, nmf_rows
-from das.store.release import PLAN, PublicFiles, geography_file, given_file, invariants_file, level_file
+from das.store.release import EMPTY_GROUPS, PLAN, PublicFiles, geography_file, given_file, invariants_file, level_file
 
 
 @dataclass(frozen=True)
@@ -43,10 +44,16 @@ def measure_all(engine: Engine, binding: Binding, output: Folder) -> dict[str, A
     """See that every file of `public/` and `nmf/` is as the key and the counts make it. Returns the seal for them."""
     public, account = binding.counts.public, binding.account
     files = _publish(public, output, [PLAN])
-    visit = partial(_measure_shard, binding, output)
-    for level in walk_up(engine, public.product, public.shards(), visit, doing="Measuring"):
-        for measured in level:
-            files |= measured.published
+    suppression = {}
+    if public.product.groups:
+        of_groups = measure_levels(engine, binding, output)
+        files |= of_groups.files
+        suppression[EMPTY_GROUPS] = of_groups.empty_groups
+    else:
+        visit = partial(_measure_shard, binding, output)
+        for level in walk_up(engine, public.product, public.shards(), visit, doing="Measuring"):
+            for measured in level:
+                files |= measured.published
     files |= _publish(public, output, [name for name in public.files if name not in files])
     return {
         "format_version": FORMAT_VERSION,
@@ -57,6 +64,7 @@ def measure_all(engine: Engine, binding: Binding, output: Folder) -> dict[str, A
         "guarantee": guarantee_of(public.product),
         "key_id": binding.key_id,
         "ledger": account and {"dataset": account["dataset"], "revision": account["revision"]},
+        **suppression,
         "files": dict(sorted(files.items())),
     }
 

@@ -12,9 +12,12 @@ from das.confidential.noise.stream import LANES, RunKey
 from das.model.agreement import agreement_of, nothing_given
 from das.model.arrays import Histograms, Ints, entry_rows
 from das.model.budget import GAUSSIAN, Noise
+from das.model.groups.choices import CHOICE_VERSION
+from das.model.groups.grouping import FIRST_TOTAL
 from das.model.kernels import kernel
 from das.model.product import Product
 from das.model.tree import Geounits
+from das.store.group_nmf import answer_numbers, by_noise
 from das.store.nmf import NoisyAnswers
 
 
@@ -58,6 +61,23 @@ def _add_records(values: Ints, answers: Ints, starts: Ints, owners: Ints, counte
             values[at] += records[cell]
 
 
+def measure_groups(
+    key: RunKey, product: Product, level: int, query: str, areas: Ints, groups: Ints, truth: Ints
+) -> Ints:
+    """Add noise to one query of some groups, zero or not. `truth` has a row for each pair of `areas` and `groups`.
+
+    Precondition: under this key, an area and a group are only ever given one histogram, and one detail's tables.
+    `areas` are places in the level, in order. Guarantee: each answer spends what `das.model.groups.shares` allows it.
+    """
+    number = [FIRST_TOTAL, *(table.name for table in product.grouping.tables)].index(query)
+    noisy, size = truth.astype(np.int64), truth.shape[1]
+    for noise, rows in by_noise(product, level, query, groups):
+        ordinals, starts = np.unique(areas[rows], return_index=True)
+        answers, starts = answer_numbers(groups[rows], size), np.append(starts, len(rows)) * size
+        noisy[rows] += draw_at(key, noise, level, number, ordinals, answers, starts).reshape(-1, size)
+    return noisy
+
+
 def measure_simulation(
     seed: int, product: Product, geounits: Geounits, counts: Histograms, given: Histograms
 ) -> Iterator[NoisyAnswers]:
@@ -84,6 +104,8 @@ def address_fingerprint(product: Product) -> str:
         )
         for numbers in (product.answers(query), *drawn):
             sha.update(numbers.astype("<i4").tobytes())
+    if product.groups:
+        sha.update(f"choices {CHOICE_VERSION}".encode())
     return sha.hexdigest()
 
 

@@ -13,7 +13,7 @@ from das.files.places import folder_at
 from das.model.accounting import product_headline
 from das.model.arrays import Histograms, Ints, Texts
 from das.model.plan import FORMAT_VERSION, Plan, plan_from
-from das.model.product import Product
+from das.model.product import Product, refuse_groups
 from das.store.linked import cells_file, is_linked, open_linked
 from das.store.mdf import mdf_bytes, read_mdf
 from das.store.microdata import records_of
@@ -72,7 +72,10 @@ def open_subject(uri: str) -> Subject:
     name = folder.uri.rpartition("/")[2]
     if folder.exists(BASELINE):
         return _baseline_subject(name, folder)
-    return _release_subject(name, open_release(uri))
+    release = open_release(uri)
+    if release.product.groups:
+        raise refuse_groups(uri, cannot="be studied in this way")
+    return _release_subject(name, release)
 
 
 def _baseline_subject(name: str, folder: Folder) -> Subject:

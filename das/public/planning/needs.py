@@ -21,6 +21,7 @@ from das.model.product import Product
 from das.model.tree import Geounits, Shard, add_up
 from das.public.release.between import MOST_ANSWERS, may_go_between
 from das.public.release.method import BY_QUERY, EXACT, Method
+from das.store.group_areas import read_areas
 from das.store.release import Pack, PublicFiles
 
 
@@ -38,12 +39,20 @@ _BY_CELLS = {
     EXACT: _Costs(record=0.8, block=130, answer=0.04),
     BY_QUERY: _Costs(record=0.8, block=130, answer=0.08),
 }
+_OF_GROUPS = _Costs(record=3, block=20, answer=0.3)  # an answer is then a group in an area, measured or not
+_TABLE_BYTES_FOR_A_RECORD, _COUNT_BYTES_FOR_A_RECORD = 0.5, 4  # with groups, in the release and in the work folder
 _ANSWER_WITHIN_GIVEN = 0.45  # in place of those: each is searched for, and most are of cells that a family has
 _BLOCK_WITH_PRIOR = 700  # besides
 _FIXED_SECONDS = 10  # to start, and for the stages that do not divide
 _PROCESS_BYTES = 400e6  # of any Python process, with its libraries
 # By a worker, for each that its task has. An answer of a table stands also for the records that are handed down by it.
-_BYTES_HELD = {"record": 400, "answer": 12, "answer above packs": 30, "answer of a table above packs": 250}
+_BYTES_HELD = {
+    "record with codes": 1500,
+    "record": 400,
+    "answer": 12,
+    "answer above packs": 30,
+    "answer of a table above packs": 250,
+}
 _RECORDS_IN_UNIT, _RECORDS_IN_BLOCK = 2.5, 50  # where no total is public
 
 
@@ -69,6 +78,8 @@ class _Load(NamedTuple):
 
 def needs_of(engine: Engine, public: PublicFiles, method: Method) -> Needs:
     """Estimate a whole run, from counting to verifying."""
+    if public.product.groups:
+        return _needs_of_groups(engine, public)
     product, upper, packs = public.product, public.upper_tree(), public.shards()[-1]
     loads = engine.map("Sizing the run", partial(_pack_load, public), packs, size=public.size("public/"))
     records, answers = sum(load.records for load in loads), sum(load.answers for load in loads)
@@ -99,6 +110,21 @@ def needs_of(engine: Engine, public: PublicFiles, method: Method) -> Needs:
         worker_bytes=_PROCESS_BYTES + held,
         release_bytes=nmf_bytes + counts_bytes,
         scratch_bytes=counts_bytes,
+    )
+
+
+def _needs_of_groups(engine: Engine, public: PublicFiles) -> Needs:
+    """Estimate a run of groups. Nothing public says how many will be shown, so that is guessed from the blocks."""
+    layout, groups = public.layout(), len(public.product.grouping)
+    records, answers = _RECORDS_IN_BLOCK * layout.blocks, groups * sum(map(len, read_areas(public)))
+    costs, workers = _OF_GROUPS, min(engine.workers, len(layout.packs))
+    return Needs(
+        seconds=_FIXED_SECONDS
+        + (costs.record * records + costs.block * layout.blocks + costs.answer * answers) / 1e6 / workers,
+        workers=workers,
+        worker_bytes=_PROCESS_BYTES + _BYTES_HELD["record with codes"] * records / len(layout.packs),
+        release_bytes=public.size("public/") + _TABLE_BYTES_FOR_A_RECORD * records,
+        scratch_bytes=_COUNT_BYTES_FOR_A_RECORD * records,
     )
 
 

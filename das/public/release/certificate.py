@@ -11,11 +11,12 @@ from das import __version__
 from das.files.pages import render
 from das.model.accounting import statement
 from das.model.agreement import agreement_of
+from das.model.figures import up
 from das.model.plan import Plan
 from das.model.worst_case import SpineShape
 from das.public.release.method import Method
 from das.store.earlier import builds_on
-from das.store.release import SEAL, Release, read_document
+from das.store.release import EMPTY_GROUPS, SEAL, Release, read_document
 
 _LIBRARIES = ("pyspark", "numpy", "scipy", "numba", "pyarrow", "ortools", "clarabel", "cryptography", "dp-accounting")
 _installed_version = cache(metadata.version)
@@ -46,6 +47,7 @@ def certificate(release: Release, method: Method, tally: Counter[str], spine: Sp
         account=account_text(release.plan, seal["ledger"]),
         may_repair=agreement_of(release.product).repeats_counts,
         repairs=repair_text(release.plan, tally["repaired"], tally["outside"]),
+        empty_groups=empty_groups_text(release.plan, seal),
         key_id=seal["key_id"],
         versions=versions,
         files=dict(sorted(release.files.items())),
@@ -61,6 +63,16 @@ def account_text(plan: Plan, account: dict[str, Any] | None) -> str:
     if account["revision"]:
         return f"charged to {account['dataset']}, as revision {account['revision']}"
     return f"charged to {account['dataset']}"
+
+
+def empty_groups_text(plan: Plan, document: dict[str, Any]) -> str:
+    """Say from a seal or a manifest how many empty groups suppression may have let through, if there is any."""
+    if not (by_level := document.get(EMPTY_GROUPS)):
+        return ""
+    listed = ", ".join(f"{level} {up(expected, decimals=1)}" for level, expected in by_level.items())
+    besides = ", besides any that the given release shows" if plan.given else ""
+    total = up(sum(by_level.values()), decimals=1)
+    return f"at most {total} empty groups are expected to be shown ({listed}){besides}"
 
 
 def repair_text(plan: Plan, records: int, blocks: int) -> str:

@@ -1,9 +1,14 @@
 """What one task of verification has found."""
 
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from fractions import Fraction
 
+import pyarrow as pa
+
+from das.errors import DasError
 from das.model.arrays import Histograms
 from das.public.release.noise_size import Sample
 from das.store.release import Release
@@ -24,3 +29,14 @@ class Findings:
         """Read a file, fail unless it has its digest, and note that it need not be read again."""
         self.read.add(name)
         return release.read(name)
+
+    @contextmanager
+    def noting_failures(self, release: Release, what: str) -> Iterator[None]:
+        """Note it as a fault if a block finds a file missing or altered, or finds `what` malformed."""
+        try:
+            yield
+        except DasError as error:
+            first_sentence = str(error).removeprefix(f"{release.folder.uri}/").split(". ")[0]
+            self.faults.append(first_sentence)
+        except (ValueError, KeyError, IndexError, TypeError, ZeroDivisionError, pa.ArrowException) as error:
+            self.faults.append(f"{what} is malformed ({error})")

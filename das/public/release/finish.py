@@ -10,6 +10,7 @@ from das.files.folder import Folder
 from das.files.lock import locked
 from das.files.outputs import delete_temporaries, is_temporary
 from das.public.release.certificate import certificate
+from das.public.release.group_stages import solve_groups
 from das.public.release.job import Job
 from das.public.release.manifest import manifest_of
 from das.public.release.method import Method, check_solver
@@ -36,7 +37,7 @@ def finish(engine: Engine, uri: str, method: Method) -> None:
     folder = job.release.folder
     if not folder.exists(MANIFEST):
         begin(job)
-        solved = solve_tree(engine, job)
+        solved = solve_groups(engine, job.release) if job.release.product.groups else solve_tree(engine, job)
         release = job.release.with_files(solved.files | {SEAL: digest(folder.read_twice(SEAL))})
         page = certificate(release, method, solved.tally, spine_shape(engine, release))
         release = release.with_files(folder.put(CERTIFICATE, page))

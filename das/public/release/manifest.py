@@ -12,7 +12,7 @@ from das.model.plan import FORMAT_VERSION, Plan
 from das.public.release.method import Method
 from das.store.earlier import builds_on, noise_id
 from das.store.ledger import Ledger
-from das.store.release import MANIFEST, SEAL, Release, read_document
+from das.store.release import EMPTY_GROUPS, MANIFEST, SEAL, Release, read_document
 
 
 def plan_claims(plan: Plan) -> dict[str, Any]:
@@ -49,10 +49,16 @@ def manifest_of(release: Release, method: Method, tally: Counter[str]) -> dict[s
         "general_solver_families": tally["fallbacks"],
         "repaired_records": tally["repaired"],
         "blocks_outside_bounds": tally["outside"],
+        **_suppression(seal),
         "ledger": seal["ledger"],
         "das_version": __version__,
         "files": dict(sorted(release.files.items())),
     }
+
+
+def _suppression(seal: dict[str, Any]) -> dict[str, Any]:
+    """Give the entry that only a product of groups has."""
+    return {EMPTY_GROUPS: seal[EMPTY_GROUPS]} if EMPTY_GROUPS in seal else {}
 
 
 def check_claims(release: Release, tally: Counter[str]) -> dict[str, Any]:
@@ -60,7 +66,7 @@ def check_claims(release: Release, tally: Counter[str]) -> dict[str, Any]:
     manifest = read_document(release.folder, MANIFEST)
     seal = read_document(release.folder, SEAL)
     # The guarantee's words are compared with the seal's, since a later version may put it in other words.
-    claims = {**plan_claims(release.plan), **seal.get("guarantee", {}), "ledger": seal["ledger"]}
+    claims = {**plan_claims(release.plan), **seal.get("guarantee", {}), **_suppression(seal), "ledger": seal["ledger"]}
     claims["blocks_outside_bounds"] = tally["outside"]
     wrong = [key for key, value in claims.items() if manifest.get(key) != value]
     if wrong:

@@ -70,13 +70,15 @@ class Method:
 
 def gls_form(product: Product) -> str:
     """Choose exact GLS if it fits. The product alone settles that, so no noise has a say."""
-    return BY_QUERY if basis_of(product).obstacle else EXACT
+    return BY_QUERY if product.groups or basis_of(product).obstacle else EXACT
 
 
 def choose_method(
     product: Product, estimator: str | None, solver: str | None, earlier: Sequence[Earlier] = ()
 ) -> Method:
     """Fill in the defaults. `earlier` has the releases that this one builds on, the given one first."""
+    if product.groups and (estimator not in (None, "gls") or solver not in (None, "native")):
+        raise BadInput(f"{product.name} has one way of estimating its tables. Leave out estimator and solver.")
     usual = "topdown" if product.name in _DEFAULT_TO_TOPDOWN else "gls"
     # The prior takes a block's residents for a guide to its occupied units, and linking needs the two to fit. After
     # any other release, `gls` was released as the default, and must stay so.

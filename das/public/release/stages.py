@@ -48,6 +48,7 @@ from das.public.release.subtrees import (
     read_subtree_report,
     write_subtree_report,
 )
+from das.store import group_tables
 from das.store.microdata import records_of
 from das.store.release import CERTIFICATE, SEAL, Pack, Release, microdata_file
 
@@ -98,7 +99,7 @@ def begin(job: Job) -> None:
 def discard_estimates(job: Job) -> None:
     """Delete all that estimation has written, and leave the sealed measurements."""
     clear_staging(job.staging)
-    for name in ("mdf", "microdata", CERTIFICATE):
+    for name in ("mdf", "microdata", *group_tables.FOLDERS, CERTIFICATE):
         job.release.folder.delete(name)
 
 

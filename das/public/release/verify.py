@@ -6,7 +6,6 @@ from fractions import Fraction
 from functools import cache, partial
 
 import numpy as np
-import pyarrow as pa
 from scipy import sparse
 
 from das.engine.tasks import Engine
@@ -22,6 +21,7 @@ from das.public.estimate.repair import outside_bounds
 from das.public.release.findings import Findings
 from das.public.release.noise_size import noise_faults, would_find_no_noise
 from das.public.release.residuals import Level, read_level, residual_samples
+from das.public.release.verify_groups import check_groups
 from das.public.release.verify_nmf import answer_faults, budget_faults, extend_paths, own_costs
 from das.store import release as names
 from das.store.mdf import read_mdf
@@ -47,10 +47,30 @@ class _Task:
 def verify(engine: Engine, release: Release) -> Counter[str]:
     """Raise `VerificationFailure` with every fault of a release.
 
-    Returns a tally of its records, of the blocks outside their bounds, and of the residuals that its noise was tested
-    on, which is 0 if there are too few for that test to tell.
+    Returns a tally of its records or, with groups, its counts; of the blocks outside their bounds; and of the residuals
+    that its noise was tested on, which is 0 if there are too few for that test to tell.
     """
     refuse(release, file_faults(release))
+    if release.product.groups:
+        findings = check_groups(engine, release)
+    else:
+        findings = _check_tree(engine, release)
+
+    unread = sorted(release.files.keys() - {name for found in findings for name in found.read})
+    faults = [fault for found in findings for fault in found.faults]
+    faults += [f"{name} has been altered" for name in unread if release.folder.digest(name) != release.files[name]]
+    refuse(release, faults)
+    refuse(release, [f"{name} is not part of the plan" for name in unread if _is_stray(name)])
+    refuse(release, _seal_faults(release))
+
+    samples = [sample for found in findings for sample in found.residuals]
+    refuse(release, noise_faults(samples))
+    residuals = sum(sample.count for sample in samples) if would_find_no_noise(samples) else 0
+    return sum((found.tally for found in findings), Counter(residuals=residuals))
+
+
+def _check_tree(engine: Engine, release: Release) -> list[Findings]:
+    """Check every shard of a release of microdata and, if they pass, what the paths through them spend."""
     upper = release.upper_tree()
     *upper_levels, packs = release.shards()
     above_packs = [shard for level in reversed(upper_levels) for shard in level]
@@ -62,18 +82,9 @@ def verify(engine: Engine, release: Release) -> Counter[str]:
     findings += engine.map(
         "Verifying the upper levels", partial(_check_shard, release), tasks, size=_size(release, upper[:-1])
     )
-
-    unread = sorted(release.files.keys() - {name for found in findings for name in found.read})
-    faults = [fault for found in findings for fault in found.faults]
-    faults += [f"{name} has been altered" for name in unread if release.folder.digest(name) != release.files[name]]
-    refuse(release, faults)
-    refuse(release, [f"{name} is not part of the plan" for name in unread if _is_stray(name)])
-    refuse(release, _seal_faults(release) + budget_faults(release.plan, upper, shards, findings))
-
-    samples = [sample for found in findings for sample in found.residuals]
-    refuse(release, noise_faults(samples))
-    residuals = sum(sample.count for sample in samples) if would_find_no_noise(samples) else 0
-    return sum((found.tally for found in findings), Counter(residuals=residuals))
+    if any(found.faults for found in findings):
+        return findings
+    return [*findings, Findings(faults=budget_faults(release.plan, upper, shards, findings))]
 
 
 def _size(release: Release, levels: Tree) -> int:
@@ -146,18 +157,13 @@ def _check_shard(release: Release, task: _Task) -> Findings:
     shard = task.shard
     found = Findings()
     release = replace(release, remembered={})
-    try:
+    level = release.product.hierarchy.levels[shard.level]
+    with found.noting_failures(release, f"a file of {level} part {shard.number}"):
         pack = release.pack(shard) if shard.is_pack else None
         _check_counts(release, shard, pack, found)
         _add_up_spend(release, shard, pack.tree if pack else (shard.geounits,), found)
         if not found.faults:
             _check_answers(release, task, pack, found)
-    except DasError as error:
-        first_sentence = str(error).removeprefix(f"{release.folder.uri}/").split(". ")[0]
-        found.faults.append(first_sentence)
-    except (ValueError, KeyError, IndexError, TypeError, ZeroDivisionError, pa.ArrowException) as error:
-        level = release.product.hierarchy.levels[shard.level]
-        found.faults.append(f"a file of {level} part {shard.number} is malformed ({error})")
     return found
 
 

@@ -1,0 +1,139 @@
+"""How far a release of groups is from the truth, whether its standard errors say so, and what suppression hid."""
+
+import itertools
+import math
+from collections import Counter, defaultdict
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from das.confidential.measure.counting import counted
+from das.confidential.measure.group_counts import read_group_counts
+from das.confidential.measure.truth import TrueCounts
+from das.engine.tasks import Engine
+from das.files.folder import Folder
+from das.model.accounting import product_headline
+from das.model.arrays import Floats, Ints, merge_cells
+from das.model.groups.shares import allowances_of
+from das.model.groups.statement import suppression_text
+from das.store.group_areas import AreaShard, area_shards, check_same_areas
+from das.store.group_tables import TABLES, level_files, read_counts
+from das.store.release import EMPTY_GROUPS, SEAL, Release, read_document
+
+_EMPTY, CELLS = "none", "cells"  # the size of a group with no members; and what stands for a size in a table
+SIZES = {_EMPTY: 0, "1 to 19": 1, "20 to 59": 20, "60 to 899": 60, "900 or more": 900}  # by their least true total
+_SHARDS_IN_TASK = 25  # since each task reads all of its level's tables
+_Sums = dict[tuple[str, ...], Counter[str]]  # by level, kind of group, and size
+
+
+def evaluate_groups(engine: Engine, source: str, folder: Folder, release: Release) -> dict[str, Any]:
+    """Count the input in a study's folder, and give a release's metrics."""
+    product, sums = release.product, defaultdict[tuple[str, ...], Counter[str]](Counter)
+    with counted(engine, release.plan, source, folder) as truth:
+        check_same_areas(release, truth.public)
+        batches = [
+            shards[start : start + _SHARDS_IN_TASK]
+            for shards in area_shards(truth.public)
+            for start in range(0, len(shards), _SHARDS_IN_TASK)
+        ]
+        for found in engine.map("Comparing the tables", partial(_score, truth, release), batches, size=truth.size):
+            for key, own in found.items():
+                sums[key].update(own)
+    expected = read_document(release.folder, SEAL)[EMPTY_GROUPS]
+    levels: dict[str, Any] = {}
+    for (level, kind, size), own in sums.items():
+        entry = levels.setdefault(level, {"expected_empty_groups": expected.get(level), "empty_groups": 0, "kinds": {}})
+        entry["kinds"].setdefault(kind, {})[size] = _metrics(own)
+        if size == _EMPTY:
+            entry["empty_groups"] += int(own["above_zero"])
+    return {
+        "title": product.title,
+        "description": product_headline(product),
+        "suppression": suppression_text(product.grouping),
+        "geolevels": levels,
+    }
+
+
+def _score(truth: TrueCounts, release: Release, shards: list[AreaShard]) -> _Sums:
+    """Add up the errors of some shards of one level."""
+    product, grouping, level = release.product, release.product.grouping, shards[0].level
+    codes = np.concatenate([shard.codes for shard in shards])
+    true_cells = sparse.vstack([read_group_counts(truth, shard) for shard in shards], format="csr")
+    true_totals = true_cells.sum(axis=1)
+    kinds, kind_of_group = np.unique([grouping.kind_of(group) for group in grouping.groups], return_inverse=True)
+    is_published = allowances_of(product)[level].is_published
+    sums: _Sums = defaultdict(Counter)
+    for table in grouping.tables:
+        shown = read_counts(release, level_files(release, level, [TABLES]), table, codes)
+        keys = shown.areas * len(grouping) + shown.groups
+        true = merge_cells(true_cells[keys], product.answers(table.query), table.query.size).toarray()
+        hidden = np.setdiff1d(np.flatnonzero(true_totals), keys)
+        hidden = hidden[is_published[hidden % len(grouping)]]
+        sizes = list(enumerate(SIZES)) if table.coarser is None else [(-1, CELLS)]
+        for (kind, name), (size, words) in itertools.product(enumerate(kinds.tolist()), sizes):
+            rows = kind_of_group[shown.groups] == kind
+            own = Counter[str]()
+            if table.coarser is None:
+                rows &= _size_of(true[:, 0]) == size
+                missed = hidden[
+                    (kind_of_group[hidden % len(grouping)] == kind) & (_size_of(true_totals[hidden]) == size)
+                ]
+                own.update(not_shown=len(missed), records_not_shown=int(true_totals[missed].sum()))
+            own.update(_sums_of(shown.counts[rows], true[rows], shown.errors[rows]))
+            if own["shown"] or own["not_shown"]:
+                sums[grouping.levels[level].name, name, words].update(own)
+    return dict(sums)
+
+
+def _size_of(totals: Ints) -> Ints:
+    return np.searchsorted(list(SIZES.values()), totals, side="right") - 1
+
+
+def _sums_of(counts: Ints, true: Ints, stated: Floats) -> dict[str, Any]:
+    errors = (counts - true).astype(float)
+    return {
+        "shown": counts.size,
+        "above_zero": int((counts > 0).sum()),
+        "errors": float(errors.sum()),
+        "squares": float((errors**2).sum()),
+        "variances": float((stated**2).sum()),
+        "standardised": float(((errors[stated > 0] / stated[stated > 0]) ** 2).sum()),
+    }
+
+
+def _metrics(sums: Counter[str]) -> dict[str, Any]:
+    """Turn sums into means. There are none of errors if no count is shown."""
+    found = {name: sums[name] for name in ("shown", "not_shown", "records_not_shown")}
+    if not (shown := sums["shown"]):
+        return found | dict.fromkeys(("bias", "rmse", "std_error", "spread"))
+    return found | {
+        "bias": sums["errors"] / shown,
+        "rmse": math.sqrt(sums["squares"] / shown),
+        "std_error": math.sqrt(sums["variances"] / shown),
+        "spread": math.sqrt(sums["standardised"] / shown),
+    }
+
+
+def group_findings(name: str, metrics: dict[str, Any]) -> list[str]:
+    """Sum up a release's metrics in a sentence for each level."""
+    sentences = []
+    for level, found in metrics["geolevels"].items():
+        totals = [own for kind in found["kinds"].values() for size, own in kind.items() if size not in (_EMPTY, CELLS)]
+        shown = sum(own["shown"] for own in totals)
+        if not shown:
+            continue
+        rmse, spread = (
+            math.sqrt(sum(own["shown"] * own[metric] ** 2 for own in totals if own["shown"]) / shown)
+            for metric in ("rmse", "spread")
+        )
+        text = (
+            f"{name}, by {level}: {shown:,} totals of groups with members are shown. They err by {rmse:.1f}, which is "
+            f"{spread:.2f} times their standard errors."
+        )
+        if found["expected_empty_groups"] is not None:
+            hidden = sum(own["not_shown"] for own in totals)
+            text += f" Smaller groups that are not shown: {hidden:,}. Empty ones that are: {found['empty_groups']:,}."
+        sentences.append(text)
+    return sentences

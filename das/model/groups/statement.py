@@ -1,0 +1,104 @@
+"""The noise of a product of groups and its rule of suppression, as a plan's statement gives them."""
+
+import math
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from das.model.arrays import Floats, Ints
+from das.model.budget import Noise, variance
+from das.model.figures import digits_up
+from das.model.groups.grouping import FIRST_TOTAL, TOTAL, Grouping
+from das.model.groups.shares import Allowance, allowances_of, weights_of
+from das.model.product import Product
+
+_TAIL = 12  # standard deviations, beyond which the noise has no chance that a float could add
+
+
+def level_figures(product: Product, number: int) -> dict[str, Any]:
+    """Give one level's noise for each kind of group, and how it suppresses them."""
+    grouping, allowances = product.grouping, allowances_of(product)[number]
+    level = grouping.levels[number]
+    stages = {"first total": FIRST_TOTAL, "total": TOTAL}
+    if grouping.tables_at_once:
+        stages["or each cell"] = grouping.tables[-1].name
+    kinds = {
+        (grouping.kind_of(group), group.is_rare): allowances.distinct[place]
+        for group, place in zip(grouping.groups, allowances.of_group)
+        if place >= 0
+    }
+    queries, suppression = {}, {}
+    for (kind, is_rare), allowance in sorted(kinds.items()):
+        name = f"{kind}, rare" if is_rare else kind
+        for words, query in stages.items():
+            if is_rare and query not in (FIRST_TOTAL, TOTAL):
+                continue
+            noise = allowance.noise(query)
+            queries[f"{name}: {words}"] = {
+                "share": str(noise.cost(records_changed=1) / product.budget.rho / sum(level.shares)),
+                "answers": 1,
+                "scale": str(noise.scale),
+                "variance": variance(noise),
+            }
+        if not level.is_upper:
+            suppression[name] = {"least_total": allowance.least_total, "chance": chance_of_showing(allowance)}
+    thresholds = {tier: list(own) for tier, own, share in zip(grouping.tiers, level.thresholds, level.shares) if share}
+    return {"queries": queries, "thresholds": thresholds, "suppression": suppression}
+
+
+@lru_cache(maxsize=256)
+def chance_of_showing(allowance: Allowance) -> float:
+    """Give the chance that the pooled total of an empty group reaches the least that is shown."""
+    firsts, first_chances = _distribution(allowance.noise(FIRST_TOTAL))
+    seconds, second_chances = _distribution(allowance.noise(TOTAL))
+    ours, whole = allowance.first_share.numerator, allowance.first_share.denominator
+    # As `choices.pooled` rounds, it passes when 2 (ours x first + (whole - ours) x second) + whole >= 2 whole x least.
+    needed = -((2 * ours * firsts + whole - 2 * whole * allowance.least_total) // (2 * (whole - ours)))
+    at_least = np.append(np.cumsum(second_chances[::-1])[::-1], 0)
+    return float(first_chances @ at_least[np.searchsorted(seconds, needed)])
+
+
+def _distribution(noise: Noise) -> tuple[Ints, Floats]:
+    reach = math.ceil(_TAIL * math.sqrt(noise.scale)) + 1
+    values = np.arange(-reach, reach + 1)
+    weights = np.exp(-(values**2) / (2 * float(noise.scale)))
+    return values, weights / weights.sum()
+
+
+def chances_of_showing(product: Product, number: int) -> Floats:
+    """Give each group's chance of being shown where it is measured and empty, by its own noise or by its twin's."""
+    allowances = allowances_of(product)[number]
+    chances = np.array([*map(chance_of_showing, allowances.distinct), 0.0])[allowances.of_group]
+    alone, in_any = product.grouping.twins
+    chances[in_any] += chances[alone]
+    return chances
+
+
+def measuring_text(grouping: Grouping) -> str:
+    """Say how the groups share the budget, and how their tables are chosen."""
+    sentences = []
+    for number, tier in enumerate(grouping.tiers):
+        weights = weights_of(grouping, number)
+        heavier = [
+            f"{weight} for {trait.name} alone" for trait, weight in zip(grouping.traits, weights.alone) if weight > 1
+        ]
+        but = f", but {' and '.join(heavier)}" if heavier else ""
+        sentences.append(f"A {tier} group has the weight 1{but}, and a record's weigh at most {weights.load} together.")
+    return (
+        f"Each share is that of one of the {len(grouping):,} groups. {' '.join(sentences)} A first noisy total chooses "
+        "whether the rest of a group's share measures its total again, or a table."
+    )
+
+
+def suppression_text(grouping: Grouping) -> str:
+    """State the rule of suppression."""
+    upper = " and ".join(level.name for level in grouping.levels if level.is_upper)
+    text = f"Every group is shown at the level {upper}, where an empty one may get a small count from its noise."
+    if all(level.is_upper for level in grouping.levels):
+        return text
+    return (
+        f"{text} In any other area, a group is shown only if its noisy totals there and in the area above both reach a "
+        f"least total, which is {digits_up(grouping.deviations)} standard deviations of its noise; or if it has a "
+        "table, is shown alone, or is shown in a given release. A group that is not shown may still have members."
+    )

@@ -1,0 +1,129 @@
+"""The Bureau's layout of the Detailed DHC: a file for each table, with bars between its columns."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from das.errors import BadInput
+from das.files.folder import Folder
+from das.files.parquet import NOT_PRIVATE_MARK
+from das.model.arrays import Ints, Texts, as_arrow
+from das.model.groups.grouping import TOTAL, Table
+from das.model.product import Product
+from das.public.publish.formats.records import write_bare
+from das.store.group_areas import read_areas
+from das.store.group_tables import TABLES, Counts, level_files, read_counts
+from das.store.release import Release
+
+FILES = "T0[1-4]00[1-4].txt"
+_REGION_TYPES = {"us": "USA", "state": "STATE", "county": "COUNTY", "tract": "TRACT"}
+_REGION_TYPES |= {"place": "PLACE", "tribal_area": "AIANNH"}
+_NATION, _ALL = "1", "*"  # the REGION_ID of the United States; and a sex or an age in a total
+_PERSON_TABLES = (TOTAL, "sex", "T02001", "T02002", "T02003")
+# The Bureau's number for each cell. A cell that a finer table does not divide keeps its number there.
+_HOUSEHOLD_CELLS = {
+    TOTAL: (0,),
+    "T03002": (1, 6),
+    "T03003": (2, 3, 7, 8),
+    "T03004": (2, 4, 5, 7, 8),
+    "T04002": (1, 2, 3),
+}
+
+_Cells = dict[str, list[str]]  # the columns that say which cell a row is of, with a value for each of a table's
+
+
+def export_groups(release: Release, output: Folder) -> None:
+    """Write a release of `ddhc_a` or `ddhc_b`. Each table holds its own subtotals, and none has standard errors."""
+    product = release.product
+    tables = {table.name: table for table in product.groups.tables} if product.groups else {}
+    is_known = tuple(tables) in (_PERSON_TABLES, tuple(_HOUSEHOLD_CELLS))
+    if not is_known or not all(level.name in _REGION_TYPES for level in product.grouping.levels):
+        raise BadInput(f"The ddhc layout is for ddhc_a and ddhc_b, and not for {product.name}. Use `das tabulate`.")
+    if tuple(tables) == _PERSON_TABLES:
+        _write(release, output, "T01001", tables[TOTAL], {tables[TOTAL]: {}})
+        for name in ("T02001", "T02002", "T02003"):
+            shown = (tables[TOTAL], tables["sex"], tables[name])
+            _write(release, output, name, tables[name], {table: _sexes_and_ages(product, table) for table in shown})
+        return
+    for series, finer in (("3", ("T03002", "T03003", "T03004")), ("4", ("T04002",))):
+        names = (TOTAL, *finer)
+        for last, name in enumerate(names, start=1):
+            cells = {
+                tables[each]: {f"T{series}_DATA_CELL": list(map(str, _HOUSEHOLD_CELLS[each]))} for each in names[:last]
+            }
+            _write(release, output, f"T0{series}00{last}", tables[name], cells)
+
+
+def _sexes_and_ages(product: Product, table: Table) -> _Cells:
+    """Give each cell's first and last age, and its sex."""
+    sex, age = product.schema.attributes
+    if not table.query.axes:
+        return {"AGESTART": [_ALL], "AGEEND": [_ALL], "SEX": [_ALL]}
+    ages = [[_ALL]]
+    if len(table.query.axes) > 1:
+        bands = table.query.axes[1]
+        ages = [[] for _ in bands.labels]
+        for band, codes in zip(bands.groups, age.codes):
+            ages[band] += [code for (code,) in codes]
+    return {
+        "AGESTART": [band[0] for _ in sex.codes for band in ages],
+        "AGEEND": [band[-1] for _ in sex.codes for band in ages],
+        "SEX": [codes[0][0] for codes in sex.codes for _ in ages],
+    }
+
+
+def _write(release: Release, output: Folder, name: str, chosen: Table, cells: dict[Table, _Cells]) -> None:
+    """Write the cells of some tables, for the groups whose own table is `chosen`."""
+    mark = [] if release.plan.private else ["USE"]
+    header = ["REGION_ID", "REGION_TYPE", "ITERATION_CODE", *cells[chosen], "COUNT", *mark]
+    with output.writing(f"{name}.txt") as stream:
+        stream.write(f"{'|'.join(header)}\n".encode())
+        for level, areas in enumerate(read_areas(release)):
+            for rows in _rows(release, level, areas.codes, chosen, cells):
+                marks = {column: pa.repeat(NOT_PRIVATE_MARK, len(rows["COUNT"])) for column in mark}
+                write_bare(stream, pa.table(rows | marks), "|")
+
+
+def _rows(
+    release: Release, level: int, codes: Texts, chosen: Table, cells: dict[Table, _Cells]
+) -> Iterator[dict[str, pa.Array]]:
+    grouping = release.product.grouping
+    keys = _keys_with(release, level, codes, chosen, is_only_table=bool(cells[chosen]))
+    if not len(keys):
+        return
+    pieces = []
+    for table in cells:
+        found = read_counts(release, level_files(release, level), table, codes)
+        pieces.append(found.counts[np.searchsorted(_keys(release, found), keys)])
+    labels = {column: [value for own in cells.values() for value in own[column]] for column in cells[chosen]}
+    names = list(zip(*labels.values())) or [()]
+    places = [names.index(name) for name in sorted(set(names), key=lambda name: _order(name[::-1]))]
+    counts = np.hstack(pieces)[:, places]
+    areas, groups = np.divmod(np.repeat(keys, len(places)), len(grouping))
+    kind = _REGION_TYPES[grouping.levels[level].name]
+    yield {
+        "REGION_ID": as_arrow([_NATION] if kind == "USA" else codes).take(areas),
+        "REGION_TYPE": pa.repeat(kind, len(areas)),
+        "ITERATION_CODE": pa.array([group.id for group in grouping.groups]).take(groups),
+        **{column: pa.array(values).take(np.tile(places, len(keys))) for column, values in labels.items()},
+        "COUNT": pa.array(counts.ravel()),
+    }
+
+
+def _order(codes: tuple[str, ...]) -> list[int]:
+    """Sort cells by their numbers, with each total before its parts."""
+    return [-1 if code == _ALL else int(code) for code in codes]
+
+
+def _keys_with(release: Release, level: int, codes: Texts, table: Table, *, is_only_table: bool) -> Ints:
+    """List the areas and groups that have a table. With `is_only_table`, a total counts only if it is alone."""
+    files, tables = level_files(release, level, [TABLES]), release.product.grouping.tables
+    keys = _keys(release, read_counts(release, files, table, codes))
+    if table.coarser is None and is_only_table:
+        return np.setdiff1d(keys, _keys(release, read_counts(release, level_files(release, level), tables[1], codes)))
+    return keys
+
+
+def _keys(release: Release, found: Counts) -> Ints:
+    return found.areas * len(release.product.grouping) + found.groups
