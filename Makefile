@@ -125,6 +125,8 @@ accuracy: setup
 	$(BIN)/python -m benchmarks.dhc_margins
 	$(BIN)/python -m benchmarks.supplemental
 	$(BIN)/python -m benchmarks.link
+	$(BIN)/python -m benchmarks.groups
+	$(BIN)/python -m benchmarks.groups 0.005
 	$(BIN)/python -m benchmarks.findings
 
 bench: setup
@@ -143,7 +145,9 @@ bench-large: setup
 	$(BIN)/python -m benchmarks.dhc 0.1 pl94_persons
 	$(BIN)/python -m benchmarks.link 0.01
 	$(BIN)/python -m benchmarks.link 0.1
+	$(BIN)/python -m benchmarks.groups_speed 0.1
 
 bench-nation: setup
 	$(BIN)/python -m benchmarks.job 1 tuned gls
 	$(BIN)/python -m benchmarks.dhc 1
+	$(BIN)/python -m benchmarks.groups_speed 1

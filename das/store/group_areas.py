@@ -10,10 +10,11 @@ from das.errors import BadInput
 from das.files.digests import Digests
 from das.files.folder import Folder
 from das.files.parquet import parquet_bytes, parquet_table
-from das.model.arrays import Ints, Texts, as_arrow, as_texts, consecutive_batches, positions, run_starts
+from das.model.arrays import Ints, Texts, as_arrow, as_texts, consecutive_batches, numbered, positions, run_starts
 from das.model.codes import canonical_codes
 from das.model.groups.grouping import Level
 from das.model.hierarchy import SEPARATOR
+from das.model.plan import Plan
 from das.model.product import Product
 from das.store.release import PublicFiles
 
@@ -80,23 +81,30 @@ def area_rows(product: Product, pack: int, geography: pa.Table) -> pa.Table:
     return pa.concat_tables(tables)
 
 
-def write_areas(folder: Folder, pieces: list[pa.Table], *, private: bool) -> Digests:
-    """Write every pack's rows."""
-    rows = pa.concat_tables(pieces).sort_by([(name, "ascending") for name in ("geolevel", "area", "pack")])
-    return folder.put(AREAS, parquet_bytes(rows, private=private))
+def write_areas(plan: Plan, folder: Folder, pieces: list[pa.Table]) -> Digests:
+    """Write every pack's rows, with the shard of each area."""
+    grouping, tables = plan.product.grouping, []
+    for rows in _by_level(
+        plan.product, pa.concat_tables(pieces).sort_by([("area", "ascending"), ("pack", "ascending")])
+    ):
+        area = numbered(rows["area"])
+        blocks = np.bincount(area, rows["blocks"].to_numpy()).astype(np.int64)
+        shards = consecutive_batches(blocks + len(grouping) // _GROUPS_FOR_A_BLOCK, _BLOCKS_IN_SHARD)
+        tables.append(rows.append_column("shard", pa.array(shards[area])))
+    return folder.put(AREAS, parquet_bytes(pa.concat_tables(tables), private=plan.private))
 
 
 def read_areas(public: PublicFiles) -> list[Areas]:
     """Read the areas of each level."""
     grouping = public.product.grouping
     found: list[Areas] = []
-    for level, rows in zip(grouping.levels, _rows_by_level(public)):
+    for level, rows in zip(grouping.levels, _by_level(public.product, parquet_table(public.read(AREAS)))):
         starts = run_starts(as_texts(rows["area"]))
         blocks = np.add.reduceat(rows["blocks"].to_numpy(), starts) if len(starts) else starts
         parents = np.zeros(len(starts), np.int64)
         if level.parent is not None:
             parents = positions(rows["parent"].take(starts), found[level.parent].codes)
-        shards = consecutive_batches(blocks + len(grouping) // _GROUPS_FOR_A_BLOCK, _BLOCKS_IN_SHARD)
+        shards = rows["shard"].to_numpy()[starts]
         found.append(Areas(as_texts(rows["area"].take(starts)), parents=parents, blocks=blocks, shards=shards))
     return found
 
@@ -105,9 +113,9 @@ def area_shards(public: PublicFiles) -> list[list[AreaShard]]:
     """List the shards of each level."""
     levels, by_level = public.product.grouping.levels, read_areas(public)
     found = []
-    for number, (areas, rows) in enumerate(zip(by_level, _rows_by_level(public))):
+    for number, (areas, rows) in enumerate(zip(by_level, _by_level(public.product, parquet_table(public.read(AREAS))))):
         above = by_level[levels[number].parent or 0]
-        shard_of_row, packs = areas.shards[positions(rows["area"], areas.codes)], rows["pack"].to_numpy()
+        shard_of_row, packs = rows["shard"].to_numpy(), rows["pack"].to_numpy()
         shards = []
         for own in np.split(np.arange(len(areas)), run_starts(areas.shards))[1:]:
             shard = int(areas.shards[own[0]])
@@ -138,6 +146,5 @@ def check_same_areas(release: PublicFiles, counted: PublicFiles) -> None:
             )
 
 
-def _rows_by_level(public: PublicFiles) -> list[pa.Table]:
-    rows = parquet_table(public.read(AREAS))
-    return [rows.filter(pc.equal(rows["geolevel"], level.name)) for level in public.product.grouping.levels]
+def _by_level(product: Product, rows: pa.Table) -> list[pa.Table]:
+    return [rows.filter(pc.equal(rows["geolevel"], level.name)) for level in product.grouping.levels]

@@ -14,12 +14,11 @@ import pyarrow.compute as pc
 
 from das.files.digests import Digests
 from das.files.parquet import parquet_bytes, parquet_table, part
-from das.model.arrays import Floats, Ints, Texts, as_arrow, positions
-from das.model.groups.grouping import Table
+from das.model.arrays import Bools, Floats, Ints, Texts, as_arrow, positions
+from das.model.groups.grouping import Grouping, Table
 from das.store.release import Release
 
 TABLES, SUBTOTALS = FOLDERS = ("tables", "subtotals")
-_NMF_BYTES_IN_BATCH = 2_000_000  # the aim, for which a task holds about a million counts
 _DECIMALS = 3  # of a standard error
 
 
@@ -37,15 +36,13 @@ class Counts:
         return Counts(self.areas[rows], self.groups[rows], self.counts[rows], self.errors[rows])
 
 
-def batches_of_groups(sealed: Release) -> Ints:
-    """Number the batch that each group is estimated in. Twins are in one batch, and groups need no other."""
-    grouping = sealed.product.grouping
+def groups_in_batch(grouping: Grouping, batch: int, batches: int) -> Bools:
+    """Flag the groups of one batch. Twins are in the same one, and a group's counts depend on no other's."""
     leaders = np.arange(len(grouping))
     alone, in_any = grouping.twins
     leaders[in_any] = alone
     _, sets = np.unique(leaders, return_inverse=True)
-    measured = sum(file["bytes"] for name, file in sealed.files.items() if name.startswith("nmf/geolevel="))
-    return sets % (1 + measured // _NMF_BYTES_IN_BATCH)
+    return sets % batches == batch
 
 
 def tables_file(folder: str, level: str, batch: int) -> str:

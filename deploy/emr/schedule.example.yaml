@@ -11,3 +11,8 @@ runs:
   - {product: pl94_units, given: pl94_persons_tuned, plan.digest: "UNITS-DIGEST"}
   - {product: dhc_persons_tuned, given: pl94_persons_tuned, plan.digest: "DETAILED-PERSONS-DIGEST"}
   - {product: dhc_households_tuned, given: pl94_units, plan.digest: "HOUSEHOLDS-DIGEST"}
+  - {product: sdhc_persons, given: pl94_persons_tuned, plan.digest: "JOINED-PERSONS-DIGEST"}
+  - {product: sdhc_children, given: pl94_persons_tuned, plan.digest: "JOINED-CHILDREN-DIGEST"}
+  # The digests of these two cover the code lists, so give `das budget` the same groups.path.
+  - {product: ddhc_a, groups.path: "s3://CODE-BUCKET/groups", plan.digest: "GROUPS-A-DIGEST"}
+  - {product: ddhc_b, given: ddhc_a, groups.path: "s3://CODE-BUCKET/groups", plan.digest: "GROUPS-B-DIGEST"}

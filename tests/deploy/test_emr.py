@@ -19,8 +19,12 @@ import yaml
 from botocore.validate import validate_parameters
 from helpers import BIN, ROOT, detailed_village
 from moto import mock_aws
+from schedules import example_schedule
 
 from das import api
+from das.files.places import folder_at
+from das.store.group_lists import write_lists
+from das.synth.groups import COLUMNS, made_up_lists
 from deploy.emr import build, submit
 from deploy.emr.template import PATH, read_template
 from deploy.emr.workflow import emr_requests
@@ -454,17 +458,19 @@ def test_the_step_runs_the_example_schedule_with_only_what_its_role_allows(node,
     for name in buckets.values():
         s3.create_bucket(Bucket=name)
     outputs = {name.lower(): each["Value"] for name, each in read_template(buckets)["Outputs"].items()}
-    schedule = yaml.safe_load((ROOT / "deploy/emr/schedule.example.yaml").read_text())
+    write_lists(folder_at(f"{outputs['code']}/groups"), made_up_lists())
+    schedule = example_schedule(tmp_path, lists=f"{outputs['code']}/groups")
     schedule |= {key: outputs[key] for key in schedule if key != "runs"}
-    for run in schedule["runs"]:
-        run["plan.digest"] = api.budget(f"product={run['product']}")["plan_sha256"]
+    products = ("pl94_persons_tuned", "pl94_units", "dhc_persons_tuned", "ddhc_a")  # one of each sort, to save time
+    schedule["runs"] = [run for run in schedule["runs"] if run["product"] in products]
     s3.put_object(Bucket=buckets["CodeBucket"], Key="schedules/default.yaml", Body=yaml.safe_dump(schedule))
     tables = detailed_village()
+    tables["persons"] = tables["persons"].assign(**dict.fromkeys(COLUMNS, made_up_lists()["codes"][0]))
     files = {f"{name}.parquet": rows.to_parquet(index=False) for name, rows in tables.items()} | {"_COMPLETE": b""}
     for name, body in files.items():
         s3.put_object(Bucket=buckets["InputBucket"], Key=f"deliveries/census/first/{name}", Body=body)
     account = (f"ledger.path={outputs['ledger']}", "dataset.id=census")
-    api.ledger(*account, "ledger.cap_rho=7.7")
+    api.ledger(*account, "ledger.cap_rho=14")
 
     program, *arguments = requests_with(**buckets)["AddJobFlowSteps"]["Steps"][0]["HadoopJarStep"]["Args"]
     arguments = [each.replace("=yarn", "=local[2]").replace("/opt/", f"{node}/") for each in arguments]
@@ -477,7 +483,7 @@ def test_the_step_runs_the_example_schedule_with_only_what_its_role_allows(node,
     done = subprocess.run([program, *arguments], env=os.environ | local, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
 
-    for product in ("pl94_persons_tuned", "pl94_units", "dhc_persons_tuned", "dhc_households_tuned"):
+    for product in products:
         found = s3.get_object(Bucket=buckets["StagingBucket"], Key=f"releases/census/first/{product}/manifest.json")
         assert json.load(found["Body"])["private"] is True
     assert "Contents" not in s3.list_objects_v2(Bucket=buckets["WorkBucket"])

@@ -6,10 +6,16 @@ from helpers import ROOT, das
 from das import api
 
 
-def example_schedule(folder):
+def example_schedule(folder, lists=None):
+    """Its first four runs or, with a folder of code lists, all of them."""
     schedule = yaml.safe_load((ROOT / "deploy/emr/schedule.example.yaml").read_text())
+    if lists is None:
+        del schedule["runs"][4:]
     for run in schedule["runs"]:
-        run["plan.digest"] = api.budget(f"product={run['product']}")["plan_sha256"]
+        if "groups.path" in run:
+            run["groups.path"] = str(lists)
+        keys = [f"{key}={run[key]}" for key in ("product", "groups.path") if key in run]
+        run["plan.digest"] = api.budget(*keys)["plan_sha256"]
     return schedule | {name: f"{folder}/{name}" for name in ("inputs", "releases", "work", "ledger")}
 
 

@@ -126,7 +126,7 @@ def count_input(
             withheld=withheld,
         )
         if areas := [pack.areas for pack in packs if pack.areas is not None]:
-            written |= write_areas(counts.subfolder, areas, private=plan.private)
+            written |= write_areas(plan, counts.subfolder, areas)
     counts = counts.including(written)
     if earlier and product.groups:
         return with_given_totals(engine, counts, earlier)

@@ -14,17 +14,18 @@ from das.public.estimate.groups import Nesting, fit_groups
 from das.public.release.stages import Solved
 from das.store.group_areas import Areas, read_areas
 from das.store.group_nmf import read_listing
-from das.store.group_tables import SUBTOTALS, TABLES, Counts, batches_of_groups, write_counts
+from das.store.group_tables import SUBTOTALS, TABLES, Counts, groups_in_batch, write_counts
 from das.store.release import Release
 
+_NMF_BYTES_IN_BATCH = 2_000_000  # the aim, for which a task holds about a million counts
 WORK_FOR_A_BYTE = 100  # bytes that a task handles for each byte of the NMF, which is tightly packed
 
 
 def solve_groups(engine: Engine, sealed: Release) -> Solved:
     """Write `tables/` and `subtotals/`."""
-    batches = range(batches_of_groups(sealed).max() + 1)
+    batches = 1 + sealed.size("nmf/") // _NMF_BYTES_IN_BATCH
     size = WORK_FOR_A_BYTE * sealed.size("nmf/")
-    found = engine.map("Estimating the tables", partial(_solve_batch, sealed), batches, size=size)
+    found = engine.map("Estimating the tables", partial(_solve_batch, sealed, batches), range(batches), size=size)
     return Solved({name: digest for files in found for name, digest in files.items()}, Counter())
 
 
@@ -47,9 +48,9 @@ def nestings_of(grouping: Grouping, by_level: list[Areas]) -> list[Nesting]:
     return nestings
 
 
-def _solve_batch(sealed: Release, batch: int) -> Digests:
+def _solve_batch(sealed: Release, batches: int, batch: int) -> Digests:
     grouping, by_level = sealed.product.grouping, read_areas(sealed)
-    listings = read_listings(sealed, by_level, wanted=batches_of_groups(sealed) == batch)
+    listings = read_listings(sealed, by_level, wanted=groups_in_batch(grouping, batch, batches))
     fitted = fit_groups(sealed.product, listings, nestings_of(grouping, by_level))
     files: Digests = {}
     for number, (level, listing, tables) in enumerate(zip(grouping.levels, listings, fitted)):

@@ -21,7 +21,7 @@ from das.public.release.group_stages import WORK_FOR_A_BYTE, nestings_of, read_l
 from das.public.release.noise_size import Sample, sample_of
 from das.store.group_areas import AreaShard, area_shards, read_areas
 from das.store.group_nmf import by_noise, listing_rows, nmf_file, read_context, read_listing
-from das.store.group_tables import FOLDERS, TABLES, Counts, batches_of_groups, read_counts, tables_file
+from das.store.group_tables import FOLDERS, TABLES, Counts, groups_in_batch, level_files, read_counts, tables_file
 from das.store.nmf import TEXT_COLUMNS, nmf_rows
 from das.store.release import Release
 
@@ -31,8 +31,10 @@ def check_groups(engine: Engine, release: Release) -> list[Findings]:
     size = WORK_FOR_A_BYTE * release.size("nmf/")
     shards = [shard for level in area_shards(release) for shard in level]
     findings = engine.map("Verifying the measurements", partial(_check_shard, release), shards, size=size)
-    batches = range(batches_of_groups(release).max() + 1)
-    return findings + engine.map("Verifying the tables", partial(_check_batch, release), batches, size=size)
+    batches = max(len(level_files(release, level=0, folders=[TABLES])), 1)
+    return findings + engine.map(
+        "Verifying the tables", partial(_check_batch, release, batches), range(batches), size=size
+    )
 
 
 def _check_shard(release: Release, shard: AreaShard) -> Findings:
@@ -82,12 +84,12 @@ def _between_stages(product: Product, level: int, listing: Listing) -> Iterator[
             yield sample_of(what, gaps[own], np.array(True), {noise: np.array(table.query.size)}, is_centred=False)
 
 
-def _check_batch(release: Release, batch: int) -> Findings:
+def _check_batch(release: Release, batches: int, batch: int) -> Findings:
     """Check the tables of some groups, at every level."""
     found = Findings()
     with found.noting_failures(release, f"a file of the tables of batch {batch}"):
         product, grouping, by_level = release.product, release.product.grouping, read_areas(release)
-        listings = read_listings(release, by_level, wanted=batches_of_groups(release) == batch)
+        listings = read_listings(release, by_level, wanted=groups_in_batch(grouping, batch, batches))
         nestings = nestings_of(grouping, by_level)
         published: list[list[Counts]] = []
         for number, level in enumerate(grouping.levels):
