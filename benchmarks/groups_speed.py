@@ -1,4 +1,4 @@
-"""`ddhc_a` and `ddhc_b`, with the Bureau's lists, beside `pl94_persons`: `python -m benchmarks.groups_speed [SCALE]`."""
+"""`ddhc_a` and `ddhc_b` beside `pl94_persons`, side by side: `python -m benchmarks.groups_speed [SCALE]`."""
 
 import sys
 import tempfile
