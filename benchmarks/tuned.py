@@ -16,12 +16,12 @@ import numpy as np
 from benchmarks.common import real_input, report
 from das.commands.plans import PlanChoice, plan_of
 from das.confidential.studies.report_areas import StudyAreas
-from das.confidential.studies.trials import TRIBAL_PARTS, simulate, trial_of
+from das.confidential.studies.trials import simulate, trial_of
 from das.engine.local import Local
 from das.files.places import folder_at
 from das.model.budget import Shares
 from das.model.plan import Plan
-from das.public.planning.scored_tables import scored_table
+from das.public.planning.scored_tables import TRIBAL_PARTS, scored_table
 
 INPUTS = {"Rhode Island": "rhode_island_2010", "Alaska": "alaska_2000"}
 TABLES = ("total", "votingage", "hispanic", "P1", "P2", "P3", "P4", "P5", "detailed")

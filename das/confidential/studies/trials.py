@@ -22,14 +22,13 @@ from das.model.arrays import Floats, Histograms, Ints, Texts, as_texts, position
 from das.model.plan import Plan
 from das.model.tree import Geounits, Shard
 from das.public.planning.area_variances import on_tribal_paths
-from das.public.planning.scored_tables import ScoredTable, in_areas, table_errors
+from das.public.planning.scored_tables import TRIBAL_PARTS, ScoredTable, in_areas, table_errors
 from das.public.publish.areas import assign
 from das.public.publish.blocks import Blocks
 from das.public.release.rerun import rerun
 from das.store.release import SPINE, PublicFiles, Release
 
 MAX_BLOCKS = 250_000  # every draw holds all of their histograms
-TRIBAL_PARTS = "tribal_parts"  # as a kind of area: the tribal geounits just below the root
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from das.model.arrays import Bools, Floats, Histograms, Ints, merge_cells, merge
 from das.model.product import Product
 from das.model.schema import Axis, Query
 
+TRIBAL_PARTS = "tribal_parts"  # as a kind of area: the tribal geounits just below the root
 # The redistricting tables stand for their cross-tabulations, without subtotals.
 MARGINALS = {
     "P1": "cenrace",
@@ -43,6 +44,12 @@ def scored_table(product: Product, name: str) -> ScoredTable:
     query = product.schema.query(MARGINALS.get(name, name))
     without_first = product.schema.axis(_WITHOUT_FIRST[name]) if name in _WITHOUT_FIRST else None
     return ScoredTable(name, query, without_first)
+
+
+def kind_and_table(name: str) -> tuple[str, str | None]:
+    """Split a name such as "tract/total" into its kind of area and its table, which is None if there is no slash."""
+    kind, slash, table = name.partition("/")
+    return kind, table if slash else None
 
 
 def in_areas(counts: Histograms, areas: Ints) -> Histograms:

@@ -4,7 +4,7 @@ The estimators are not linear, so no formula gives their errors. Each round simu
 of the errors to what it found, and takes the plan that is best by that model. The last plan is confirmed on new draws.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any
@@ -19,7 +19,7 @@ from das.model.figures import digits_up
 from das.model.plan import Plan
 from das.model.product import Product
 from das.model.product_yaml import parse_product
-from das.model.schema import Query, is_finer
+from das.model.schema import Query
 from das.public.planning import allocation as allocating
 from das.public.planning.area_variances import EXACT, PATHS
 from das.public.planning.error_model import ErrorModel
@@ -126,45 +126,6 @@ def candidates_for(
     queries = [Query("*".join(axis.name for axis in axes) or "total", axes) for axes in dict.fromkeys(wanted)]
     coarser = [query for query in queries if query.size < detailed.size]
     return (*sorted(coarser, key=lambda query: (query.size, query.name)), detailed)
-
-
-def least_shares_of(
-    product: Product,
-    set_aside: Mapping[str, float],
-    tables: Sequence[ScoredTable],
-    candidates: Sequence[Query],
-    *,
-    measures_cells: bool,
-) -> Floats | None:
-    """Give the least share of each query at each level, from what is set aside for some "LEVEL" or "LEVEL/TABLE".
-
-    A level's share is divided evenly among the tables that are not exact there. In a small input an area has few
-    children, whose sums tell it enough. In a whole country it needs its own answers.
-    """
-    if not set_aside:
-        return None
-    agreement, levels = agreement_of(product), product.hierarchy.levels
-    has_cells = allocating.levels_with_cells(len(levels), measures_cells=measures_cells)
-    least = np.zeros((len(levels), len(candidates)))
-    for name, share in set_aside.items():
-        level_name, _, table_name = name.partition("/")
-        level = levels.index(level_name)
-        wanted = {table.query.axes for table in tables if not table_name or table.name == table_name}
-        takers = []
-        for number, query in enumerate(candidates):
-            is_given = agreement.repeats_counts and is_finer(agreement.held, query)
-            is_invariant = not query.axes and level <= product.exact_level
-            is_only_for_root = query.size == product.schema.size and not has_cells[level]
-            if query.axes in wanted and not (is_given or is_invariant or is_only_for_root):
-                takers.append(number)
-        if not takers:
-            raise BadInput(
-                f"search.least_shares: {name} can take no share, since it is exact or is measured only at the root. "
-                "Leave it out."
-            )
-        for number in takers:
-            least[level, number] += share / len(takers)
-    return least
 
 
 def relative_spread(errors: Floats) -> Floats:
