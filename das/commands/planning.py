@@ -25,9 +25,10 @@ from das.model.neighbours import Earlier
 from das.model.plan import Plan
 from das.model.product import Product, refuse_groups
 from das.model.product_yaml import delta_of
+from das.model.us.census import US_AREAS
+from das.model.us.redistricting import MARGINALS
 from das.public.estimate.basis import basis_of
 from das.public.planning import strategy as choosing
-from das.public.planning.scored_tables import MARGINALS
 from das.public.release.spine_shape import spine_shape
 from das.store.earlier import builds_on, manifest_digest, noise_id
 from das.store.ledger import Ledger, charge_for, datasets_in
@@ -213,8 +214,8 @@ def _workload(product: Product, tables: Mapping[str, float], geolevels: Mapping[
 
 def _areas_by_level(product: Product, areas: list[int]) -> Floats:
     levels = product.hierarchy.levels
-    if not areas and levels == tuple(choosing.US_AREAS):
-        areas = list(choosing.US_AREAS.values())
+    if not areas and levels == tuple(US_AREAS):
+        areas = list(US_AREAS.values())
     if len(areas) != len(levels) or areas[0] != 1 or areas != sorted(areas):
         raise BadInput(
             f"Give release=, or workload.areas=1,... with the number of areas at each of {', '.join(levels)}."

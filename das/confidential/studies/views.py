@@ -10,15 +10,11 @@ from das.model.arrays import Bools, Histograms, Ints, entry_rows, histograms
 from das.model.product import Product
 from das.model.schema import Axis, Query
 from das.model.us.census import RACES
+from das.model.us.redistricting import CENRACE, HISPANIC, RACE_GROUPS, REDISTRICTING_RACES
 
 _MOST_DETAIL = 20_000  # cells; a larger histogram is judged on its tables alone
 _MOST_GROUPS = 12  # an attribute with more levels is not shown level by level
 _ORIGIN = re.compile(r"(?<!ter)race|hisp")  # in the name of an attribute, which a terrace is not
-_HISPANIC = ("hispanic", 2)  # the census's attributes, by name and size
-_CENRACE = ("cenrace", 63)
-_RACE_GROUPS = (*(f"{race} alone" for race in RACES), "Two or more races")
-# The Bureau's test counts White and one other race with that other race.
-_REDISTRICTING_RACES = np.array([0, 1, 2, 3, 4, 5, 1, 2, 3, 4, 5, *[6] * 52])
 
 
 @dataclass(frozen=True)
@@ -110,9 +106,9 @@ def _groups(product: Product) -> list[View]:
     groups = []
     for axis in filter(_is_origin, origin_axes(product)):
         levels = _levels(product, axis)
-        if (axis.name, axis.size) == _CENRACE:
+        if (axis.name, axis.size) == CENRACE:
             races = np.minimum(levels, len(RACES))  # every combination of races comes after the single ones
-            groups += [_group(name, races == race) for race, name in enumerate(_RACE_GROUPS)]
+            groups += [_group(name, races == race) for race, name in enumerate(RACE_GROUPS)]
         elif axis.size <= _MOST_GROUPS:
             for level, label in enumerate(axis.labels):
                 name = label if "Hispanic" in label else f"{axis.name}: {label}"
@@ -133,10 +129,10 @@ def _aids(product: Product) -> list[View]:
         return View(name, "aid", product.answers(query), query.size)
 
     aids = [aid("groups", Query("groups", origins))]
-    if [(axis.name, axis.size) for axis in origins] == [_HISPANIC, _CENRACE]:
+    if [(axis.name, axis.size) for axis in origins] == [HISPANIC, CENRACE]:
         hispanic = _levels(product, axes["hispanic"])
-        race = _REDISTRICTING_RACES[_levels(product, axes["cenrace"])]
-        aids.append(View("redistricting", "aid", hispanic * len(_RACE_GROUPS) + race, size=2 * len(_RACE_GROUPS)))
+        race = REDISTRICTING_RACES[_levels(product, axes["cenrace"])]
+        aids.append(View("redistricting", "aid", hispanic * len(RACE_GROUPS) + race, size=2 * len(RACE_GROUPS)))
     for name in ("votingage", "hhgq", "h1"):
         if name in axes:
             aids.append(aid(name, Query(name, (axes[name],))))

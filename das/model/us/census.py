@@ -11,6 +11,8 @@ HIERARCHY = Hierarchy(
     cuts=(0, 2, 5, 11, 12, 15),
     root="US",
 )
+# How many areas each level has.
+US_AREAS = {"us": 1, "state": 51, "county": 3143, "tract": 84_414, "block_group": 239_780, "block": 5_892_698}
 RACES = (
     "White",
     "Black or African American",

@@ -8,19 +8,9 @@ import numpy as np
 from das.model.arrays import Bools, Floats, Histograms, Ints, merge_cells, merge_rows
 from das.model.product import Product
 from das.model.schema import Axis, Query
+from das.model.us.redistricting import MARGINALS, WITHOUT_FIRST
 
 TRIBAL_PARTS = "tribal_parts"  # as a kind of area: the tribal geounits just below the root
-# The redistricting tables stand for their cross-tabulations, without subtotals.
-MARGINALS = {
-    "P1": "cenrace",
-    "P2": "hispanic*cenrace",
-    "P3": "votingage*cenrace",
-    "P4": "votingage*hispanic*cenrace",
-    "P5": "hhgq",
-    "H1": "h1",
-}
-# These leave out the first level of an attribute: children, or persons in households.
-_WITHOUT_FIRST = {"P3": "votingage", "P4": "votingage", "P5": "hhgq"}
 
 
 @dataclass(frozen=True)
@@ -42,7 +32,7 @@ class ScoredTable:
 def scored_table(product: Product, name: str) -> ScoredTable:
     """Find the table that a user names: a query, or one of the redistricting tables."""
     query = product.schema.query(MARGINALS.get(name, name))
-    without_first = product.schema.axis(_WITHOUT_FIRST[name]) if name in _WITHOUT_FIRST else None
+    without_first = product.schema.axis(WITHOUT_FIRST[name]) if name in WITHOUT_FIRST else None
     return ScoredTable(name, query, without_first)
 
 

@@ -27,7 +27,6 @@ from das.public.planning.regular_tree import Mix, RegularTree, best_shares
 from das.public.release.unbiased import Linear, Top, solve_pack, solve_upper
 from das.store.release import Release
 
-US_AREAS = {"us": 1, "state": 51, "county": 3143, "tract": 84_414, "block_group": 239_780, "block": 5_892_698}
 _THOUSAND = 1000  # shares are written in thousandths
 _NEGLIGIBLE = 0.004  # of a level
 _FEWEST_ONLY_CHILDREN = 0.02  # the share of a level that is assumed to be, where the spine is not known
