@@ -20,6 +20,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from das.errors import BadInput
+from das.model.intervals import COVERAGE
 
 GAUSSIAN = "discrete_gaussian"
 GEOMETRIC = "geometric"
@@ -77,7 +78,7 @@ def variance(noise: Noise) -> float:
     return 2 * sum(k * k * w for k, w in weights.items()) / (1 + 2 * sum(weights.values()))
 
 
-def margin_of_error(noise: Noise, coverage: float = 0.9) -> int:
+def margin_of_error(noise: Noise, coverage: float = COVERAGE) -> int:
     """Give the least k for which the noise lies within k of zero with this probability."""
     scale = float(noise.scale)
     distances = range(1, 40 + int(25 * math.sqrt(variance(noise))))

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse, special
 
 from das.model.arrays import Floats, Histograms, Ints
+from das.model.intervals import COVERAGE
 from das.model.product import MAX_RECORDS, Product
 from das.public.publish.medians import STEPS
 from das.public.publish.questions import Question
@@ -18,7 +19,6 @@ from das.public.release.method import BY_QUERY, gls_form
 from das.store.release import MANIFEST, read_document
 from das.store.replicates import Replicates
 
-COVERAGE = 0.9
 _STEADY_REPLICATES = 10
 _MOST_NAMED_APART = 5  # tables that have the same caveat
 _LEAST_REPLICATES = 2  # in which a share or a median must exist, to have a margin

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from functools import partial
-from statistics import NormalDist
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +12,7 @@ from das.files.parquet import NOT_PRIVATE_MARK
 from das.files.report_csv import beside
 from das.model.agreement import agreement_of
 from das.model.arrays import Floats, Ints
+from das.model.intervals import Z_90
 from das.model.product import Product
 from das.model.words import in_words
 from das.progress import warn
@@ -33,7 +33,6 @@ from das.store.release import Release
 MAX_ROWS = 25_000_000
 MAX_WORK = 2_000_000_000  # one query at a time: cells x blocks x rounds of plans
 _PLANS_IN_A_ROUND = 10  # a few plans add little to the work on the geounits themselves
-_Z = NormalDist().inv_cdf(0.95)  # for 90% intervals
 _LEAST_ERROR = 2e-5  # a smaller one is rounding error in the variance of an invariant
 _DECIMALS = 6
 _ROWS_AT_A_TIME = 500_000
@@ -158,8 +157,8 @@ def estimate_columns(estimate: Floats, variance: Floats) -> dict[str, pa.Array]:
     figures = {
         "estimate": estimate,
         "std_error": error,
-        "lower": estimate - _Z * error,
-        "upper": estimate + _Z * error,
+        "lower": estimate - Z_90 * error,
+        "upper": estimate + Z_90 * error,
     }
     # Adding zero turns -0.0 into 0.0.
     return {name: pa.array(figure.round(_DECIMALS) + 0.0, from_pandas=True) for name, figure in figures.items()}
