@@ -11,7 +11,7 @@ from das.commands.arguments import LedgerChoice, check_some, engine_or_default, 
 from das.commands.plans import BudgetChoice, table_budget
 from das.confidential.studies.example import worked_example
 from das.confidential.studies.output import study_output
-from das.confidential.studies.privacy_loss import audit_noise
+from das.confidential.studies.privacy_loss import audit_noise, loss_sentence
 from das.confidential.studies.running import attack_subjects
 from das.confidential.studies.subjects import open_subjects
 from das.confidential.studies.views import origin_axes
@@ -20,7 +20,6 @@ from das.errors import BadInput, DasError
 from das.files.digests import json_bytes
 from das.files.folder import Folder
 from das.files.pages import render
-from das.model.figures import digits_up
 from das.model.plan import FORMAT_VERSION
 from das.model.product import Product
 from das.model.schema import Query
@@ -100,7 +99,7 @@ def audit(
             figures["example"] = worked_example()
         if "privacy_loss" in tests:
             figures["privacy_loss"] = audit_noise(spent, noise_scale, runs, test_seed)
-            sentence = _loss_sentence(figures["privacy_loss"])
+            sentence = loss_sentence(figures["privacy_loss"])
         if folder:
             folder.write("audit.json", json_bytes(figures))
             folder.write("report.html", render("audit.html", audit=figures, loss_sentence=sentence))
@@ -115,16 +114,6 @@ def _report_folder(uri: str | None) -> AbstractContextManager[Folder | None]:
     if uri is None:
         return nullcontext()
     return study_output(uri, writes=["audit.json", "report.html"])
-
-
-def _loss_sentence(loss: dict[str, Any]) -> str:
-    scaled = "" if loss["noise_scale"] == "1" else f", with its scale multiplied by {loss['noise_scale']},"
-    verdict = "ABOVE" if loss["exceeds_claim"] else "within"
-    return (
-        f"Over {loss['runs']:,} runs on each of two neighbouring inputs, the {loss['mechanism']} noise{scaled} showed "
-        f"an epsilon of at least {loss['lower_bound']:.3f}, with {loss['confidence']:.1%} confidence. "
-        f"That is {verdict} the claim of {digits_up(loss['claimed_epsilon'])}."
-    )
 
 
 def _reconstruct(engine: Engine, attack: Reconstruction, output: Folder) -> dict[str, Any]:

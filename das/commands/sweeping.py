@@ -1,44 +1,29 @@
 """The command that tries many budgets on public data."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fractions import Fraction
 from functools import partial
-from typing import Any
-
-import pyarrow as pa
 
 from das.commands import defaults
 from das.commands.arguments import engine_or_default, one_of
 from das.commands.plans import DEFAULT_PLAN, BudgetChoice, PlanChoice, plan_of
 from das.confidential.studies import block_by_block
 from das.confidential.studies import sweep as study
+from das.confidential.studies.frontier import FRONTIER_FILES, Frontier, write_frontier
 from das.confidential.studies.output import study_output
-from das.confidential.studies.plots import frontier_plot
 from das.confidential.studies.running import BASELINES
 from das.confidential.studies.views import views_of
 from das.engine.tasks import Engine
 from das.errors import BadInput
-from das.files.digests import json_bytes
-from das.files.pages import render
 from das.files.places import is_s3
-from das.files.report_csv import write_csv
 from das.model.budget import GAUSSIAN, GEOMETRIC
-from das.model.plan import FORMAT_VERSION, Plan
+from das.model.plan import Plan
 from das.model.product import ESTIMATORS, Product
 from das.model.us.census import AREA_LEVELS
 from das.public.release.method import choose_method
 
 METRICS = ("mae", "rmse", "mape")
-
-
-@dataclass(frozen=True)
-class Frontier:
-    """A folder with `report.html`, `sweep.json` and `sweep.csv`."""
-
-    uri: str
-    figures: dict[str, Any]  # the curves, and each one's smallest budget for the target
-    conclusions: list[str]  # a sentence for each curve, if there is a target
 
 
 def sweep(
@@ -89,7 +74,7 @@ def sweep(
         _check_product(product, methods, table=table, geolevel=geolevel)
         areas = geolevel or product.hierarchy.levels[-1]
     one_of(METRICS, metric, key="sweep.metric")
-    with study_output(output, writes=["sweep.csv", "sweep.json", "report.html", study.SCRATCH]) as folder:
+    with study_output(output, writes=[*FRONTIER_FILES, study.SCRATCH]) as folder:
         job = study.Sweep(
             engine=engine_or_default(engine),
             source=source,
@@ -105,7 +90,7 @@ def sweep(
             target=target,
             steps=steps,
         )
-        return _write_frontier(job, unit)
+        return write_frontier(job, unit)
 
 
 def _plan_at(choice: PlanChoice, source: str, unit: str, budget: Fraction) -> Plan:
@@ -123,33 +108,3 @@ def _check_product(product: Product, methods: Sequence[str], *, table: str, geol
     one_of([view.name for view in views_of(product).each if view.kind == "table"], table, key="sweep.table")
     if geolevel:
         one_of((*product.hierarchy.levels, *AREA_LEVELS), geolevel, key="sweep.geolevel")
-
-
-def _write_frontier(job: study.Sweep, unit: str) -> Frontier:
-    trials, smallest = study.sweep(job)
-    curves = study.curves(job, trials)
-    areas, table, metric = job.criterion
-    conclusions = [_conclusion(job, unit, name, budget) for name, budget in smallest.items()]
-    figures: dict[str, Any] = {
-        "unit": unit,
-        "criterion": f"the {metric.upper()} of the table {table}, by {areas}",
-        "target": job.target,
-        "curves": curves,
-        "smallest_budget": {name: None if budget is None else float(budget) for name, budget in smallest.items()},
-    }
-    plot = frontier_plot(curves, unit, f"{metric.upper()}: {table}, by {areas}", job.target)
-    with job.output.writing("sweep.csv") as stream:
-        write_csv(stream, [pa.Table.from_pylist(list(study.trial_rows(trials, unit)))])
-    job.output.write("sweep.json", json_bytes({"format_version": FORMAT_VERSION, **figures}))
-    page = render("sweep.html", **figures, plot=plot, repeats=job.repeats, conclusions=conclusions)
-    job.output.write("report.html", page)
-    return Frontier(job.output.uri, figures, conclusions)
-
-
-def _conclusion(job: study.Sweep, unit: str, name: str, budget: Fraction | None) -> str:
-    if budget is None:
-        return f"{name} misses the target of {job.target:g} even at {unit} = {float(job.budgets[-1]):g}."
-    met = f"{name} meets the target of {job.target:g} from {unit} = {float(budget):g}"
-    if budget == job.budgets[0]:
-        return f"{met}, the least that was tried. Try smaller budgets."
-    return f"{met}."

@@ -18,6 +18,7 @@ from das.confidential.noise.stream import RunKey
 from das.confidential.studies.unrelated import unrelated_geounits
 from das.model.arrays import Floats, Histograms, Ints, histograms, merge_cells, merge_rows
 from das.model.budget import GAUSSIAN, Budget
+from das.model.figures import digits_up
 from das.model.product import Product
 from das.model.product_yaml import parse_product
 
@@ -61,6 +62,17 @@ def audit_noise(budget: Budget, noise_scale: Fraction, runs: int, seed: int | No
         "lower_bound": bound,
         "exceeds_claim": bound > claim,
     }
+
+
+def loss_sentence(loss: dict[str, Any]) -> str:
+    """Give the verdict on the figures of `audit_noise`."""
+    scaled = "" if loss["noise_scale"] == "1" else f", with its scale multiplied by {loss['noise_scale']},"
+    verdict = "ABOVE" if loss["exceeds_claim"] else "within"
+    return (
+        f"Over {loss['runs']:,} runs on each of two neighbouring inputs, the {loss['mechanism']} noise{scaled} showed "
+        f"an epsilon of at least {loss['lower_bound']:.3f}, with {loss['confidence']:.1%} confidence. "
+        f"That is {verdict} the claim of {digits_up(loss['claimed_epsilon'])}."
+    )
 
 
 def _tiny_product(budget: Budget, noise_scale: Fraction) -> Product:
