@@ -13,6 +13,7 @@ from das.files.folder import Folder
 from das.files.places import is_s3
 
 LOCK = "lock"
+LOCK_SECONDS = 120  # how long a lock on S3 outlives its run, where the user has no say
 _GLANCE_SECONDS = 0.1
 
 

@@ -8,14 +8,13 @@ from pathlib import Path
 
 from das.errors import BadInput
 from das.files.folder import TEMPORARY, Folder
-from das.files.lock import locked
+from das.files.lock import LOCK_SECONDS, locked
 from das.files.places import file_at, folder_at, is_s3
 from das.interruption import interruption_deferred
 
 UNFINISHED = "_UNFINISHED"  # lies in a folder until the command that is writing it has finished
 _FIRST_MARKER = "_INCOMPLETE"  # what the first version's imports left in its place
 _LOCK = f"{TEMPORARY}lock"  # a subfolder, which holds the lock
-_LOCK_SECONDS = 120
 
 
 @contextmanager
@@ -28,7 +27,7 @@ def new_output(folder: Folder, *, writes: Sequence[str], keep: str | None = None
     """
     kept = [keep] if keep else []
     _check_free(folder, [*writes, *kept])  # before the lock touches the folder
-    with locked(folder_at(f"{folder.uri}/{_LOCK}"), folder.uri, _LOCK_SECONDS):
+    with locked(folder_at(f"{folder.uri}/{_LOCK}"), folder.uri, LOCK_SECONDS):
         _check_free(folder, [*writes, *kept])  # another command may have finished meanwhile
         folder.write(UNFINISHED, b"")
         _delete(folder, [*writes, *kept, _FIRST_MARKER])

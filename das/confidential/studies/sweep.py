@@ -19,6 +19,7 @@ from das.confidential.studies.swap import swap
 from das.engine.tasks import Engine
 from das.errors import BadInput
 from das.files.folder import Folder
+from das.files.lock import LOCK_SECONDS
 from das.files.places import folder_at
 from das.model.plan import Plan
 from das.model.product import ESTIMATORS
@@ -26,7 +27,6 @@ from das.public.release import finish
 from das.public.release.method import Method
 
 SCRATCH = "scratch"
-_LOCK_SECONDS = 120
 _NAME_IN_TITLE = 24  # how much of the end of an allocation's name is shown as progress
 
 
@@ -146,7 +146,7 @@ def _run_methods(job: Sweep, truth: TrueCounts, plan: Plan, seed: int, methods: 
             engine=engine,
             input=job.source,
             output=measurements,
-            lock_seconds=_LOCK_SECONDS,
+            lock_seconds=LOCK_SECONDS,
             given=job.given,
             publish=plan.spine.follow,
             test_seed=seed,
@@ -155,7 +155,7 @@ def _run_methods(job: Sweep, truth: TrueCounts, plan: Plan, seed: int, methods: 
     outputs = [f"{scratch}/{method}" for method in methods]
     for method, output in zip(methods, outputs):
         if method in ESTIMATORS:
-            finish.estimate(engine, measurements, output, Method(estimator=method, solver="native"), _LOCK_SECONDS)
+            finish.estimate(engine, measurements, output, Method(estimator=method, solver="native"), LOCK_SECONDS)
         elif method == "swap":
             swap(engine, truth, plan, job.source, folder_at(output), rate=job.swap_rate, seed=seed)
         else:
