@@ -28,11 +28,6 @@ class Forms:
     from_members: dict[FromMembers, Ints]  # by form: the number of its code, or the number of codes for a blank
 
 
-def free_attributes(rules: LinkRules) -> list[int]:
-    """List the households' attributes that do not follow from the members, such as tenure."""
-    return [number for number in range(len(rules.households.schema.attributes)) if number not in rules.follows]
-
-
 def forms_of(rules: LinkRules, kinds: Ints, from_members: Sequence[FromMembers]) -> Forms:
     """Work out the forms of the households that these kinds of person can head. A kind is any cell of theirs."""
     schema = rules.households.schema
