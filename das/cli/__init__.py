@@ -1,7 +1,8 @@
 """`das COMMAND key=value ...`: arguments to one function call, and errors to an exit status.
 
 `keys` and `sections` declare every key, `parsing` reads them, and `usage` makes the help from them. None of those
-imports anything heavy. The modules that are named as those of `das.commands` parse, call and print.
+imports anything heavy. `strategy`, and the modules that are named as a command's module in `das.commands`, parse, call
+and print. `terminal` shows progress, and `summary` words what a release spent and wrote.
 """
 
 import atexit

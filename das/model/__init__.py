@@ -1,1 +1,1 @@
-"""What is measured and what must hold: schema, spine, constraints and budget. No I/O of data."""
+"""What is measured and what must hold: products, the spine, bounds, budgets and neighbours. No I/O of data."""

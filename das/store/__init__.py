@@ -1,1 +1,1 @@
-"""The layouts of a release and of the ledger."""
+"""The layouts of releases, replicates and the ledger; and finding the YAML of products, tables and linking rules."""

@@ -1,1 +1,1 @@
-"""Reading and checking confidential input. Confidential side."""
+"""Reading, joining and checking confidential input, and importing the field's files. Confidential side."""

@@ -1,1 +1,1 @@
-"""Comparing releases with the truth: evaluation, baselines, sweeps and audits. Confidential side."""
+"""Comparing with the truth: evaluation, baselines, sweeps, audits and trials of plans. Confidential side."""

@@ -1,1 +1,1 @@
-"""Estimation from noisy measurements: arrays in, arrays out. Publishable side."""
+"""Estimation from noisy measurements, and the annealing that links households: arrays in, arrays out."""

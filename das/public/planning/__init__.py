@@ -1,1 +1,1 @@
-"""Choosing a plan's queries and shares, and checking its size, from public facts alone."""
+"""Choosing a plan's queries and shares, and checking its size, from public facts and simulated errors alone."""

@@ -1,1 +1,1 @@
-"""Tables, exports and queries from a release. Publishable side."""
+"""Tables, estimates, margins, maps, samples and exports from a release. Publishable side."""

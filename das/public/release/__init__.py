@@ -1,1 +1,1 @@
-"""The stages from a sealed Noisy Measurement File to a verified release. Publishable side."""
+"""From a sealed Noisy Measurement File to a verified release, its replicates and its unbiased estimates."""
