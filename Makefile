@@ -150,4 +150,4 @@ bench-large: setup
 bench-nation: setup
 	$(BIN)/python -m benchmarks.job 1 tuned gls
 	$(BIN)/python -m benchmarks.dhc 1
-	$(BIN)/python -m benchmarks.groups_speed 1
+	$(BIN)/python -m benchmarks.groups_speed 1 ddhc_a ddhc_b

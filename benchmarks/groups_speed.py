@@ -1,7 +1,8 @@
-"""`ddhc_a` and `ddhc_b` beside `pl94_persons`, side by side: `python -m benchmarks.groups_speed [SCALE]`."""
+"""`ddhc_a` and `ddhc_b` beside `pl94_persons`: `python -m benchmarks.groups_speed [SCALE [PRODUCT ...]]`."""
 
 import sys
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from benchmarks.common import real_input, report
@@ -10,14 +11,15 @@ from benchmarks.watch import watch
 PRODUCTS = ("pl94_persons", "ddhc_a", "ddhc_b")
 
 
-def main(scale: str) -> None:
+def main(scale: str, products: Sequence[str]) -> None:
     lists = f"groups.path={real_input('race_ethnicity_2020')}"
     with tempfile.TemporaryDirectory() as name:
         for size in ("0.0001", scale):  # the first compiles the kernels, which happens once for each installation
             source, rows = Path(name, size), []
             watch("synth", f"output.path={source}", f"scale={size}", lists)
+            print(f"The input has {sum(file.stat().st_size for file in source.glob('*/*')) / 1e9:.1f} GB.", flush=True)
             keys = {"pl94_persons": [], "ddhc_a": [lists], "ddhc_b": [lists, f"given.release={source}-ddhc_a"]}
-            for product in PRODUCTS:
+            for product in products:
                 output = Path(f"{source}-{product}")
                 run = watch(
                     "run", f"product={product}", f"input.path={source}", f"output.path={output}", *keys[product]
@@ -31,4 +33,4 @@ def main(scale: str) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1] if sys.argv[1:] else "0.1")
+    main(sys.argv[1] if sys.argv[1:] else "0.1", sys.argv[2:] or PRODUCTS)

@@ -214,9 +214,9 @@ MUTANTS = [
            "alone_weights.append(weight)", "alone_weights.append(weight + 1)"),
     Mutant("groups", "the last trait alone is charged", "model/groups/shares.py", "load += max(", "load = max("),
     Mutant("groups", "the first stage is free", "model/groups/shares.py",
-           "part = (1 - self.first_share) / self.tables_at_once", "part = Fraction(1) / self.tables_at_once"),
+           "(1 - self.first_share) / max(", "Fraction(1) / max("),
     Mutant("groups", "each of two tables spends the whole", "model/groups/shares.py",
-           "(1 - self.first_share) / self.tables_at_once", "1 - self.first_share"),
+           " / max(self.tables_at_once, 1)", ""),
     Mutant("groups", "a rare group is published everywhere with its larger share", "model/groups/shares.py",
            "if level not in publishing or not level.shares", "if not level.shares"),
     Mutant("groups", "a repeated code counts twice", "model/groups/grouping.py",
@@ -231,6 +231,12 @@ MUTANTS = [
            "draw_at(key, noise, level, 0, ordinals, answers, starts).r"),
     Mutant("groups", "shards share their noise", "confidential/measure/group_stages.py",
            "shard.first + areas", "areas"),
+    Mutant("groups", "a twin that is dropped chooses a table", "model/groups/choices.py",
+           "    details = np.minimum(details, context.above_details)\n",
+           "    details[:, grouping.twins[1]] |= details[:, grouping.twins[0]] > 0\n"
+           "    details = np.minimum(details, context.above_details)\n"),
+    Mutant("groups", "an empty group's table is not in the stated chance", "model/groups/statement.py",
+           "firsts >= allowance.least_for_table] = 1", "firsts >= allowance.least_for_table] *= 1"),
 ]
 # fmt: on
 

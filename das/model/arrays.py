@@ -44,6 +44,23 @@ def positions(keys: Any, among: Any) -> Ints:
     return pc.index_in(as_arrow(keys), as_arrow(among)).fill_null(-1).to_numpy().astype(np.int64)
 
 
+def sorted_positions(keys: Ints, among: Ints) -> Ints:
+    """Find where each whole number stands in `among`, which is in order and has none below zero, or -1."""
+    places = np.searchsorted(among, keys)
+    return np.where(np.append(among, -1)[places] == keys, places, -1)
+
+
+def whole_rows(addresses: Ints, width: int) -> tuple[Ints, Ints]:
+    """Arrange entries by their addresses, which are row times `width` plus column.
+
+    Gives the rows, in order, and which entry is in each of their columns. A gap or a repeat in one is a ValueError.
+    """
+    order, rows = np.argsort(addresses), np.unique(addresses // width)
+    if not np.array_equal(addresses[order], (rows[:, None] * width + np.arange(width)).ravel()):
+        raise ValueError("an entry is missing, or is there twice")
+    return rows, order.reshape(-1, width)
+
+
 def histograms(rows: Ints, cells: Ints, counts: Ints, shape: tuple[int, int]) -> Histograms:
     """Build sparse histograms from entries, with repeats added and zeros dropped."""
     result = sparse.csr_array((np.asarray(counts, np.int64), (rows, cells)), shape=shape)

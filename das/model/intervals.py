@@ -4,4 +4,3 @@ from statistics import NormalDist
 
 COVERAGE = 0.9
 Z_90 = NormalDist().inv_cdf(0.95)  # standard errors on each side of an estimate
-ROUNDED_Z_90 = 1.645  # the same, as statistical tables give it

@@ -155,10 +155,12 @@ def _product_of_groups(node: Node, schema: Schema, hierarchy: Hierarchy) -> Prod
         default_spine=None,
         default_estimator=None,
     )
+    if table == "units" and product.noun == "person":
+        records["unit"].fail("the ledger would count a unit as a person. Name what a row of units is.")
     with budget.blamed():
         for allowance in (each for level in allowances_of(product) for each in level.distinct):
-            for query in (FIRST_TOTAL, grouping.tables[-1].name):
-                check_not_too_wide(allowance.noise(query), unit="rho")
+            check_not_too_wide(allowance.noise(FIRST_TOTAL), unit="rho")
+            check_not_too_wide(allowance.cell_noise, unit="rho")
     return product
 
 

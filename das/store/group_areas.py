@@ -136,7 +136,7 @@ def area_shards(public: PublicFiles) -> list[list[AreaShard]]:
     return found
 
 
-def check_same_areas(release: PublicFiles, counted: PublicFiles) -> None:
+def check_same_group_areas(release: PublicFiles, counted: PublicFiles) -> None:
     """Refuse a release whose areas are not those of an input that has been counted."""
     for level, ours, theirs in zip(counted.product.grouping.levels, read_areas(counted), read_areas(release)):
         if differing := set(ours.codes) ^ set(theirs.codes):

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from das.files.checked import CheckedFiles
 from das.files.parquet import parquet_table, part
-from das.model.arrays import Bools, Ints, Texts, positions
+from das.model.arrays import Bools, Ints, Texts, positions, whole_rows
 from das.model.budget import Noise
 from das.model.groups.choices import NOT_LISTED, Context, Listing, context_of
 from das.model.groups.grouping import FIRST_TOTAL
@@ -78,10 +78,8 @@ def read_listing(
     keys, values = {}, {}
     for query, size in sizes.items():
         addresses, own = np.concatenate(pieces[query], axis=1)
-        order = np.argsort(addresses)
-        keys[query], values[query] = np.unique(addresses // size), own[order].reshape(-1, size)
-        if not np.array_equal(addresses[order], (keys[query][:, None] * size + np.arange(size)).ravel()):
-            raise ValueError(f"an answer of {query} is missing, or is there twice")
+        keys[query], entries = whole_rows(addresses, size)
+        values[query] = own[entries]
     details = np.full(len(keys[FIRST_TOTAL]), NOT_LISTED)
     for table in grouping.tables:
         has_table = np.isin(keys[FIRST_TOTAL], keys[table.name])
@@ -91,7 +89,7 @@ def read_listing(
     )
     if not all(is_whole) or (details == NOT_LISTED).any():
         raise ValueError("a group does not have the answers of just one detail")
-    areas, groups = np.divmod(keys[FIRST_TOTAL], len(grouping))
+    areas, groups = grouping.pairs(keys[FIRST_TOTAL])
     return Listing(areas, groups, details, first_totals=values.pop(FIRST_TOTAL)[:, 0], answers=values)
 
 

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from das.files.digests import Digests
 from das.files.parquet import parquet_bytes, parquet_table, part
-from das.model.arrays import Bools, Floats, Ints, Texts, as_arrow, positions
+from das.model.arrays import Bools, Floats, Ints, Texts, as_arrow, positions, whole_rows
 from das.model.groups.grouping import Grouping, Table
 from das.store.release import Release
 
@@ -26,6 +26,7 @@ _DECIMALS = 3  # of a standard error
 class Counts:
     """One table at one level. It has a row for each area and group that has the table, in that order."""
 
+    keys: Ints  # see `Grouping.keys`
     areas: Ints
     groups: Ints
     counts: Ints  # by row, then cell
@@ -33,7 +34,7 @@ class Counts:
 
     def take(self, rows: Ints) -> "Counts":
         """Take some of the rows."""
-        return Counts(self.areas[rows], self.groups[rows], self.counts[rows], self.errors[rows])
+        return Counts(self.keys[rows], self.areas[rows], self.groups[rows], self.counts[rows], self.errors[rows])
 
 
 def groups_in_batch(grouping: Grouping, batch: int, batches: int) -> Bools:
@@ -105,12 +106,7 @@ def read_counts(release: Release, files: Sequence[str], table: Table, codes: Tex
         numbers.append(np.stack([areas[areas >= 0], groups, rows["answer"].to_numpy(), rows["count"].to_numpy()]))
         errors.append(rows["std_error"].to_numpy())
     areas, groups, answers, counts = np.concatenate(numbers, axis=1)
-    addresses = (areas * len(grouping) + groups) * size + answers
-    order, keys = np.argsort(addresses), np.unique(addresses // size)
-    if (groups < 0).any() or not np.array_equal(addresses[order], (keys[:, None] * size + np.arange(size)).ravel()):
-        raise ValueError(f"a group of {table.name} is unknown, or lacks a cell or repeats one")
-    return Counts(
-        *np.divmod(keys, len(grouping)),
-        counts=counts[order].reshape(-1, size),
-        errors=np.concatenate(errors)[order].reshape(-1, size),
-    )
+    if (groups < 0).any():
+        raise ValueError(f"a group of {table.name} is unknown")
+    keys, entries = whole_rows(grouping.keys(areas, groups) * size + answers, size)
+    return Counts(keys, *grouping.pairs(keys), counts=counts[entries], errors=np.concatenate(errors)[entries])

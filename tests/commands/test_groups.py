@@ -20,8 +20,11 @@ import das
 from benchmarks.group_truth import KEYS, groups_in, true_counts
 from das import api
 from das.confidential.measure import group_stages
-from das.public.release import group_stages as estimating
+from das.confidential.noise import mechanism
+from das.model.groups.shares import Allowance
+from das.public.release import group_solving
 from das.store import group_areas
+from das.store.group_nmf import answer_numbers
 
 PRODUCTS = ("ddhc_a", "ddhc_b")
 CHILDREN = {"state": "us", "county": "state", "tract": "county", "place": "state", "tribal_area": "us"}
@@ -131,7 +134,7 @@ def test_a_given_release_chooses_the_groups_and_their_tables(releases):
 
 def test_neither_the_packs_nor_the_shards_nor_the_batches_change_the_noise(releases, nation, tmp_path, monkeypatch):
     monkeypatch.setattr(group_areas, "_BLOCKS_IN_SHARD", 250)
-    monkeypatch.setattr(estimating, "_NMF_BYTES_IN_BATCH", 20_000)
+    monkeypatch.setattr(group_solving, "_NMF_BYTES_IN_BATCH", 20_000)
     other = run("ddhc_a", nation, tmp_path / "out", "noise.test_seed=1", "spark.blocks_per_task=200")
     assert len(list(other.glob("nmf/geolevel=tract/*"))) > 1 < len(list(other.glob("tables/us-*")))
     assert values(other, "nmf") == values(releases / "ddhc_a", "nmf")
@@ -154,11 +157,12 @@ def test_a_run_that_stops_between_levels_makes_the_same_choices_and_pays_once(na
     assert command("verify", *account, release=out) == 0
 
 
-def test_empty_groups_get_through_as_often_as_is_stated(tmp_path):
+@pytest.mark.parametrize("rule", [{"least_deviations": "2"}, {"thresholds": ["9", "900"]}], ids=["totals", "tables"])
+def test_empty_groups_get_through_as_often_as_is_stated(tmp_path, rule):
     """Each bound has a false alarm of 1e-6."""
     towns = pd.DataFrame({"TOWN": range(3000), "STREET": "1", "PARISH": "0"})
     everyone = [speakers(town="0", languages=code, count=500) for code in "ab"]
-    keys = languages.write(tmp_path, everyone, towns, languages.document(least_deviations="2"))
+    keys = languages.write(tmp_path, everyone, towns, languages.document(**rule))
     assert command("run", **keys) == 0
     chances = api.budget(f"product={keys['product']}")["geolevels"]["town"]["suppression"]
     rows = read(keys["output"], "nmf").query("geolevel == 'town' and query == 'first_total' and geocode != '0'")
@@ -167,6 +171,24 @@ def test_empty_groups_get_through_as_often_as_is_stated(tmp_path):
     assert 0 < low <= kept[1] + kept[3] <= high
     expected = json.loads((keys["output"] / "manifest.json").read_text())["expected_empty_groups"]["town"]
     assert expected / 2 < kept.sum() <= stats.poisson.ppf(1 - 1e-6, expected) * 1.2  # twins come in pairs
+
+
+def test_a_twin_that_is_dropped_has_had_no_say_in_a_table(tmp_path):
+    """Alone, the group is too small in the nation for a table, though noise earns it one in many towns."""
+    towns = pd.DataFrame({"TOWN": range(1000), "STREET": "1", "PARISH": "0"})
+    persons = [speakers(town="0", languages="a", count=40), speakers(town="0", languages="ab", count=500)]
+    thresholds = {tier: {"nation": [100, 200], "town": [3, 200], "parish": [3, 200]} for tier in ("fine", "broad")}
+    assert command("run", **languages.write(tmp_path, persons, towns, languages.document(thresholds=thresholds))) == 0
+
+
+def test_a_key_is_not_resumed_by_code_that_gives_its_groups_other_noise(monkeypatch):
+    product = languages.product()
+    before = mechanism.address_fingerprint.__wrapped__(product)
+    with monkeypatch.context() as patch:
+        patch.setattr(mechanism, "answer_numbers", lambda groups, size: answer_numbers(groups + 1, size))
+        assert mechanism.address_fingerprint.__wrapped__(product) != before
+    monkeypatch.setattr(Allowance, "cell_noise", property(lambda own: own.noise("total")))
+    assert mechanism.address_fingerprint.__wrapped__(product) != before
 
 
 @pytest.mark.parametrize(
@@ -269,6 +291,9 @@ def test_a_bad_code_is_refused_before_any_noise_unless_its_row_is_left_out(tmp_p
         ({"list": {}}, "groups.path=FOLDER"),
         ({"codes": ["a"]}, "'b' is not in the list of codes"),
         ({"tables": {"ages": "age", "adults": "adult"}}, "ever finer"),
+        ({"least_deviations": "1e30"}, "the limit is 100"),
+        ({"leave_out": {"TOWN": "S"}}, "TOWN says where a row is"),
+        ({"areas": {"parish": {"column": "street"}}}, "STREET is in geography.columns"),
         ({"thresholds": ["9", "5"]}, "2 rising totals"),
         ({"traits": {"language": ["AGE"], "birthplace": "BORN"}}, "AGE is used twice"),
         ({"areas": {"parish": {"column": "A"}, "ward": {"column": "B"}}}, "no tier has a share at the level ward"),

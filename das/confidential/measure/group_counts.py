@@ -14,7 +14,7 @@ from das.files.folder import Folder
 from das.files.parquet import parquet_bytes, parquet_table, part
 from das.model.arrays import Histograms, distinct_rows, entry_rows, histograms, merge_rows, positions
 from das.model.product import Product
-from das.store.group_areas import AreaShard, area_of_blocks, check_same_areas, read_areas
+from das.store.group_areas import AreaShard, area_of_blocks, check_same_group_areas, read_areas
 from das.store.group_nmf import given_totals_file
 from das.store.group_tables import TABLES, level_files, read_counts
 from das.store.release import Release
@@ -59,14 +59,19 @@ def read_group_counts(counts: TrueCounts, shard: AreaShard) -> Histograms:
             area = positions(batch["area"].dictionary, shard.codes)[batch["area"].indices.to_numpy()]
             is_ours = area >= 0
             group, cell = np.divmod(batch["column"].to_numpy()[is_ours], cells)
-            found += histograms(area[is_ours] * groups + group, cell, batch["count"].to_numpy()[is_ours], found.shape)
+            found += histograms(
+                counts.product.grouping.keys(area[is_ours], group),
+                cell,
+                batch["count"].to_numpy()[is_ours],
+                found.shape,
+            )
     return found
 
 
 def with_given_totals(engine: Engine, counts: TrueCounts, earlier: Release) -> TrueCounts:
     """Put a given release's totals among the public files, so that the key is bound to them too."""
     levels = counts.product.grouping.levels
-    check_same_areas(earlier, counts.public)
+    check_same_group_areas(earlier, counts.public)
     task = partial(_write_given_totals, counts, earlier)
     for files in engine.map("Reading the given release", task, range(len(levels)), size=earlier.size(TABLES)):
         counts = counts.including(files)

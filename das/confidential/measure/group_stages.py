@@ -18,7 +18,7 @@ from das.files.checked import CheckedFiles
 from das.files.digests import Digests
 from das.files.folder import Folder
 from das.model.arrays import Bools, Histograms, Ints, merge_cells
-from das.model.groups.choices import Context, Listing, choose_details, pooled, to_keep, to_measure
+from das.model.groups.choices import Context, Listing, choose_details, pooled_totals, to_keep, to_measure
 from das.model.groups.grouping import FIRST_TOTAL, TOTAL
 from das.model.groups.statement import chances_of_showing
 from das.model.product import Product
@@ -84,8 +84,7 @@ def measure_areas(key: RunKey, product: Product, shard: AreaShard, context: Cont
     details = choose_details(product, level, context, is_measured, first_totals)
     answers = {table.name: noisy(table.query, table.is_measured(details)) for table in grouping.tables}
 
-    totals = first_totals.copy()
-    totals[details == 0] = pooled(grouping.levels[level], first_totals[details == 0], answers[TOTAL][:, 0])
+    totals = pooled_totals(grouping.levels[level], details, first_totals, answers[TOTAL])
     is_kept = to_keep(product, level, context, details, totals)
     kept = {table.name: answers[table.name][is_kept[table.is_measured(details)]] for table in grouping.tables}
     areas, groups = np.nonzero(is_kept)

@@ -14,8 +14,10 @@ from das.model.arrays import Histograms, Ints, entry_rows
 from das.model.budget import GAUSSIAN, Noise
 from das.model.groups.choices import CHOICE_VERSION
 from das.model.groups.grouping import FIRST_TOTAL
+from das.model.groups.shares import allowances_of
 from das.model.kernels import kernel
 from das.model.product import Product
+from das.model.schema import Query
 from das.model.tree import Geounits
 from das.store.group_nmf import answer_numbers, by_noise
 from das.store.nmf import NoisyAnswers
@@ -105,8 +107,21 @@ def address_fingerprint(product: Product) -> str:
         for numbers in (product.answers(query), *drawn):
             sha.update(numbers.astype("<i4").tobytes())
     if product.groups:
-        sha.update(f"choices {CHOICE_VERSION}".encode())
+        for numbers in _noise_of_groups(key, product):
+            sha.update(numbers.astype("<i4").tobytes())
     return sha.hexdigest()
+
+
+def _noise_of_groups(key: RunKey, product: Product) -> Iterator[Ints]:
+    """Give numbers that change with the addresses of a product's groups, with their scales, and with the choices."""
+    yield np.array([CHOICE_VERSION])
+    for level, allowances in enumerate(allowances_of(product)):
+        yield from (allowances.of_group, allowances.least_totals)
+        groups = np.array([np.flatnonzero(allowances.of_group == each)[-1] for each in range(len(allowances.distinct))])
+        for query in (Query(FIRST_TOTAL, ()), *product.queries) if len(groups) else ():
+            yield np.frombuffer(repr([each.noise(query.name) for each in allowances.distinct]).encode(), np.uint8)
+            nobody = np.zeros((len(groups), query.size), np.int64)
+            yield measure_groups(key, product, level, query.name, np.arange(len(groups)), groups, nobody)
 
 
 def measure_table(key: RunKey, noise: Noise, counts: Ints) -> Ints:

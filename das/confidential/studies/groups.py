@@ -18,7 +18,7 @@ from das.model.accounting import product_headline
 from das.model.arrays import Floats, Ints, merge_cells
 from das.model.groups.shares import allowances_of
 from das.model.groups.statement import suppression_text
-from das.store.group_areas import AreaShard, area_shards, check_same_areas
+from das.store.group_areas import AreaShard, area_shards, check_same_group_areas
 from das.store.group_tables import TABLES, level_files, read_counts
 from das.store.release import EMPTY_GROUPS, SEAL, Release, read_document
 
@@ -32,7 +32,7 @@ def evaluate_groups(engine: Engine, source: str, folder: Folder, release: Releas
     """Count the input in a study's folder, and give a release's metrics."""
     product, sums = release.product, defaultdict[tuple[str, ...], Counter[str]](Counter)
     with counted(engine, release.plan, source, folder) as truth:
-        check_same_areas(release, truth.public)
+        check_same_group_areas(release, truth.public)
         batches = [
             shards[start : start + _SHARDS_IN_TASK]
             for shards in area_shards(truth.public)
@@ -67,9 +67,8 @@ def _score(truth: TrueCounts, release: Release, shards: list[AreaShard]) -> _Sum
     sums: _Sums = defaultdict(Counter)
     for table in grouping.tables:
         shown = read_counts(release, level_files(release, level, [TABLES]), table, codes)
-        keys = shown.areas * len(grouping) + shown.groups
-        true = merge_cells(true_cells[keys], product.answers(table.query), table.query.size).toarray()
-        hidden = np.setdiff1d(np.flatnonzero(true_totals), keys)
+        true = merge_cells(true_cells[shown.keys], product.answers(table.query), table.query.size).toarray()
+        hidden = np.setdiff1d(np.flatnonzero(true_totals), shown.keys)
         hidden = hidden[is_published[hidden % len(grouping)]]
         sizes = list(enumerate(SIZES)) if table.coarser is None else [(-1, CELLS)]
         for (kind, name), (size, words) in itertools.product(enumerate(kinds.tolist()), sizes):

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
-from das.model.intervals import ROUNDED_Z_90
+from das.model.intervals import Z_90
 
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#7F3C8D", "#666666")  # colour-blind safe
 _TRUE_COLOUR = "#cfd6dd"
@@ -102,7 +102,7 @@ def bias_plot(subjects: dict[str, Boxes], across: str, up: str) -> str:
             continue
         names.append(f"unbiased, from the noise of {name}" if drawn else "unbiased estimates")
         drawn.append(unbiased)
-        margins = [ROUNDED_Z_90 * box["unbiased_rmse"] / box["areas"] ** 0.5 for box in boxes.values()]
+        margins = [Z_90 * box["unbiased_rmse"] / box["areas"] ** 0.5 for box in boxes.values()]
         places = np.arange(len(boxes)) + 0.06 * len(drawn)  # a little aside, so that the bars do not hide each other
         bars = axes.errorbar(places, drawn[-1], yerr=margins, fmt="s--", color="#333", markersize=4, linewidth=0.8)
         lines.append(bars.lines[0])

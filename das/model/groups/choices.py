@@ -34,9 +34,7 @@ class Listing:
 
     def pooled_totals(self, level: Level) -> Ints:
         """Give each row's total from both stages, or from the first if it has more than a total."""
-        totals, is_total_only = self.first_totals.astype(np.int64), self.details == 0
-        totals[is_total_only] = pooled(level, totals[is_total_only], self.answers[TOTAL][:, 0])
-        return totals
+        return pooled_totals(level, self.details, self.first_totals, self.answers[TOTAL])
 
 
 @dataclass(frozen=True)
@@ -61,10 +59,15 @@ def context_of(product: Product, number: int, parents: Ints, above: Listing | No
     return Context(details[parents], totals[parents], given_totals=given)
 
 
-def pooled(level: Level, first: Ints, second: Ints) -> Ints:
-    """Weigh the two stages' totals by their shares, and round to the nearest whole number."""
+def pooled_totals(level: Level, details: Ints, first_totals: Ints, second_totals: Ints) -> Ints:
+    """Weigh the two stages' totals by their shares, to the nearest whole number. A group with a table keeps its first.
+
+    `second_totals` has a row for each of the others.
+    """
     ours, whole = level.first_share.numerator, level.first_share.denominator
-    return (2 * (ours * first.astype(np.int64) + (whole - ours) * second.astype(np.int64)) + whole) // (2 * whole)
+    totals, has_second = first_totals.astype(np.int64), details == 0
+    totals[has_second] = (2 * (ours * totals[has_second] + (whole - ours) * second_totals[:, 0]) + whole) // (2 * whole)
+    return totals
 
 
 def to_measure(product: Product, number: int, context: Context) -> Bools:
@@ -88,15 +91,17 @@ def choose_details(product: Product, number: int, context: Context, is_measured:
         details += totals >= thresholds
     details[~is_measured] = 0
     details[:, is_rare == 1] = 0
+    # The cap comes first. A twin that it leaves with no table may be dropped, and must then have had no say.
+    details = np.minimum(details, context.above_details)
     alone, in_any = grouping.twins
     details[:, in_any] = np.maximum(details[:, in_any], details[:, alone])
-    return np.where(is_measured, np.minimum(details, context.above_details), NOT_LISTED)
+    return np.where(is_measured, details, NOT_LISTED)
 
 
-def to_keep(product: Product, number: int, context: Context, details: Ints, pooled_totals: Ints) -> Bools:
-    """Flag the measured groups that escape suppression. One that is kept alone is kept in any combination too."""
+def to_keep(product: Product, number: int, context: Context, details: Ints, totals: Ints) -> Bools:
+    """Flag the groups that their pooled totals save from suppression. One that is kept alone keeps its twin too."""
     level, allowances = product.grouping.levels[number], allowances_of(product)[number]
-    is_large = (details > 0) | (pooled_totals >= allowances.least_totals)
+    is_large = (details > 0) | (totals >= allowances.least_totals)
     is_measured = details != NOT_LISTED
     return _with_twins(product, is_measured & (level.is_upper | is_large | _is_given(context))) & is_measured
 

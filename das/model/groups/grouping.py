@@ -143,6 +143,14 @@ class Grouping:
             found += hits
         return found
 
+    def keys(self, areas: Ints, groups: Ints) -> Ints:
+        """Give one number for each pair of an area and a group. They sort by area, and then by group."""
+        return areas * len(self) + groups
+
+    def pairs(self, keys: Ints) -> tuple[Ints, Ints]:
+        """Give the area and the group of each of some `keys`."""
+        return np.divmod(keys, len(self))
+
     def kind_of(self, group: Group) -> str:
         """Say what sort of group this is, as in "detailed race alone"."""
         trait = self.traits[group.trait]

@@ -16,6 +16,8 @@ MAX_COLUMNS = 64  # of codes
 MAX_CELLS = 2_000
 MAX_TABLES = 100
 MAX_LEVELS = 64
+_MOST_DEVIATIONS = 100
+_LONGEST_NAME = 100  # of a level or a table, which is part of the names of files
 _FINEST_FIRST_SHARE = 10**6  # as its denominator, so that pooling stays within 64 bits
 _KEYS = (
     "traits",
@@ -61,6 +63,9 @@ def parse_grouping(product: Node, schema: Schema, hierarchy: Hierarchy) -> Group
         deviations=node.get("least_deviations", _USUAL_DEVIATIONS).positive(),
     )
     _check_groups(grouping, node["list"])
+    _check_columns(grouping, node, hierarchy)
+    if grouping.deviations > _MOST_DEVIATIONS:
+        node["least_deviations"].fail(f"the limit is {_MOST_DEVIATIONS}. Give fewer.")
     return grouping
 
 
@@ -124,6 +129,27 @@ def _check_groups(grouping: Grouping, node: Node) -> None:
             )
 
 
+def _check_columns(grouping: Grouping, node: Node, hierarchy: Hierarchy) -> None:
+    """Refuse areas that the geography could not give, and a rule that leaves out rows by their place."""
+    places = {"GEOID", *map(str.upper, hierarchy.of_input.columns)}
+    if grouping.area_columns and hierarchy.finer:
+        node["areas"].fail(
+            "these are made of the geography's rows, so geography.levels must go down to "
+            f"{hierarchy.finer.columns[-1]}. Add that level. It needs no share of the budget."
+        )
+    if used := places.intersection(grouping.area_columns):
+        node["areas"].fail(f"{min(used)} is in geography.columns. Publish it as one of geography.levels.")
+    if used := places.intersection(column.upper() for each in grouping.left_out for column in each.columns):
+        node["leave_out"].fail(f"{min(used)} says where a row is. Leave such rows out of the input instead.")
+
+
+def _file_name(name: str, node: Node, *, reserved: tuple[str, ...]) -> str:
+    """Return a name that is fit to be part of a file's, or refuse it."""
+    if len(name) > _LONGEST_NAME:
+        node.fail(f"a name has over {_LONGEST_NAME} characters, which is the limit. Shorten it.")
+    return checked_name(name, node, reserved)
+
+
 def _tables(node: Node, schema: Schema) -> tuple[Table, ...]:
     """Read `groups.tables`: one or more series, each of which names ever finer tables."""
     most_detail = max((len(series.items()) for series in node.each()), default=0)
@@ -131,8 +157,9 @@ def _tables(node: Node, schema: Schema) -> tuple[Table, ...]:
     for series in node.each():
         coarser = 0
         for detail, (name, words) in enumerate(series.items(), start=1):
+            _file_name(name, words, reserved=(TOTAL, FIRST_TOTAL))
             with words.blamed():
-                query = Query(checked_name(name, Node(name), (TOTAL, FIRST_TOTAL)), schema.query(words.text()).axes)
+                query = Query(name, schema.query(words.text()).axes)
             if not is_finer(query, tables[coarser].query) or query.size == tables[coarser].query.size:
                 words.fail(f"this must divide the cells of {tables[coarser].name}. List ever finer tables.")
             if detail == 1 and len(query.axes) > 1:  # such as each sex's total, which a table by sex and age shows too
@@ -142,7 +169,7 @@ def _tables(node: Node, schema: Schema) -> tuple[Table, ...]:
             last = most_detail if detail == len(series.items()) else detail
             tables.append(Table(name, query, coarser, least_detail=detail, measured_at=tuple(range(detail, last + 1))))
             coarser = len(tables) - 1
-    names = [table.name.lower() for table in tables]
+    names = [FIRST_TOTAL, *(table.name.lower() for table in tables)]
     if repeated := [table.name for table in tables if names.count(table.name.lower()) > 1]:
         node.fail(f"{repeated[0]} names two tables, or the first attribute of two series. Use it once.")
     if len(tables) > MAX_TABLES:
@@ -154,7 +181,9 @@ def _levels(node: Node, budget: Node, hierarchy: Hierarchy, *, details: int) -> 
     """Read the levels: the highest geolevels, as far as the budget names them, and then `groups.areas`."""
     tiers, areas = dict(budget["tiers"].items()), dict(node.get("areas").items())
     for name, area in areas.items():
-        checked_name(name, area, reserved=tuple(map(str.lower, hierarchy.levels)))
+        _file_name(name, area, reserved=tuple(map(str.lower, hierarchy.levels)))
+    if len({name.lower() for name in areas}) < len(areas):
+        node["areas"].fail("two names differ only in their capitals. Rename one.")
     named = {name for tier in tiers.values() for name, _ in tier.only(*hierarchy.levels, *areas).items()}
     geolevels = list(itertools.takewhile(named.__contains__, hierarchy.levels))
     names = [*geolevels, *areas]

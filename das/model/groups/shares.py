@@ -57,20 +57,27 @@ class Allowance:
     first_share: Fraction  # of its own share
     tables_at_once: int
     deviations: Fraction
+    least_for_table: int | None  # the first total that earns one, if there are any
 
     def noise(self, query: str) -> Noise:
         """Give the noise on each answer of the first total, the total or another table."""
         if query == FIRST_TOTAL:
-            part = self.first_share
-        elif query == TOTAL:
-            part = 1 - self.first_share
-        else:
-            part = (1 - self.first_share) / self.tables_at_once
+            return self._costing(self.first_share)
+        if query == TOTAL:
+            return self._costing(1 - self.first_share)
+        return self.cell_noise
+
+    @property
+    def cell_noise(self) -> Noise:
+        """The noise on each cell of any table but the total."""
+        return self._costing((1 - self.first_share) / max(self.tables_at_once, 1))
+
+    def _costing(self, part: Fraction) -> Noise:
         return Noise.costing(GAUSSIAN, self.rho * self.share * part, records_changed=1)
 
     @property
     def least_total(self) -> int:
-        """The least whole number whose half-way mark below lies so many deviations of the pooled noise above zero.
+        """The least whole n for which n - 1/2 is at least `deviations` times the sigma of the two stages pooled.
 
         It decides what is measured, so it is found without floating point, and is the same on every machine.
         """
@@ -124,14 +131,21 @@ def allowances_of(product: Product) -> tuple[LevelAllowances, ...]:
     examples = dict(zip(sorts, grouping.groups))
     found = []
     for level in grouping.levels:
-        shares = {sort: _share(grouping, weights[group.tier], level, group) for sort, group in examples.items()}
-        distinct = sorted(set(shares.values()) - {Fraction(0)})
-        places = {sort: distinct.index(share) if share else -1 for sort, share in shares.items()}
-        allowances = (
-            Allowance(product.budget.rho, share, level.first_share, grouping.tables_at_once, grouping.deviations)
-            for share in distinct
-        )
-        found.append(LevelAllowances(tuple(allowances), of_group=np.array([places[sort] for sort in sorts])))
+        by_sort = {
+            sort: Allowance(
+                rho=product.budget.rho,
+                share=share,
+                first_share=level.first_share,
+                tables_at_once=grouping.tables_at_once,
+                deviations=grouping.deviations,
+                least_for_table=min(level.thresholds[group.tier], default=None),
+            )
+            for sort, group in sorted(examples.items())
+            if (share := _share(grouping, weights[group.tier], level, group))
+        }
+        distinct = tuple(dict.fromkeys(by_sort.values()))
+        places = {sort: distinct.index(allowance) for sort, allowance in by_sort.items()}
+        found.append(LevelAllowances(distinct, of_group=np.array([places.get(sort, -1) for sort in sorts])))
     return tuple(found)
 
 

@@ -20,9 +20,6 @@ def level_figures(product: Product, number: int) -> dict[str, Any]:
     """Give one level's noise for each kind of group, and how it suppresses them."""
     grouping, allowances = product.grouping, allowances_of(product)[number]
     level = grouping.levels[number]
-    stages = {"first total": FIRST_TOTAL, "total": TOTAL}
-    if grouping.tables_at_once:
-        stages["or each cell"] = grouping.tables[-1].name
     kinds = {
         (grouping.kind_of(group), group.is_rare): allowances.distinct[place]
         for group, place in zip(grouping.groups, allowances.of_group)
@@ -31,10 +28,10 @@ def level_figures(product: Product, number: int) -> dict[str, Any]:
     queries, suppression = {}, {}
     for (kind, is_rare), allowance in sorted(kinds.items()):
         name = f"{kind}, rare" if is_rare else kind
-        for words, query in stages.items():
-            if is_rare and query not in (FIRST_TOTAL, TOTAL):
-                continue
-            noise = allowance.noise(query)
+        noises = {"first total": allowance.noise(FIRST_TOTAL), "total": allowance.noise(TOTAL)}
+        if grouping.tables_at_once and not is_rare:
+            noises["or each cell"] = allowance.cell_noise
+        for words, noise in noises.items():
             queries[f"{name}: {words}"] = {
                 "share": str(noise.cost(records_changed=1) / product.budget.rho / sum(level.shares)),
                 "answers": 1,
@@ -49,14 +46,17 @@ def level_figures(product: Product, number: int) -> dict[str, Any]:
 
 @lru_cache(maxsize=256)
 def chance_of_showing(allowance: Allowance) -> float:
-    """Give the chance that the pooled total of an empty group reaches the least that is shown."""
+    """Give the chance that an empty group's own noise gets it shown: by its pooled total, or by earning a table."""
     firsts, first_chances = _distribution(allowance.noise(FIRST_TOTAL))
     seconds, second_chances = _distribution(allowance.noise(TOTAL))
     ours, whole = allowance.first_share.numerator, allowance.first_share.denominator
-    # As `choices.pooled` rounds, it passes when 2 (ours x first + (whole - ours) x second) + whole >= 2 whole x least.
+    # As `pooled_totals` rounds, it passes when 2 (ours x first + (whole - ours) x second) + whole >= 2 whole x least.
     needed = -((2 * ours * firsts + whole - 2 * whole * allowance.least_total) // (2 * (whole - ours)))
     at_least = np.append(np.cumsum(second_chances[::-1])[::-1], 0)
-    return float(first_chances @ at_least[np.searchsorted(seconds, needed)])
+    given_first = at_least[np.searchsorted(seconds, needed)]
+    if allowance.least_for_table is not None:
+        given_first[firsts >= allowance.least_for_table] = 1
+    return float(first_chances @ given_first)
 
 
 def _distribution(noise: Noise) -> tuple[Ints, Floats]:

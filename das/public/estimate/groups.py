@@ -9,10 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from das.model.arrays import Bools, Floats, Ints, run_starts, sum_by
+from das.model.arrays import Bools, Floats, Ints, run_starts, sorted_positions, sum_by
 from das.model.budget import variance
 from das.model.groups.choices import Listing
-from das.model.groups.grouping import FIRST_TOTAL, Table
+from das.model.groups.grouping import FIRST_TOTAL, Grouping, Table
 from das.model.groups.shares import allowances_of
 from das.model.product import Product
 from das.public.estimate.sharing import share_cells, share_totals
@@ -37,7 +37,7 @@ class Nesting:
 class Fitted:
     """One table at one level, as it is being estimated. It has a row for each area and group that has the table."""
 
-    keys: Ints  # the area, times the number of groups, plus the group; in order
+    keys: Ints  # see `Grouping.keys`; in order
     means: Floats  # by row, then cell
     variances: Floats  # of `means`
     counts: Ints
@@ -46,8 +46,7 @@ class Fitted:
 
     def rows_of(self, keys: Ints) -> Ints:
         """Find the row of each key, or -1."""
-        rows = np.searchsorted(self.keys, keys)
-        return np.where(np.append(self.keys, -1)[rows] == keys, rows, -1)
+        return sorted_positions(keys, self.keys)
 
     @property
     def errors(self) -> Floats:
@@ -71,7 +70,7 @@ def fit_groups(product: Product, listings: list[Listing], nestings: list[Nesting
     for number, level in reversed(list(enumerate(grouping.levels))):
         if level.parent is not None:
             for table, (children, parents) in enumerate(zip(fitted[number], fitted[level.parent])):
-                families[number, table] = _families(len(grouping), nestings[number], children, parents)
+                families[number, table] = _families(grouping, nestings[number], children, parents)
                 _pool_upward(children, parents, families[number, table])
 
     twin_alone = np.full(len(grouping), -1)
@@ -81,10 +80,10 @@ def fit_groups(product: Product, listings: list[Listing], nestings: list[Nesting
             above = None if level.parent is None else fitted[level.parent][table]
             coarser = None if shape.coarser is None else fitted[number][shape.coarser]
             solving = _Solving(own, above, families.get((number, table)), coarser, _coarser_cells(product, shape))
-            groups = own.keys % len(grouping)
+            areas, groups = grouping.pairs(own.keys)
             has_twin = twin_alone[groups] >= 0
             solving.solve(np.flatnonzero(~has_twin), least=np.zeros(((~has_twin).sum(), shape.query.size), np.int64))
-            twins = own.rows_of((own.keys - groups + twin_alone[groups])[has_twin])
+            twins = own.rows_of(grouping.keys(areas, twin_alone[groups])[has_twin])
             solving.solve(np.flatnonzero(has_twin), least=np.where(twins[:, None] >= 0, own.counts[twins], 0))
             solving.find_variances()
     return fitted
@@ -124,7 +123,7 @@ def _own_estimates(product: Product, level: int, listing: Listing) -> list[Fitte
             weights[coarser][at] += weight
             sums[coarser][at] += weight * (listing.answers[measured.name] @ adding)
             coarser = tables[coarser].coarser
-    keys = listing.areas * len(product.grouping) + listing.groups
+    keys = product.grouping.keys(listing.areas, listing.groups)
     return [
         Fitted(
             keys[own],
@@ -138,13 +137,14 @@ def _own_estimates(product: Product, level: int, listing: Listing) -> list[Fitte
     ]
 
 
-def _families(groups: int, nesting: Nesting, own: Fitted, above: Fitted) -> _Families:
-    areas, group = np.divmod(own.keys, groups)
-    parents = above.rows_of(nesting.parents[areas] * groups + group)
+def _families(grouping: Grouping, nesting: Nesting, own: Fitted, above: Fitted) -> _Families:
+    areas, groups = grouping.pairs(own.keys)
+    parents = above.rows_of(grouping.keys(nesting.parents[areas], groups))
     if (parents < 0).any():
         raise ValueError("an area has a table that the area above it lacks")
     listed = np.bincount(parents, minlength=len(above.keys))
-    return _Families(parents, is_complete=listed == nesting.children[above.keys // groups])
+    areas_above, _ = grouping.pairs(above.keys)
+    return _Families(parents, is_complete=listed == nesting.children[areas_above])
 
 
 def _pool_upward(own: Fitted, above: Fitted, families: _Families) -> None:

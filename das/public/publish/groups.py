@@ -12,7 +12,7 @@ from das.files.report_csv import beside
 from das.model.arrays import Bools, as_arrow
 from das.model.groups.grouping import Grouping, Table
 from das.model.groups.statement import suppression_text
-from das.model.intervals import ROUNDED_Z_90
+from das.model.intervals import Z_90
 from das.public.publish.questions import cell_labels
 from das.public.publish.written import table_writer
 from das.store.group_areas import read_areas
@@ -80,7 +80,7 @@ def group_rows(release: Release, table: Table, level: int, wanted: Bools) -> pa.
     }
     labels = {name: texts.dictionary_encode().take(cells) for name, texts in cell_labels(table.query).items()}
     counts, errors = found.counts.ravel(), found.errors.ravel()
-    margins = np.rint(ROUNDED_Z_90 * errors).astype(np.int64)
+    margins = np.rint(Z_90 * errors).astype(np.int64)
     figures = {
         "count": counts,
         "std_error": errors,

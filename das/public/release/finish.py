@@ -10,7 +10,7 @@ from das.files.folder import Folder
 from das.files.lock import locked
 from das.files.outputs import delete_temporaries, is_temporary
 from das.public.release.certificate import certificate
-from das.public.release.group_stages import solve_groups
+from das.public.release.group_solving import solve_groups
 from das.public.release.job import Job
 from das.public.release.manifest import manifest_of
 from das.public.release.method import Method, check_solver

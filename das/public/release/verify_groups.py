@@ -11,13 +11,13 @@ import pyarrow.parquet as pq
 
 from das.engine.tasks import Engine
 from das.files.parquet import parquet_table
-from das.model.arrays import Ints, sum_by
+from das.model.arrays import Ints, sorted_positions, sum_by
 from das.model.groups.choices import NOT_LISTED, Listing, choose_details, to_keep, to_measure
 from das.model.groups.grouping import FIRST_TOTAL, Table
 from das.model.product import Product
 from das.public.estimate.groups import Nesting, cells_within
 from das.public.release.findings import Findings
-from das.public.release.group_stages import WORK_FOR_A_BYTE, nestings_of, read_listings
+from das.public.release.group_solving import WORK_FOR_A_BYTE, nestings_of, read_listings
 from das.public.release.noise_size import Sample, sample_of
 from das.store.group_areas import AreaShard, area_shards, read_areas
 from das.store.group_nmf import by_noise, listing_rows, nmf_file, read_context, read_listing
@@ -112,29 +112,23 @@ def _check_batch(release: Release, batches: int, batch: int) -> Findings:
     return found
 
 
-def _keys(product: Product, rows: Counts | Listing) -> Ints:
-    return rows.areas * len(product.grouping) + rows.groups
-
-
-def _counts_at(product: Product, table: Counts, keys: Ints) -> Ints:
+def _counts_at(table: Counts, keys: Ints) -> Ints:
     """Look up some rows' counts. Those that the table lacks are all zero."""
-    own = _keys(product, table)
-    rows = np.searchsorted(own, keys)
-    padded = np.vstack([table.counts, np.zeros(table.counts.shape[1], np.int64)])
-    return padded[np.where(np.append(own, -1)[rows] == keys, rows, -1)]
+    then_zeros = np.vstack([table.counts, np.zeros(table.counts.shape[1], np.int64)])
+    return then_zeros[sorted_positions(keys, table.keys)]
 
 
 def _row_faults(
     product: Product, level: int, listing: Listing, tables: list[Counts], chosen: list[Counts]
 ) -> Iterator[str]:
     """Find rows that the measurements do not call for, and figures that cannot be."""
-    listed = _keys(product, listing)
-    is_shown = np.isin(listed, _keys(product, tables[0])) | product.grouping.levels[level].is_upper
+    listed = product.grouping.keys(listing.areas, listing.groups)
+    is_shown = np.isin(listed, tables[0].keys) | product.grouping.levels[level].is_upper
     for table, own, in_tables in zip(product.grouping.tables, tables, chosen):
         is_chosen = table.is_measured(listing.details) | (table.coarser is None)
         is_known = listing.details >= table.least_detail
         for rows, expected in ((own, is_known), (in_tables, is_chosen)):
-            if not np.array_equal(_keys(product, rows), listed[is_shown & expected]):
+            if not np.array_equal(rows.keys, listed[is_shown & expected]):
                 yield f"does not have {table.name} for just the groups that were measured for it"
         if (own.counts < 0).any() or not (np.isfinite(own.errors) & (own.errors >= 0)).all():
             yield f"has a negative count, or no standard error, in {table.name}"
@@ -146,12 +140,12 @@ def _sum_faults(product: Product, tables: list[Counts]) -> Iterator[str]:
     twin = np.full(len(grouping), -1)
     twin[grouping.twins[0]] = grouping.twins[1]
     for table, own in zip(grouping.tables, tables):
-        keys, has_twin = _keys(product, own), twin[own.groups] >= 0
-        if (own.counts > _counts_at(product, own, keys - own.groups + twin[own.groups]))[has_twin].any():
+        has_twin = twin[own.groups] >= 0
+        if (own.counts > _counts_at(own, grouping.keys(own.areas, twin[own.groups])))[has_twin].any():
             yield f"has a group that is larger alone than in any combination, in {table.name}"
         if table.coarser is not None:
             coarser = grouping.tables[table.coarser]
-            if (_summed(product, own, table, coarser) != _counts_at(product, tables[table.coarser], keys)).any():
+            if (_summed(product, own, table, coarser) != _counts_at(tables[table.coarser], own.keys)).any():
                 yield f"has a {table.name} that does not add up to its {coarser.name}"
 
 
@@ -163,17 +157,14 @@ def _family_faults(
     product: Product, nesting: Nesting, listing: Listing, tables: list[Counts], above: list[Counts]
 ) -> Iterator[str]:
     """Find children that have more than their parent, or less although they are all listed and cover it."""
-    groups = len(product.grouping)
-    for table, own, parents in zip(product.grouping.tables, tables, above):
+    grouping = product.grouping
+    for table, own, parents in zip(grouping.tables, tables, above):
         is_known = listing.details >= table.least_detail
-        keys, family, listed = np.unique(
-            nesting.parents[listing.areas[is_known]] * groups + listing.groups[is_known],
-            return_inverse=True,
-            return_counts=True,
-        )
-        sums = sum_by(_counts_at(product, own, _keys(product, listing)[is_known]), family, len(keys))
-        rest = _counts_at(product, parents, keys) - sums
-        if (rest < 0).any() or rest[listed == nesting.children[keys // groups]].any():
+        areas, groups = listing.areas[is_known], listing.groups[is_known]
+        keys, family = np.unique(grouping.keys(nesting.parents[areas], groups), return_inverse=True)
+        rest = _counts_at(parents, keys) - sum_by(_counts_at(own, grouping.keys(areas, groups)), family, len(keys))
+        areas_above, _ = grouping.pairs(keys)
+        if (rest < 0).any() or rest[np.bincount(family) == nesting.children[areas_above]].any():
             yield f"does not add up to the level above, in {table.name}"
 
 

@@ -13,7 +13,7 @@ from das.model.groups.grouping import TOTAL, Table
 from das.model.product import Product
 from das.public.publish.formats.records import write_bare
 from das.store.group_areas import read_areas
-from das.store.group_tables import TABLES, Counts, level_files, read_counts
+from das.store.group_tables import TABLES, level_files, read_counts
 from das.store.release import Release
 
 FILES = "T0[1-4]00[1-4].txt"
@@ -89,18 +89,18 @@ def _rows(
     release: Release, level: int, codes: Texts, chosen: Table, cells: dict[Table, _Cells]
 ) -> Iterator[dict[str, pa.Array]]:
     grouping = release.product.grouping
-    keys = _keys_with(release, level, codes, chosen, is_only_table=bool(cells[chosen]))
+    keys = _keys_with(release, level, codes, chosen)
     if not len(keys):
         return
     pieces = []
     for table in cells:
         found = read_counts(release, level_files(release, level), table, codes)
-        pieces.append(found.counts[np.searchsorted(_keys(release, found), keys)])
+        pieces.append(found.counts[np.searchsorted(found.keys, keys)])
     labels = {column: [value for own in cells.values() for value in own[column]] for column in cells[chosen]}
     names = list(zip(*labels.values())) or [()]
     places = [names.index(name) for name in sorted(set(names), key=lambda name: _order(name[::-1]))]
     counts = np.hstack(pieces)[:, places]
-    areas, groups = np.divmod(np.repeat(keys, len(places)), len(grouping))
+    areas, groups = grouping.pairs(np.repeat(keys, len(places)))
     kind = _REGION_TYPES[grouping.levels[level].name]
     yield {
         "REGION_ID": as_arrow([_NATION] if kind == "USA" else codes).take(areas),
@@ -116,14 +116,10 @@ def _order(codes: tuple[str, ...]) -> list[int]:
     return [-1 if code == _ALL else int(code) for code in codes]
 
 
-def _keys_with(release: Release, level: int, codes: Texts, table: Table, *, is_only_table: bool) -> Ints:
-    """List the areas and groups that have a table. With `is_only_table`, a total counts only if it is alone."""
-    files, tables = level_files(release, level, [TABLES]), release.product.grouping.tables
-    keys = _keys(release, read_counts(release, files, table, codes))
-    if table.coarser is None and is_only_table:
-        return np.setdiff1d(keys, _keys(release, read_counts(release, level_files(release, level), tables[1], codes)))
+def _keys_with(release: Release, level: int, codes: Texts, table: Table) -> Ints:
+    """List the areas and groups that go in a table's file. That of persons' totals has them all."""
+    keys = read_counts(release, level_files(release, level, [TABLES]), table, codes).keys
+    if table.coarser is None and release.product.table != "persons":
+        first_table = release.product.grouping.tables[1]
+        return np.setdiff1d(keys, read_counts(release, level_files(release, level), first_table, codes).keys)
     return keys
-
-
-def _keys(release: Release, found: Counts) -> Ints:
-    return found.areas * len(release.product.grouping) + found.groups

@@ -58,7 +58,7 @@ def _solve_batch(sealed: Release, batches: int, batch: int) -> Digests:
         is_shown = level.is_upper | (tables[0].counts[:, 0] > 0)
         chosen, coarser = {}, {}
         for table, own in zip(grouping.tables, tables):
-            counts = Counts(*np.divmod(own.keys, len(grouping)), counts=own.counts, errors=own.errors)
+            counts = Counts(own.keys, *grouping.pairs(own.keys), counts=own.counts, errors=own.errors)
             rows = tables[0].rows_of(own.keys)
             is_chosen = table.is_measured(listing.details[rows]) | (table.coarser is None)
             chosen[table] = counts.take(is_shown[rows] & is_chosen)
