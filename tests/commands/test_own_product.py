@@ -18,7 +18,7 @@ def test_the_tutorial(real_data, tmp_path, monkeypatch):
     persons, areas = read(survey, "persons.parquet"), pd.read_csv(survey / "geography.csv", dtype=str)
     monkeypatch.chdir(tmp_path)
     write_input(tmp_path / "survey", {"persons": persons, "geography": areas}, "csv")
-    (tmp_path / "survey.yaml").write_text(re.search(r"```yaml\n(.*?)```", page, re.DOTALL)[1])
+    (tmp_path / "survey.yaml").write_text(re.search(r"```yaml survey.yaml\n(.*?)```", page, re.DOTALL)[1])
     for line in re.search(r"```sh\n(.*?)```", page, re.DOTALL)[1].splitlines():
         assert das(*shlex.split(line)[1:]) == 0, line
     found = read(tmp_path, "release/microdata")
