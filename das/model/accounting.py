@@ -126,7 +126,7 @@ def _worst_case_text(plan: Plan, spine: SpineShape | None) -> str:
             "A small change can alter which members count and what they share, so only the whole budget bounds these."
         )
     if plan.product.groups:
-        return "For a product of groups, only the whole budget is given as a bound on these."
+        return "For groups, no smaller figure is given for a change of one attribute, or for a short move."
     if spine is None:
         where = f"that the {plan.spine.name} spine allows, on any geography"
     else:
@@ -314,7 +314,7 @@ def guarantee_notes(found: dict[str, Any]) -> list[str]:
         f"Invariants, published without noise: {'; '.join(found['invariants'])}.",
         found["epsilon_exact_note"],
         f"What epsilon = {up(found['epsilon_exact'])} means. {found['meaning']}",
-        f"{smaller} {found['worst_case']}",
+        found["worst_case"] if found["suppression"] else f"{smaller} {found['worst_case']}",
         *(each["text"] for each in found["builds_on"]),
     ]
     if found["together"]:

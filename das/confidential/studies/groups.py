@@ -116,23 +116,32 @@ def _metrics(sums: Counter[str]) -> dict[str, Any]:
 
 
 def group_findings(name: str, metrics: dict[str, Any]) -> list[str]:
-    """Sum up a release's metrics in a sentence for each level."""
-    sentences = []
+    """Sum up a release's totals of groups with members, in a few sentences for each level that shows any."""
+    findings = []
     for level, found in metrics["geolevels"].items():
-        totals = [own for kind in found["kinds"].values() for size, own in kind.items() if size not in (_EMPTY, CELLS)]
-        shown = sum(own["shown"] for own in totals)
-        if not shown:
+        by_kind = {
+            kind: [own for size, own in sizes.items() if size not in (_EMPTY, CELLS)]
+            for kind, sizes in found["kinds"].items()
+        }
+        totals = [own for sizes in by_kind.values() for own in sizes]
+        errors = sorted((_overall(own, "rmse"), kind) for kind, own in by_kind.items() if _count(own, "shown"))
+        if not errors:
             continue
-        rmse, spread = (
-            math.sqrt(sum(own["shown"] * own[metric] ** 2 for own in totals if own["shown"]) / shown)
-            for metric in ("rmse", "spread")
-        )
+        ends = " to ".join(f"{rmse:.1f} ({kind})" for rmse, kind in dict.fromkeys([errors[0], errors[-1]]))
         text = (
-            f"{name}, by {level}: {shown:,} totals of groups with members are shown. They err by {rmse:.1f}, which is "
-            f"{spread:.2f} times their standard errors."
+            f"{name}, by {level}: {_count(totals, 'shown'):,} totals of groups with members are shown. They err by "
+            f"{ends}, and by {_overall(totals, 'spread'):.2f} times their standard errors."
         )
         if found["expected_empty_groups"] is not None:
-            hidden = sum(own["not_shown"] for own in totals)
-            text += f" Smaller groups that are not shown: {hidden:,}. Empty ones that are: {found['empty_groups']:,}."
-        sentences.append(text)
-    return sentences
+            text += f" Not shown: {_count(totals, 'not_shown'):,}. Empty, and shown: {found['empty_groups']:,}."
+        findings.append(text)
+    return findings
+
+
+def _count(metrics: list[dict[str, Any]], name: str) -> int:
+    return sum(own[name] for own in metrics)
+
+
+def _overall(metrics: list[dict[str, Any]], name: str) -> float:
+    """Combine some root mean squares into that of all their counts."""
+    return math.sqrt(sum(own["shown"] * own[name] ** 2 for own in metrics if own["shown"]) / _count(metrics, "shown"))

@@ -84,7 +84,7 @@ def measuring_text(grouping: Grouping) -> str:
             f"{weight} for {trait.name} alone" for trait, weight in zip(grouping.traits, weights.alone) if weight > 1
         ]
         but = f", but {' and '.join(heavier)}" if heavier else ""
-        sentences.append(f"A {tier} group has the weight 1{but}, and a record's weigh at most {weights.load} together.")
+        sentences.append(f"A {tier} group has the weight 1{but}, and one record's groups weigh at most {weights.load}.")
     return (
         f"Each share is that of one of the {len(grouping):,} groups. {' '.join(sentences)} A first noisy total chooses "
         "whether the rest of a group's share measures its total again, or a table."
@@ -93,8 +93,8 @@ def measuring_text(grouping: Grouping) -> str:
 
 def suppression_text(grouping: Grouping) -> str:
     """State the rule of suppression."""
-    upper = " and ".join(level.name for level in grouping.levels if level.is_upper)
-    text = f"Every group is shown at the level {upper}, where an empty one may get a small count from its noise."
+    upper = [level.name for level in grouping.levels if level.is_upper][-1]
+    text = f"Every group is shown down to the {upper}, where an empty one may get a small count from its noise."
     if all(level.is_upper for level in grouping.levels):
         return text
     return (
