@@ -27,7 +27,7 @@ from das.public.publish.groups import (
     groups_named,
     level_named,
     reading_notes,
-    table_named,
+    tables_named,
     write_group_tables,
 )
 from das.public.publish.left_out import left_out
@@ -201,9 +201,10 @@ def _tabulate_groups(
     release: Release, folder: Folder, *, tables: Sequence[str], geolevel: str | None, groups: Sequence[str]
 ) -> Tabulated:
     grouping = release.product.grouping
-    wanted = list(dict.fromkeys(table_named(grouping, name) for name in tables)) or grouping.tables
+    wanted = list(dict.fromkeys(table for name in tables for table in tables_named(grouping, name))) or grouping.tables
     levels = [level_named(grouping, geolevel)] if geolevel else range(len(grouping.levels))
-    kept, notes = groups_named(grouping, groups), reading_notes(grouping)
+    kept = groups_named(grouping, groups)
+    notes = reading_notes(grouping, levels, kept)
     writes = [*(grouping.levels[level].name for level in levels), f"{LIST_OF_GROUPS}.*", *PROVENANCE]
     with new_output(folder, writes=writes):
         paths = write_group_tables(folder, release, wanted, levels, kept)

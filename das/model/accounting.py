@@ -271,7 +271,7 @@ def statement_text(plan: Plan, found: dict[str, Any]) -> str:
         f"{budget.mechanism} noise; {product_headline(product)}\n"
         f"exactly: {budget.unit} = {budget.total}"
     )
-    tables = [_level_table(product, name, level) for name, level in found["geolevels"].items()]
+    tables = [_level_table(product, name, level) for name, level in _levels_to_show(product, found["geolevels"])]
     if found["tribal_geolevels"]:
         tables.append("The paths to tribal blocks, where the spine has them, divide the same budget in this way:")
         tables += [_level_table(product, name, level) for name, level in found["tribal_geolevels"].items()]
@@ -280,6 +280,14 @@ def statement_text(plan: Plan, found: dict[str, Any]) -> str:
         notes.append(f"NOT PRIVATE: {'; '.join(plan.not_private)}. None of these figures holds.")
     paragraphs = [textwrap.fill(note, width=110) for note in notes]
     return "\n\n".join([heading, *tables, *paragraphs, f"Plan digest: {plan.digest}"])
+
+
+def _levels_to_show(product: Product, levels: dict[str, Any]) -> list[tuple[str, dict[str, Any]]]:
+    """Pair each level with its name. Those of groups have long tables, so any that are alike are shown once."""
+    if product.groups is None:
+        return list(levels.items())
+    alike = {", ".join(name for name in levels if levels[name] == level): level for level in levels.values()}
+    return [(f"each of {names}" if "," in names else names, level) for names, level in alike.items()]
 
 
 def _level_table(product: Product, name: str, level: dict[str, Any]) -> str:
@@ -297,7 +305,7 @@ def _level_table(product: Product, name: str, level: dict[str, Any]) -> str:
         )
     for tier, thresholds in level.get("thresholds", {}).items():
         if thresholds:
-            lines.append(f"  {tier} groups get finer tables from the totals {'; '.join(f'{n:,}' for n in thresholds)}")
+            lines.append(f"  tables get finer from the totals {'; '.join(f'{n:,}' for n in thresholds)} ({tier})")
     for kind, rule in level.get("suppression", {}).items():
         lines.append(f"  {kind} is shown from {rule['least_total']:,}; an empty group's chance is {rule['chance']:.2g}")
     return "\n".join(lines)

@@ -59,7 +59,7 @@ class Agreement:
         if self.earlier_product not in (earlier.name, earlier.namesake):
             raise BadInput(
                 f"given.release is a release of {earlier.name}. Give one of {self.earlier_product}, "
-                "or of a plan that stands for it, such as a tuned one."
+                "or of a plan that stands for it, as a tuned one does."
             )
         if earlier.groups and not self.product.groups:
             raise refuse_groups(uri, cannot=f"be given to {self.product.name}")

@@ -26,6 +26,8 @@ _MAX_BYTES = 20_000_000  # of each file
 def read_lists(uri: str) -> Lists:
     """Read the four files of a folder. The order of their rows makes no difference."""
     folder = folder_at(uri)
+    if not folder.exists(_CODES) and folder.exists(f"groups/{_CODES}"):
+        raise BadInput(f"groups.path: the lists are one folder down. Give {folder.uri}/groups.")
     codes = {row[_CODE] for row in _rows(folder, _CODES, [_CODE])}
     known = set(map(canonical, codes))
     members = defaultdict(set)
@@ -69,12 +71,14 @@ def _group(row: Node, trait: str, codes: list[str]) -> dict[str, Any]:
 def _rows(folder: Folder, name: str, columns: list[str]) -> list[dict[str, str]]:
     if not folder.exists(name):
         others = ", ".join([_CODES, _MEMBERS, *_GROUPS.values()])
-        raise BadInput(f"groups.path: {folder.uri} has no {name}. Name a folder that has {others}.")
+        raise BadInput(f"groups.path: there is no {folder.uri}/{name}. Name a folder that has {others}.")
     if folder.size(name) > _MAX_BYTES:
         raise BadInput(f"{folder.uri}/{name} has over {_MAX_BYTES:,} bytes, which is the limit. Check the path.")
     rows = []
     for batch in open_table(folder, name, columns).batches(columns):
         rows += [dict(zip(columns, row)) for row in zip(*(tidy(values).to_pylist() for values in batch.columns))]
+    if not rows:
+        raise BadInput(f"{folder.uri}/{name} has no rows. Save the whole list again.")
     return rows
 
 

@@ -27,7 +27,7 @@ from das.public.publish.averages import Denominator, average_rows, denominator_o
 from das.public.publish.blocks import Blocks
 from das.public.publish.catalog import Catalog
 from das.public.publish.counts import official_rows
-from das.public.publish.groups import group_rows, groups_named, level_named, list_of_groups, reading_notes, table_named
+from das.public.publish.groups import group_rows, groups_named, level_named, list_of_groups, reading_notes, tables_named
 from das.public.publish.left_out import left_out
 from das.public.publish.margins import caveats
 from das.public.publish.outlines import outlines_of
@@ -448,10 +448,14 @@ def _group_rows(
 ) -> pa.Table:
     """Give one table of a release of groups. By default it is the totals of all of them, at the highest level."""
     grouping = release.product.grouping
-    for note in reading_notes(grouping):
+    table, *others = tables_named(grouping, query or TOTAL)
+    if others:
+        raise BadInput(f"{query} means {table.name}, {others[0].name} and perhaps more. Ask for one table at a time.")
+    level = level_named(grouping, geolevel or grouping.levels[0].name)
+    wanted = groups_named(grouping, () if group is None else names_of(group))
+    for note in reading_notes(grouping, [level], wanted):
         progress.say(note)
-    table, level = table_named(grouping, query or TOTAL), level_named(grouping, geolevel or grouping.levels[0].name)
-    return group_rows(release, table, level, groups_named(grouping, () if group is None else names_of(group)))
+    return group_rows(release, table, level, wanted)
 
 
 def _as_table(areas: Table | None) -> Table | None:

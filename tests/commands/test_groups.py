@@ -247,6 +247,25 @@ def test_the_tables_from_python_the_command_line_and_in_the_bureaus_layout(relea
     assert in_one == (read(releases, "ddhc_b/tables").table == "total").sum()
 
 
+def test_groups_and_tables_are_found_as_people_name_them(tmp_path):
+    document = languages.document()
+    document["groups"]["list"]["a_any"] |= {"name": "Arabic, any dialect"}
+    keys = languages.write(tmp_path, [speakers(count=500)], yaml_document=document)
+    assert command("run", **keys) == 0
+    assert (
+        command("tabulate", "group=arabic, any dialect", "query=a*", release=keys["output"], output=tmp_path / "t") == 0
+    )
+    assert (
+        set(read(tmp_path, "t/nation/ages.parquet").group)
+        == set(read(tmp_path, "t/nation/adults.parquet").group)
+        == {"a_any"}
+    )
+    release = das.open_release(keys["output"])
+    assert release.table("T01001").equals(release.table("total"))
+    with pytest.raises(das.BadInput, match="near it: Arabic, any dialect"):
+        release.table(group="Arabic")
+
+
 def test_the_report_has_the_errors_that_pandas_finds(releases, nation, truth, tmp_path):
     keys = f"input.path={nation}", f"release={releases}/ddhc_a", f"output.path={tmp_path}/report"
     found = api.evaluate(*keys)["releases"]["ddhc_a"]["geolevels"]["tract"]["kinds"]["detailed race alone"]

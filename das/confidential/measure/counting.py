@@ -99,7 +99,10 @@ def count_input(
         published = source.published_columns(product, publish)
         for level in product.groups.levels if product.groups else ():
             if level.column and level.column not in published:
-                progress.warn(f"The geography has no column {level.column}, so there is no {level.name} in the tables.")
+                progress.warn(
+                    f"The geography has no column {level.column}, so the level {level.name} will have no tables. Its "
+                    "share of the budget is still charged."
+                )
         withheld = [name for name in present if name not in published]
         needed = [name for name in present if name in published or name in rule_columns(plan.spine)]
         packing = plan_packs(engine, product.hierarchy, source.geography, blocks_per_pack)

@@ -154,7 +154,7 @@ class Grouping:
     def kind_of(self, group: Group) -> str:
         """Say what sort of group this is, as in "detailed race alone"."""
         trait = self.traits[group.trait]
-        words = f"{self.tiers[group.tier]} {trait.name}"
+        words = f"{self.tiers[group.tier]} {trait.name}" if len(self.tiers) > 1 else trait.name
         if group.is_alone:
             return f"{words} alone"
         if len(trait.columns) > 1:

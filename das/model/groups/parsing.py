@@ -38,8 +38,8 @@ def parse_grouping(product: Node, schema: Schema, hierarchy: Hierarchy) -> Group
     node = product["groups"].only(*_KEYS)
     if not node.get("list"):
         node.fail(
-            "no group is listed. Name the folder of code lists with groups.path=FOLDER, as `das synth` writes one in "
-            "its output's folder `groups`. Or list them under groups.list."
+            "no group is listed. Name a folder of code lists with groups.path=FOLDER: the Bureau's, or for an input "
+            "from `das synth`, its folder `groups`. Or list them under groups.list."
         )
     if schema.size > MAX_CELLS:
         product["attributes"].fail(f"with groups, the limit is {MAX_CELLS:,} cells. Merge some levels.")

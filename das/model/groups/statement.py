@@ -30,7 +30,7 @@ def level_figures(product: Product, number: int) -> dict[str, Any]:
         name = f"{kind}, rare" if is_rare else kind
         noises = {"first total": allowance.noise(FIRST_TOTAL), "total": allowance.noise(TOTAL)}
         if grouping.tables_at_once and not is_rare:
-            noises["or each cell"] = allowance.cell_noise
+            noises["a cell, in place of that"] = allowance.cell_noise
         for words, noise in noises.items():
             queries[f"{name}: {words}"] = {
                 "share": str(noise.cost(records_changed=1) / product.budget.rho / sum(level.shares)),
@@ -84,7 +84,8 @@ def measuring_text(grouping: Grouping) -> str:
             f"{weight} for {trait.name} alone" for trait, weight in zip(grouping.traits, weights.alone) if weight > 1
         ]
         but = f", but {' and '.join(heavier)}" if heavier else ""
-        sentences.append(f"A {tier} group has the weight 1{but}, and one record's groups weigh at most {weights.load}.")
+        where = f" of the tier {tier}" if len(grouping.tiers) > 1 else ""
+        sentences.append(f"A group{where} has the weight 1{but}, and a record's weights sum to {weights.load} at most.")
     return (
         f"Each share is that of one of the {len(grouping):,} groups. {' '.join(sentences)} A first noisy total chooses "
         "whether the rest of a group's share measures its total again, or a table."
@@ -100,5 +101,6 @@ def suppression_text(grouping: Grouping) -> str:
     return (
         f"{text} In any other area, a group is shown only if its noisy totals there and in the area above both reach a "
         f"least total, which is {digits_up(grouping.deviations)} standard deviations of its noise; or if it has a "
-        "table, is shown alone, or is shown in a given release. A group that is not shown may still have members."
+        "table, is shown alone, or is shown in a given release; and never if its count comes to 0. "
+        "A group that is not shown may still have members."
     )

@@ -1,6 +1,7 @@
 """The tables of a release of groups, as rows for people: with names, labels and margins of error."""
 
 from collections.abc import Sequence
+from difflib import get_close_matches
 from fnmatch import fnmatchcase
 
 import numpy as np
@@ -11,7 +12,6 @@ from das.files.folder import Folder
 from das.files.report_csv import beside
 from das.model.arrays import Bools, as_arrow
 from das.model.groups.grouping import Grouping, Table
-from das.model.groups.statement import suppression_text
 from das.model.intervals import Z_90
 from das.public.publish.questions import cell_labels
 from das.public.publish.written import table_writer
@@ -19,15 +19,23 @@ from das.store.group_areas import read_areas
 from das.store.group_tables import level_files, read_counts
 from das.store.release import Release
 
+_BUREAU_TOTALS = ("T01001", "T03001", "T04001")  # its names for the table of totals
+_MOST_NAMED = 5  # groups, in a message
 LIST_OF_GROUPS = "groups"  # the name of its file
 
 
-def table_named(grouping: Grouping, name: str) -> Table:
-    """Find a table by its name, in any case, or refuse."""
-    for table in grouping.tables:
-        if table.name.lower() == name.lower():
-            return table
-    raise BadInput(f"This release has no table {name!r}. {suggest(name, [table.name for table in grouping.tables])}")
+def tables_named(grouping: Grouping, name: str) -> list[Table]:
+    """Find the tables that a name or a pattern such as `T02*` means, in any case, or refuse."""
+    found = [table for table in grouping.tables if _fits(table.name, name)]
+    if not found and name.upper() in _BUREAU_TOTALS:
+        return [grouping.tables[0]]
+    if not found:
+        raise BadInput(f"This release has no table {name!r}. {suggest(name, [each.name for each in grouping.tables])}")
+    return found
+
+
+def _fits(name: str, pattern: str) -> bool:
+    return fnmatchcase(name.lower(), pattern.strip().lower().replace("[", "[[]"))
 
 
 def level_named(grouping: Grouping, name: str) -> int:
@@ -40,14 +48,24 @@ def level_named(grouping: Grouping, name: str) -> int:
 
 def groups_named(grouping: Grouping, words: Sequence[str]) -> Bools:
     """Flag the groups that some codes, names or patterns such as `Navajo*` mean. With no word, flag them all."""
-    flags = np.full(len(grouping), not words)
+    names, flags = [group.name for group in grouping.groups], np.full(len(grouping), not words)
+    if any(_fits(name, ", ".join(words)) for name in names):  # one name, which the command line cut at its commas
+        words = [", ".join(words)]
     for word in words:
-        pattern = word.strip().lower().replace("[", "[[]")
-        own = [word == group.id or fnmatchcase(group.name.lower(), pattern) for group in grouping.groups]
+        own = [word == group.id or _fits(group.name, word) for group in grouping.groups]
         if not any(own):
-            raise BadInput(f"No group has the code or the name {word!r}. Try a pattern, such as '*{word.strip('*')}*'.")
+            raise BadInput(f"No group has the code or the name {word!r}. {_near(word.strip('* '), names)}")
         flags |= own
     return flags
+
+
+def _near(word: str, names: list[str]) -> str:
+    """Say which groups a word may have been meant for."""
+    near = [name for name in names if word.lower() in name.lower()] or get_close_matches(word[:100], names)
+    if not near:
+        return "The release's groups() and the file groups.csv of `das tabulate` list them all."
+    more = f"; and {len(near) - _MOST_NAMED} more" if len(near) > _MOST_NAMED else ""
+    return f"These are near it: {'; '.join(near[:_MOST_NAMED])}{more}. A pattern such as '*{word}*' takes several."
 
 
 def list_of_groups(grouping: Grouping) -> pa.Table:
@@ -105,6 +123,14 @@ def write_group_tables(
     return paths
 
 
-def reading_notes(grouping: Grouping) -> list[str]:
-    """Say what a reader of the tables must know."""
-    return ["Groups overlap, so their counts cannot be added together.", suppression_text(grouping)]
+def reading_notes(grouping: Grouping, levels: Sequence[int], wanted: Bools) -> list[str]:
+    """Say what a reader of some groups' tables at some levels must know."""
+    notes = [f"These are {wanted.sum():,} of the {len(grouping):,} groups. They overlap, so do not add them together."]
+    if len(grouping.tables) > 1:
+        notes.append("A group has rows in a table only where it is large enough for that one, or for a finer one.")
+    if not all(grouping.levels[level].is_upper for level in levels):
+        notes.append(
+            "An area does not show a group that is small there, rare, or of a tier that its level leaves out. So do "
+            "not add areas up: use the larger area's own count. The certificate has the rule."
+        )
+    return notes

@@ -45,7 +45,10 @@ def write_provenance(output: Folder, releases: list[Release], notes: Sequence[st
     """Write a folder's README, with any notes, and a note beside it if one of its releases is not private."""
     if reasons := warnings(releases):
         _write_lines(output, NOT_PRIVATE_NOTE, reasons)
-    lines = ["Written by das from these releases. Their counts hold noise: add small areas up before relying on them."]
+    advice = "add small areas up before relying on them"
+    if any(release.product.groups for release in releases):
+        advice = "small groups are left out of small areas, so do not add those up"
+    lines = [f"Written by das from these releases. Their counts hold noise: {advice}."]
     for release in {release.folder.uri: release for release in releases}.values():  # a linked one has several parts
         lines += origin(release)
     _write_lines(output, _README, [*lines, *notes])
