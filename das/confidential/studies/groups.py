@@ -1,8 +1,8 @@
 """How far a release of groups is from the truth, whether its standard errors say so, and what suppression hid."""
 
-import itertools
 import math
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -15,7 +15,7 @@ from das.confidential.measure.truth import TrueCounts
 from das.engine.tasks import Engine
 from das.files.folder import Folder
 from das.model.accounting import product_headline
-from das.model.arrays import Floats, Ints, merge_cells
+from das.model.arrays import Floats, Ints, Texts, merge_cells
 from das.model.groups.shares import allowances_of
 from das.model.groups.statement import suppression_text
 from das.store.group_areas import AreaShard, area_shards, check_same_group_areas
@@ -61,33 +61,36 @@ def _score(truth: TrueCounts, release: Release, shards: list[AreaShard]) -> _Sum
     product, grouping, level = release.product, release.product.grouping, shards[0].level
     codes = np.concatenate([shard.codes for shard in shards])
     true_cells = sparse.vstack([read_group_counts(truth, shard) for shard in shards], format="csr")
+    kinds = np.array([grouping.kind_of(group) for group in grouping.groups], object)
+    name, sums = grouping.levels[level].name, defaultdict[tuple[str, ...], Counter[str]](Counter)
+    files = level_files(release, level, [TABLES])
+    shown = [read_counts(release, files, table, codes) for table in grouping.tables]
+    for table, own in zip(grouping.tables, shown):
+        true = merge_cells(true_cells[own.keys], product.answers(table.query), table.query.size).toarray()
+        sizes = _sizes_of(true[:, 0]) if table.coarser is None else np.full(len(true), CELLS, object)
+        for kind, size, rows in _classes(kinds[own.groups], sizes):
+            sums[name, kind, size].update(_sums_of(own.counts[rows], true[rows], own.errors[rows]))
+
     true_totals = true_cells.sum(axis=1)
-    kinds, kind_of_group = np.unique([grouping.kind_of(group) for group in grouping.groups], return_inverse=True)
-    is_published = allowances_of(product)[level].is_published
-    sums: _Sums = defaultdict(Counter)
-    for table in grouping.tables:
-        shown = read_counts(release, level_files(release, level, [TABLES]), table, codes)
-        true = merge_cells(true_cells[shown.keys], product.answers(table.query), table.query.size).toarray()
-        hidden = np.setdiff1d(np.flatnonzero(true_totals), shown.keys)
-        hidden = hidden[is_published[hidden % len(grouping)]]
-        sizes = list(enumerate(SIZES)) if table.coarser is None else [(-1, CELLS)]
-        for (kind, name), (size, words) in itertools.product(enumerate(kinds.tolist()), sizes):
-            rows = kind_of_group[shown.groups] == kind
-            own = Counter[str]()
-            if table.coarser is None:
-                rows &= _size_of(true[:, 0]) == size
-                missed = hidden[
-                    (kind_of_group[hidden % len(grouping)] == kind) & (_size_of(true_totals[hidden]) == size)
-                ]
-                own.update(not_shown=len(missed), records_not_shown=int(true_totals[missed].sum()))
-            own.update(_sums_of(shown.counts[rows], true[rows], shown.errors[rows]))
-            if own["shown"] or own["not_shown"]:
-                sums[grouping.levels[level].name, name, words].update(own)
+    hidden = np.setdiff1d(np.flatnonzero(true_totals), shown[0].keys)
+    _, groups = grouping.pairs(hidden)
+    is_published = allowances_of(product)[level].is_published[groups]
+    groups, totals = groups[is_published], true_totals[hidden[is_published]]
+    for kind, size, rows in _classes(kinds[groups], _sizes_of(totals)):
+        sums[name, kind, size].update(not_shown=len(rows), records_not_shown=int(totals[rows].sum()))
     return dict(sums)
 
 
-def _size_of(totals: Ints) -> Ints:
-    return np.searchsorted(list(SIZES.values()), totals, side="right") - 1
+def _classes(kinds: Texts, sizes: Texts) -> Iterator[tuple[str, str, Ints]]:
+    """Give each kind and size that some rows have, with those rows."""
+    for kind in sorted(set(kinds)):
+        of_kind = np.flatnonzero(kinds == kind)
+        for size in sorted(set(sizes[of_kind])):
+            yield kind, size, of_kind[sizes[of_kind] == size]
+
+
+def _sizes_of(totals: Ints) -> Texts:
+    return np.array(list(SIZES), object)[np.searchsorted(list(SIZES.values()), totals, side="right") - 1]
 
 
 def _sums_of(counts: Ints, true: Ints, stated: Floats) -> dict[str, Any]:

@@ -180,18 +180,8 @@ def _tables(node: Node, schema: Schema) -> tuple[Table, ...]:
 def _levels(node: Node, budget: Node, hierarchy: Hierarchy, *, details: int) -> tuple[Level, ...]:
     """Read the levels: the highest geolevels, as far as the budget names them, and then `groups.areas`."""
     tiers, areas = dict(budget["tiers"].items()), dict(node.get("areas").items())
-    for name, area in areas.items():
-        _file_name(name, area, reserved=tuple(map(str.lower, hierarchy.levels)))
-    if len({name.lower() for name in areas}) < len(areas):
-        node["areas"].fail("two names differ only in their capitals. Rename one.")
-    named = {name for tier in tiers.values() for name, _ in tier.only(*hierarchy.levels, *areas).items()}
-    geolevels = list(itertools.takewhile(named.__contains__, hierarchy.levels))
+    geolevels = _geolevels(node.get("areas"), budget["tiers"], hierarchy)
     names = [*geolevels, *areas]
-    if named != set(names) or not geolevels:
-        lacking = next(name for name in (*areas, *hierarchy.levels) if name not in named)
-        budget["tiers"].fail(f"no tier has a share at the level {lacking}. Give it one.")
-    if len(names) > MAX_LEVELS:
-        node["areas"].fail(f"there are over {MAX_LEVELS} levels, which is the limit. Use fewer.")
     lowest_upper = geolevels.index(node.get("show_all_down_to", geolevels[0]).choice(*geolevels))
     levels: list[Level] = []
     for number, name in enumerate(names):
@@ -222,6 +212,21 @@ def _levels(node: Node, budget: Node, hierarchy: Hierarchy, *, details: int) -> 
             )
         )
     return tuple(levels)
+
+
+def _geolevels(areas: Node, tiers: Node, hierarchy: Hierarchy) -> list[str]:
+    """List the geolevels that are published. They must run from the root, and every level must have some share."""
+    further = [_file_name(name, area, reserved=tuple(map(str.lower, hierarchy.levels))) for name, area in areas.items()]
+    if len(set(map(str.lower, further))) < len(further):
+        areas.fail("two names differ only in their capitals. Rename one.")
+    named = {name for _, tier in tiers.items() for name, _ in tier.only(*hierarchy.levels, *further).items()}
+    geolevels = list(itertools.takewhile(named.__contains__, hierarchy.levels))
+    if named != {*geolevels, *further} or not geolevels:
+        lacking = next(name for name in (*further, *hierarchy.levels) if name not in named)
+        tiers.fail(f"no tier has a share at the level {lacking}. Give it one.")
+    if len(named) > MAX_LEVELS:
+        areas.fail(f"there are over {MAX_LEVELS} levels, which is the limit. Use fewer.")
+    return geolevels
 
 
 def _for(node: Node, name: str, *, among: list[str]) -> Node:

@@ -1,7 +1,5 @@
 """The Bureau's layout of the Detailed DHC: a file for each table, with bars between its columns."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import pyarrow as pa
 
@@ -80,29 +78,26 @@ def _write(release: Release, output: Folder, name: str, chosen: Table, cells: di
     with output.writing(f"{name}.txt") as stream:
         stream.write(f"{'|'.join(header)}\n".encode())
         for level, areas in enumerate(read_areas(release)):
-            for rows in _rows(release, level, areas.codes, chosen, cells):
+            if len(keys := _keys_with(release, level, areas.codes, chosen)):
+                rows = _rows(release, level, areas.codes, keys, cells)
                 marks = {column: pa.repeat(NOT_PRIVATE_MARK, len(rows["COUNT"])) for column in mark}
                 write_bare(stream, pa.table(rows | marks), "|")
 
 
-def _rows(
-    release: Release, level: int, codes: Texts, chosen: Table, cells: dict[Table, _Cells]
-) -> Iterator[dict[str, pa.Array]]:
+def _rows(release: Release, level: int, codes: Texts, keys: Ints, cells: dict[Table, _Cells]) -> dict[str, pa.Array]:
+    """Lay out the cells of some tables for the areas and groups `keys`, with each group's cells together."""
     grouping = release.product.grouping
-    keys = _keys_with(release, level, codes, chosen)
-    if not len(keys):
-        return
     pieces = []
-    for table in cells:
+    labels: _Cells = {}  # of all the tables' cells, end to end
+    for table, own in cells.items():
         found = read_counts(release, level_files(release, level), table, codes)
         pieces.append(found.counts[np.searchsorted(found.keys, keys)])
-    labels = {column: [value for own in cells.values() for value in own[column]] for column in cells[chosen]}
-    names = list(zip(*labels.values())) or [()]
-    places = [names.index(name) for name in sorted(set(names), key=lambda name: _order(name[::-1]))]
+        labels = {column: [*labels.get(column, []), *values] for column, values in own.items()}
+    places = _in_order(labels)
     counts = np.hstack(pieces)[:, places]
     areas, groups = grouping.pairs(np.repeat(keys, len(places)))
     kind = _REGION_TYPES[grouping.levels[level].name]
-    yield {
+    return {
         "REGION_ID": as_arrow([_NATION] if kind == "USA" else codes).take(areas),
         "REGION_TYPE": pa.repeat(kind, len(areas)),
         "ITERATION_CODE": pa.array([group.id for group in grouping.groups]).take(groups),
@@ -111,9 +106,13 @@ def _rows(
     }
 
 
-def _order(codes: tuple[str, ...]) -> list[int]:
-    """Sort cells by their numbers, with each total before its parts."""
-    return [-1 if code == _ALL else int(code) for code in codes]
+def _in_order(labels: _Cells) -> list[int]:
+    """List the places of the distinct cells: by sex and then age, or by number, with each total before its parts."""
+    if not labels:
+        return [0]
+    columns = reversed(labels.values())
+    numbers = [tuple(-1 if code == _ALL else int(code) for code in cell) for cell in zip(*columns)]
+    return [numbers.index(cell) for cell in sorted(set(numbers))]
 
 
 def _keys_with(release: Release, level: int, codes: Texts, table: Table) -> Ints:
