@@ -27,6 +27,7 @@ from das.public.publish.groups import (
     groups_named,
     level_named,
     reading_notes,
+    rejoined,
     tables_named,
     write_group_tables,
 )
@@ -201,9 +202,10 @@ def _tabulate_groups(
     release: Release, folder: Folder, *, tables: Sequence[str], geolevel: str | None, groups: Sequence[str]
 ) -> Tabulated:
     grouping = release.product.grouping
-    wanted = list(dict.fromkeys(table for name in tables for table in tables_named(grouping, name))) or grouping.tables
+    named = [table for name in tables for table in tables_named(release.product, name)]
+    wanted = list(dict.fromkeys(named)) or grouping.tables
     levels = [level_named(grouping, geolevel)] if geolevel else range(len(grouping.levels))
-    kept = groups_named(grouping, groups)
+    kept = groups_named(grouping, rejoined(grouping, groups))
     notes = reading_notes(grouping, levels, kept)
     writes = [*(grouping.levels[level].name for level in levels), f"{LIST_OF_GROUPS}.*", *PROVENANCE]
     with new_output(folder, writes=writes):

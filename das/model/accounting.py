@@ -59,7 +59,7 @@ def statement(plan: Plan, spine: SpineShape | None = None, earlier: Sequence[Ear
         "tribal_geolevels": _geolevels(product, is_tribal=True) if budget.tribal else {},
         "measuring_note": _measuring_text(product),
         "geolevels_note": _geolevels_text(product),
-        "suppression": suppression_text(product.groups) if product.groups else None,
+        "suppression": suppression_text(product) if product.groups else None,
         "worst_case": _worst_case_text(plan, spine),
         "by_attribute": {
             attribute.name: _spend(budget, attribute_share(plan, number, spine))

@@ -448,7 +448,7 @@ def _group_rows(
 ) -> pa.Table:
     """Give one table of a release of groups. By default it is the totals of all of them, at the highest level."""
     grouping = release.product.grouping
-    table, *others = tables_named(grouping, query or TOTAL)
+    table, *others = tables_named(release.product, query or TOTAL)
     if others:
         raise BadInput(f"{query} means {table.name}, {others[0].name} and perhaps more. Ask for one table at a time.")
     level = level_named(grouping, geolevel or grouping.levels[0].name)

@@ -1,5 +1,6 @@
 """Products of overlapping groups, from the input to the tables."""
 
+import inspect
 import json
 import shutil
 from pathlib import Path
@@ -21,7 +22,10 @@ from benchmarks.group_truth import KEYS, groups_in, true_counts
 from das import api
 from das.confidential.measure import group_stages
 from das.confidential.noise import mechanism
+from das.confidential.studies.groups import CELLS, SIZES
+from das.model.groups import choices
 from das.model.groups.shares import Allowance
+from das.model.product_yaml import parse_product
 from das.public.release import group_solving
 from das.store import group_areas
 from das.store.group_nmf import answer_numbers
@@ -192,6 +196,35 @@ def test_a_key_is_not_resumed_by_code_that_gives_its_groups_other_noise(monkeypa
 
 
 @pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("totals >= thresholds", "totals > thresholds"),
+        ("np.minimum(details, context.above_details)", "details"),
+        ("np.maximum(details[:, in_any], details[:, alone])", "details[:, in_any]"),
+        ("context.above_totals >= allowances", "context.above_totals > allowances"),
+        ("(totals >= allowances", "(totals > allowances"),
+        ("+ whole) // (2 * whole)", ") // (2 * whole)"),
+        ("first_totals if context.given_totals is None else context.given_totals", "first_totals"),
+    ],
+)
+def test_a_key_is_not_resumed_by_code_that_chooses_in_another_way(monkeypatch, old, new):
+    def fingerprint(source):
+        rules = dict(vars(choices))
+        exec(source, rules)
+        monkeypatch.setattr(mechanism, "trial_choices", rules["trial_choices"])
+        return mechanism.address_fingerprint.__wrapped__(languages.product())
+
+    before, source = mechanism.address_fingerprint.__wrapped__(languages.product()), inspect.getsource(choices)
+    assert fingerprint(source) == before != fingerprint(source.replace(old, new))
+
+
+@pytest.mark.parametrize(("rho", "is_warned"), [("9.888", False), ("0.01", True)])
+def test_a_budget_so_small_that_noise_earns_tables_is_warned_of(nation, rho, is_warned):
+    found = api.budget("product=ddhc_a", f"groups.path={nation}/groups", f"budget.rho={rho}")
+    assert ("Raise groups.thresholds" in found["suppression"]) == is_warned
+
+
+@pytest.mark.parametrize(
     ("name", "change", "fault"),
     [
         ("tables/tract", lambda rows: with_column(rows, "count", pc.add(rows["count"], 500)), "does not add up"),
@@ -250,6 +283,7 @@ def test_the_tables_from_python_the_command_line_and_in_the_bureaus_layout(relea
 def test_groups_and_tables_are_found_as_people_name_them(tmp_path):
     document = languages.document()
     document["groups"]["list"]["a_any"] |= {"name": "Arabic, any dialect"}
+    document["groups"]["list"]["b_any"] |= {"name": "Berber of any kind"}
     keys = languages.write(tmp_path, [speakers(count=500)], yaml_document=document)
     assert command("run", **keys) == 0
     assert (
@@ -264,6 +298,13 @@ def test_groups_and_tables_are_found_as_people_name_them(tmp_path):
     assert release.table("T01001").equals(release.table("total"))
     with pytest.raises(das.BadInput, match="near it: Arabic, any dialect"):
         release.table(group="Arabic")
+    with pytest.raises(das.BadInput, match="no table 'T04001'"):  # which counts households
+        release.table("T04001")
+
+    # Joined by a comma, these two patterns would fit the first name alone.
+    assert set(release.table(group=["*Arabic*", "*any *"]).group) == {"a_any", "b_any"}
+    assert command("tabulate", "group=*Arabic*,*any *", release=keys["output"], output=tmp_path / "two") == 0
+    assert set(read(tmp_path, "two/nation/total.parquet").group) == {"a_any", "b_any"}
 
 
 def test_the_report_has_the_errors_that_pandas_finds(releases, nation, truth, tmp_path):
@@ -273,6 +314,7 @@ def test_the_report_has_the_errors_that_pandas_finds(releases, nation, truth, tm
     true = truth["ddhc_a"]["tract"].xs("total", level="table").droplevel("answer").loc[:, alone]
     errors = all_counts(releases / "ddhc_a").loc["tract"].xs("total", level="table").droplevel("answer")["count"] - true
     assert found["60 to 899"]["rmse"] == pytest.approx((errors[true[true.between(60, 899)].index] ** 2).mean() ** 0.5)
+    assert list(found) == [size for size in [*SIZES, CELLS] if size in found]
     assert found["1 to 19"]["not_shown"] == errors[true[true < 20].index].isna().sum() > 0
     assert "CONFIDENTIAL" in (tmp_path / "report/report.html").read_text()
 
@@ -321,6 +363,13 @@ def test_a_bad_code_is_refused_before_any_noise_unless_its_row_is_left_out(tmp_p
 def test_a_mistake_in_the_groups_is_named(groups, message):
     with pytest.raises(das.BadInput, match=message):
         languages.product(**groups)
+
+
+def test_a_tier_with_no_share_is_refused():
+    document = languages.document()
+    document["budget"]["tiers"] = {"fine": {"nation": "1/2", "town": "1/4", "parish": "1/4"}, "broad": {}}
+    with pytest.raises(das.BadInput, match=r"broad.*no share at the level nation"):
+        parse_product(document, "languages")
 
 
 def test_a_product_of_ones_own_gets_a_made_up_input(tmp_path):

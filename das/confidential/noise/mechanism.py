@@ -10,9 +10,9 @@ import numpy as np
 from das.confidential.noise.sampler import draw, draw_at
 from das.confidential.noise.stream import LANES, RunKey
 from das.model.agreement import agreement_of, nothing_given
-from das.model.arrays import Histograms, Ints, entry_rows
+from das.model.arrays import Bools, Histograms, Ints, entry_rows
 from das.model.budget import GAUSSIAN, Noise
-from das.model.groups.choices import CHOICE_VERSION
+from das.model.groups.choices import CHOICE_VERSION, trial_choices
 from das.model.groups.grouping import FIRST_TOTAL
 from das.model.groups.shares import allowances_of
 from das.model.kernels import kernel
@@ -21,6 +21,8 @@ from das.model.schema import Query
 from das.model.tree import Geounits
 from das.store.group_nmf import answer_numbers, by_noise
 from das.store.nmf import NoisyAnswers
+
+_TRIALS = 20_000  # of the rules that choose what a group measures
 
 
 def measure(
@@ -112,10 +114,13 @@ def address_fingerprint(product: Product) -> str:
     return sha.hexdigest()
 
 
-def _noise_of_groups(key: RunKey, product: Product) -> Iterator[Ints]:
+def _noise_of_groups(key: RunKey, product: Product) -> Iterator[Ints | Bools]:
     """Give numbers that change with the addresses of a product's groups, with their scales, and with the choices."""
     yield np.array([CHOICE_VERSION])
+    shape = 5, _TRIALS // len(product.grouping) + 1, len(product.grouping)
+    dice = draw(key, Noise(GAUSSIAN, Fraction(10_000)), 0, 0, np.arange(shape[0] * shape[1]), shape[2]).reshape(shape)
     for level, allowances in enumerate(allowances_of(product)):
+        yield from trial_choices(product, level, dice)
         yield from (allowances.of_group, allowances.least_totals)
         groups = np.array([np.flatnonzero(allowances.of_group == each)[-1] for each in range(len(allowances.distinct))])
         for query in (Query(FIRST_TOTAL, ()), *product.queries) if len(groups) else ():

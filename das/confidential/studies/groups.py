@@ -43,7 +43,9 @@ def evaluate_groups(engine: Engine, source: str, folder: Folder, release: Releas
                 sums[key].update(own)
     expected = read_document(release.folder, SEAL)[EMPTY_GROUPS]
     levels: dict[str, Any] = {}
-    for (level, kind, size), own in sums.items():
+    names, sizes = [level.name for level in product.grouping.levels], [*SIZES, CELLS]
+    for level, kind, size in sorted(sums, key=lambda key: (names.index(key[0]), key[1], sizes.index(key[2]))):
+        own = sums[level, kind, size]
         entry = levels.setdefault(level, {"expected_empty_groups": expected.get(level), "empty_groups": 0, "kinds": {}})
         entry["kinds"].setdefault(kind, {})[size] = _metrics(own)
         if size == _EMPTY:
@@ -51,7 +53,7 @@ def evaluate_groups(engine: Engine, source: str, folder: Folder, release: Releas
     return {
         "title": product.title,
         "description": product_headline(product),
-        "suppression": suppression_text(product.grouping),
+        "suppression": suppression_text(product),
         "geolevels": levels,
     }
 

@@ -5,6 +5,7 @@ whole numbers: a run that is resumed, on any machine, must choose as it did befo
 for the few areas that one task has.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +15,8 @@ from das.model.groups.grouping import TOTAL, Level
 from das.model.groups.shares import allowances_of
 from das.model.product import Product
 
-# Of these rules. Under two sets of them one key could measure two tables of a group, so a work folder is bound to it.
+# Of these rules. Under two sets of them one key could measure two tables of a group, so a work folder is bound to it,
+# and to `trial_choices`, which notices most changes even if nobody raises this.
 CHOICE_VERSION = 1
 NOT_LISTED = -1  # in place of a detail, or of a given total
 
@@ -104,6 +106,24 @@ def to_keep(product: Product, number: int, context: Context, details: Ints, tota
     is_large = (details > 0) | (totals >= allowances.least_totals)
     is_measured = details != NOT_LISTED
     return _with_twins(product, is_measured & (level.is_upper | is_large | _is_given(context))) & is_measured
+
+
+def trial_choices(product: Product, number: int, dice: Ints) -> Iterator[Ints | Bools]:
+    """Give what the rules make of made-up totals that lie at, or just beside, every total that matters to them.
+
+    `dice` is five arrays of arbitrary numbers, each by area and group, which pick the cases.
+    """
+    grouping, level = product.grouping, product.grouping.levels[number]
+    edges = np.unique([0, *np.ravel(level.thresholds), *allowances_of(product)[number].least_totals]).astype(np.int64)
+    beside = np.add.outer(edges, [-1, 0, 1]).ravel()  # `NOT_LISTED` among them
+    above_totals, given_totals, first_totals, second_totals = beside.take(dice[:4], mode="wrap")
+    above_details = np.arange(NOT_LISTED, len(grouping.tables)).take(dice[4], mode="wrap")
+    for given in (None, given_totals):
+        context = Context(above_details, above_totals, given_totals=given)
+        is_measured = to_measure(product, number, context)
+        details = choose_details(product, number, context, is_measured, first_totals)
+        totals = pooled_totals(level, details, first_totals, second_totals[details == 0, None])
+        yield from (is_measured, details, totals, to_keep(product, number, context, details, totals))
 
 
 def _is_given(context: Context) -> Bools:

@@ -224,6 +224,9 @@ def _geolevels(areas: Node, tiers: Node, hierarchy: Hierarchy) -> list[str]:
     if named != {*geolevels, *further} or not geolevels:
         lacking = next(name for name in (*further, *hierarchy.levels) if name not in named)
         tiers.fail(f"no tier has a share at the level {lacking}. Give it one.")
+    for _, tier in tiers.items():
+        if not tier.get(geolevels[0]):
+            tier.fail(f"there is no share at the level {geolevels[0]}, which every tier needs. Add that.")
     if len(named) > MAX_LEVELS:
         areas.fail(f"there are over {MAX_LEVELS} levels, which is the limit. Use fewer.")
     return geolevels

@@ -1,6 +1,7 @@
 """The noise of a product of groups and its rule of suppression, as a plan's statement gives them."""
 
 import math
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -14,6 +15,7 @@ from das.model.groups.shares import Allowance, allowances_of, weights_of
 from das.model.product import Product
 
 _TAIL = 12  # standard deviations, beyond which the noise has no chance that a float could add
+_NEGLIGIBLE = 1e-9  # as an empty group's chance of being shown
 
 
 def level_figures(product: Product, number: int) -> dict[str, Any]:
@@ -92,15 +94,29 @@ def measuring_text(grouping: Grouping) -> str:
     )
 
 
-def suppression_text(grouping: Grouping) -> str:
-    """State the rule of suppression."""
+def suppression_text(product: Product) -> str:
+    """State the rule of suppression, and say if the thresholds of the tables undo it."""
+    grouping = product.grouping
     upper = [level.name for level in grouping.levels if level.is_upper][-1]
     text = f"Every group is shown down to the {upper}, where an empty one may get a small count from its noise."
     if all(level.is_upper for level in grouping.levels):
         return text
-    return (
-        f"{text} In any other area, a group is shown only if its noisy totals there and in the area above both reach a "
-        f"least total, which is {digits_up(grouping.deviations)} standard deviations of its noise; or if it has a "
-        "table, is shown alone, or is shown in a given release; and never if its count comes to 0. "
-        "A group that is not shown may still have members."
+    text += (
+        " Any other area measures a group only if it is large in the area above, itself or alone. It shows the group "
+        "only if it is large there too, itself or alone, and never if its count comes to 0. A group is large if it has "
+        f"a table, or if its noisy total reaches a least total, which is {digits_up(grouping.deviations)} standard "
+        "deviations of its noise. One that a given release shows counts as large. A group that is not shown may still "
+        "have members."
     )
+    lower = [own for level, own in zip(grouping.levels, allowances_of(product)) if not level.is_upper]
+    if any(_earns_tables_by_chance(allowance) for own in lower for allowance in own.distinct):
+        text += (
+            " Take care: at this rho, more empty groups get a table from their noise than reach the least total. "
+            "Raise groups.thresholds, or budget.rho, to show fewer of them."
+        )
+    return text
+
+
+def _earns_tables_by_chance(allowance: Allowance) -> bool:
+    by_its_total = chance_of_showing(replace(allowance, least_for_table=None))
+    return chance_of_showing(allowance) > max(2 * by_its_total, _NEGLIGIBLE)

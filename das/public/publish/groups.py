@@ -13,21 +13,23 @@ from das.files.report_csv import beside
 from das.model.arrays import Bools, as_arrow
 from das.model.groups.grouping import Grouping, Table
 from das.model.intervals import Z_90
+from das.model.product import Product
 from das.public.publish.questions import cell_labels
 from das.public.publish.written import table_writer
 from das.store.group_areas import read_areas
 from das.store.group_tables import level_files, read_counts
 from das.store.release import Release
 
-_BUREAU_TOTALS = ("T01001", "T03001", "T04001")  # its names for the table of totals
+_BUREAU_TOTALS = {"persons": ("T01001",), "units": ("T03001", "T04001")}  # its names for the table of totals
 _MOST_NAMED = 5  # groups, in a message
 LIST_OF_GROUPS = "groups"  # the name of its file
 
 
-def tables_named(grouping: Grouping, name: str) -> list[Table]:
+def tables_named(product: Product, name: str) -> list[Table]:
     """Find the tables that a name or a pattern such as `T02*` means, in any case, or refuse."""
+    grouping = product.grouping
     found = [table for table in grouping.tables if _fits(table.name, name)]
-    if not found and name.upper() in _BUREAU_TOTALS:
+    if not found and name.upper() in _BUREAU_TOTALS.get(product.table, ()):
         return [grouping.tables[0]]
     if not found:
         raise BadInput(f"This release has no table {name!r}. {suggest(name, [each.name for each in grouping.tables])}")
@@ -49,14 +51,26 @@ def level_named(grouping: Grouping, name: str) -> int:
 def groups_named(grouping: Grouping, words: Sequence[str]) -> Bools:
     """Flag the groups that some codes, names or patterns such as `Navajo*` mean. With no word, flag them all."""
     names, flags = [group.name for group in grouping.groups], np.full(len(grouping), not words)
-    if any(_fits(name, ", ".join(words)) for name in names):  # one name, which the command line cut at its commas
-        words = [", ".join(words)]
     for word in words:
-        own = [word == group.id or _fits(group.name, word) for group in grouping.groups]
+        own = _meant_by(grouping, word)
         if not any(own):
             raise BadInput(f"No group has the code or the name {word!r}. {_near(word.strip('* '), names)}")
         flags |= own
     return flags
+
+
+def rejoined(grouping: Grouping, words: Sequence[str]) -> Sequence[str]:
+    """Put together again one name or pattern that the command line cut at its commas. A real list stays as it is."""
+    joined = ", ".join(words)
+    is_a_name = any(group.name.lower() == joined.lower() for group in grouping.groups)
+    is_a_list = all(any(_meant_by(grouping, word)) for word in words)
+    if is_a_name or (not is_a_list and any(_meant_by(grouping, joined))):
+        return [joined]
+    return words
+
+
+def _meant_by(grouping: Grouping, word: str) -> list[bool]:
+    return [word == group.id or _fits(group.name, word) for group in grouping.groups]
 
 
 def _near(word: str, names: list[str]) -> str:
