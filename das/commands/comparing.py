@@ -8,7 +8,7 @@ from das.commands import defaults
 from das.commands.arguments import LedgerChoice, check_some, engine_or_default, one_of, record_read
 from das.commands.plans import DEFAULT_PLAN, PlanChoice, plan_of
 from das.confidential.studies import block_by_block
-from das.confidential.studies.groups import CELLS, SIZES, evaluate_groups, group_findings
+from das.confidential.studies.groups import evaluate_groups, group_findings
 from das.confidential.studies.output import study_output
 from das.confidential.studies.report_areas import StudyAreas
 from das.confidential.studies.running import BASELINES, evaluate_product, write_baseline
@@ -95,7 +95,7 @@ def _evaluate_groups(
         metrics = {"format_version": FORMAT_VERSION, "confidential": not is_public, "releases": found}
         findings = {name: group_findings(name, own) for name, own in found.items()}
         folder.write("metrics.json", json_bytes(metrics))
-        folder.write("report.html", render("groups.html", **metrics, findings=findings, order=[*SIZES, CELLS]))
+        folder.write("report.html", render("groups.html", **metrics, findings=findings))
     sentences = [sentence for own in findings.values() for sentence in own]
     return Evaluated(folder.uri, metrics, findings=sentences if is_public else [])
 

@@ -44,6 +44,11 @@ def positions(keys: Any, among: Any) -> Ints:
     return pc.index_in(as_arrow(keys), as_arrow(among)).fill_null(-1).to_numpy().astype(np.int64)
 
 
+def coded_positions(keys: pa.DictionaryArray, among: Any) -> Ints:
+    """Give `positions` for keys that were read as a dictionary, looking each distinct one up only once."""
+    return positions(keys.dictionary, among)[keys.indices.to_numpy()]
+
+
 def sorted_positions(keys: Ints, among: Ints) -> Ints:
     """Find where each whole number stands in `among`, which is in order and has none below zero, or -1."""
     places = np.searchsorted(among, keys)

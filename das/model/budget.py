@@ -19,7 +19,10 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import NamedTuple
 
+import numpy as np
+
 from das.errors import BadInput
+from das.model.arrays import Floats, Ints
 from das.model.intervals import COVERAGE
 
 GAUSSIAN = "discrete_gaussian"
@@ -76,6 +79,16 @@ def variance(noise: Noise) -> float:
         return scale
     weights = {k: math.exp(-k * k / (2 * scale)) for k in range(1, 40)}
     return 2 * sum(k * k * w for k, w in weights.items()) / (1 + 2 * sum(weights.values()))
+
+
+def gaussian_chances(scale: float, *, furthest: int) -> tuple[Ints, Floats]:
+    """Give the discrete Gaussian's values up to `furthest` from zero, and their chances. No private draw uses these.
+
+    The chances sum to 1 without the tails, so each is a little too large.
+    """
+    values = np.arange(-furthest, furthest + 1)
+    weights = np.exp(-(values**2) / (2 * scale))
+    return values, weights / weights.sum()
 
 
 def margin_of_error(noise: Noise, coverage: float = COVERAGE) -> int:

@@ -27,7 +27,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from das.model.budget import GAUSSIAN, Budget
+from das.model.budget import GAUSSIAN, Budget, gaussian_chances
 from das.model.neighbours import fixed_level
 from das.model.plan import Plan
 from das.model.worst_case import Path, SpineShape, possible_paths
@@ -189,9 +189,7 @@ def _shift_loss(scale: float, step: float) -> "DensePLDPmf":
     from dp_accounting.pld.pld_pmf import DensePLDPmf
 
     furthest = math.floor(_DEVIATIONS * math.sqrt(scale))
-    noise = np.arange(-furthest, furthest + 1)
-    chances = np.exp(-(noise**2) / (2 * scale))
-    chances /= chances.sum()  # which overstates each, as the sum lacks the tails
+    noise, chances = gaussian_chances(scale, furthest=furthest)  # which overstates each, as a bound needs
     # At every sigma the noise is sub-Gaussian (Canonne, Kamath and Steinke 2020), which bounds both tails.
     beyond = 2 * math.exp(-((furthest + 1) ** 2) / (2 * scale))
 

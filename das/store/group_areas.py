@@ -96,9 +96,16 @@ def write_areas(plan: Plan, folder: Folder, pieces: list[pa.Table]) -> Digests:
 
 def read_areas(public: PublicFiles) -> list[Areas]:
     """Read the areas of each level."""
-    grouping = public.product.grouping
+    return _areas_of(public.product, _read_rows(public))
+
+
+def _read_rows(public: PublicFiles) -> list[pa.Table]:
+    return _by_level(public.product, parquet_table(public.read(AREAS)))
+
+
+def _areas_of(product: Product, rows_by_level: list[pa.Table]) -> list[Areas]:
     found: list[Areas] = []
-    for level, rows in zip(grouping.levels, _by_level(public.product, parquet_table(public.read(AREAS)))):
+    for level, rows in zip(product.grouping.levels, rows_by_level):
         starts = run_starts(as_texts(rows["area"]))
         blocks = np.add.reduceat(rows["blocks"].to_numpy(), starts) if len(starts) else starts
         parents = np.zeros(len(starts), np.int64)
@@ -111,9 +118,10 @@ def read_areas(public: PublicFiles) -> list[Areas]:
 
 def area_shards(public: PublicFiles) -> list[list[AreaShard]]:
     """List the shards of each level."""
-    levels, by_level = public.product.grouping.levels, read_areas(public)
+    levels, rows_by_level = public.product.grouping.levels, _read_rows(public)
+    by_level = _areas_of(public.product, rows_by_level)
     found = []
-    for number, (areas, rows) in enumerate(zip(by_level, _by_level(public.product, parquet_table(public.read(AREAS))))):
+    for number, (areas, rows) in enumerate(zip(by_level, rows_by_level)):
         above = by_level[levels[number].parent or 0]
         shard_of_row, packs = rows["shard"].to_numpy(), rows["pack"].to_numpy()
         shards = []

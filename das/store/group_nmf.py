@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from das.files.checked import CheckedFiles
 from das.files.parquet import parquet_table, part
-from das.model.arrays import Bools, Ints, Texts, positions, whole_rows
+from das.model.arrays import Bools, Ints, Texts, coded_positions, positions, whole_rows
 from das.model.budget import Noise
 from das.model.groups.choices import NOT_LISTED, Context, Listing, context_of
 from das.model.groups.grouping import FIRST_TOTAL
@@ -114,7 +114,7 @@ def read_context(public: PublicFiles, measured: CheckedFiles, shard: AreaShard) 
         rows = parquet_table(public.read(given_totals_file(product, shard.level)), read_dictionary=["area"])
         given = np.full((len(shard.codes), len(product.grouping)), NOT_LISTED)
         for batch in rows.to_batches():
-            areas = positions(batch["area"].dictionary, shard.codes)[batch["area"].indices.to_numpy()]
+            areas = coded_positions(batch["area"], shard.codes)
             is_ours = areas >= 0
             given[areas[is_ours], batch["group"].to_numpy()[is_ours]] = batch["count"].to_numpy()[is_ours]
     return context_of(product, shard.level, shard.parents, above, given)

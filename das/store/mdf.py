@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from das.files.digests import Data
 from das.files.parquet import parquet_batches, parquet_bytes
-from das.model.arrays import Histograms, Texts, as_arrow, entry_rows, histograms, positions
+from das.model.arrays import Histograms, Texts, as_arrow, coded_positions, entry_rows, histograms
 from das.model.schema import Schema
 
 _ROWS_AT_A_TIME = 250_000  # so that reading a few geounits of a large file takes little memory
@@ -29,7 +29,7 @@ def read_mdf(schema: Schema, files: Iterable[Data], geocodes: Texts, others: boo
     rows, cells, counts = [empty], [empty], [empty]
     for data in files:
         for batch in parquet_batches(data, _ROWS_AT_A_TIME, read_dictionary=["geocode"]):
-            row = positions(batch["geocode"].dictionary, geocodes)[batch["geocode"].indices.to_numpy()]
+            row = coded_positions(batch["geocode"], geocodes)
             levels = [batch[attribute.name].to_numpy() for attribute in schema.attributes]
             cell = np.ravel_multi_index(levels, schema.shape)
             is_wanted = row >= 0

@@ -12,7 +12,7 @@ from das.engine.tasks import Engine
 from das.files.digests import Digests
 from das.files.folder import Folder
 from das.files.parquet import parquet_bytes, parquet_table, part
-from das.model.arrays import Histograms, distinct_rows, entry_rows, histograms, merge_rows, positions
+from das.model.arrays import Histograms, coded_positions, distinct_rows, entry_rows, histograms, merge_rows
 from das.model.product import Product
 from das.store.group_areas import AreaShard, area_of_blocks, check_same_group_areas, read_areas
 from das.store.group_nmf import given_totals_file
@@ -56,7 +56,7 @@ def read_group_counts(counts: TrueCounts, shard: AreaShard) -> Histograms:
     for pack in shard.packs:
         rows = parquet_table(counts.read_secret(_counts_file(shard.level, pack)), read_dictionary=["area"])
         for batch in rows.to_batches():
-            area = positions(batch["area"].dictionary, shard.codes)[batch["area"].indices.to_numpy()]
+            area = coded_positions(batch["area"], shard.codes)
             is_ours = area >= 0
             group, cell = np.divmod(batch["column"].to_numpy()[is_ours], cells)
             found += histograms(

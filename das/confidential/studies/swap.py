@@ -21,7 +21,7 @@ from das.errors import BadInput
 from das.files.folder import Folder
 from das.files.parquet import parquet_table
 from das.files.tables import Table
-from das.model.arrays import Ints, as_arrow, as_texts, distinct_rows, histograms, positions, run_starts
+from das.model.arrays import Ints, as_arrow, as_texts, coded_positions, distinct_rows, histograms, positions, run_starts
 from das.model.plan import Plan
 from das.model.product import Product
 from das.model.schema import Query
@@ -145,7 +145,7 @@ def _in_households(geoids: pa.Array, pieces: list[pa.Table]) -> _Persons:
         nobody = np.zeros(0, np.int64)
         return _Persons(block=nobody, cell=nobody, household=nobody)
     coded = [rows["GEOID"].combine_chunks() for rows in pieces]
-    block = np.concatenate([positions(each.dictionary, geoids)[each.indices.to_numpy()] for each in coded])
+    block = np.concatenate([coded_positions(each, geoids) for each in coded])
     rows = pa.concat_tables(rows.drop_columns("GEOID") for rows in pieces)
     cell = rows["cell"].to_numpy()
     link = pc.rank(rows["link"], tiebreaker="dense").to_numpy()

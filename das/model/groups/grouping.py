@@ -77,9 +77,7 @@ class Grouping:
     groups: tuple[Group, ...]
     levels: tuple[Level, ...]
     tables: tuple[Table, ...]  # the total first
-    deviations: (
-        Fraction  # how far above zero, in those of its noise, a total must be to be shown below the upper levels
-    )
+    deviations: Fraction  # of its noise, that a total must reach to be shown below the upper levels
 
     def __len__(self) -> int:
         return len(self.groups)
@@ -93,6 +91,11 @@ class Grouping:
     def area_columns(self) -> list[str]:
         """The geography's columns that some level is made from."""
         return list(dict.fromkeys(level.column for level in self.levels if level.column))
+
+    @property
+    def lowest_upper(self) -> Level:
+        """The lowest level that shows every group."""
+        return [level for level in self.levels if level.is_upper][-1]
 
     @property
     def tables_at_once(self) -> int:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from das.model.arrays import Floats, Ints
-from das.model.budget import Noise, variance
+from das.model.budget import Noise, gaussian_chances, variance
 from das.model.figures import digits_up
 from das.model.groups.grouping import FIRST_TOTAL, TOTAL, Grouping
 from das.model.groups.shares import Allowance, allowances_of, weights_of
@@ -62,10 +62,7 @@ def chance_of_showing(allowance: Allowance) -> float:
 
 
 def _distribution(noise: Noise) -> tuple[Ints, Floats]:
-    reach = math.ceil(_TAIL * math.sqrt(noise.scale)) + 1
-    values = np.arange(-reach, reach + 1)
-    weights = np.exp(-(values**2) / (2 * float(noise.scale)))
-    return values, weights / weights.sum()
+    return gaussian_chances(float(noise.scale), furthest=math.ceil(_TAIL * math.sqrt(noise.scale)) + 1)
 
 
 def chances_of_showing(product: Product, number: int) -> Floats:
@@ -97,7 +94,7 @@ def measuring_text(grouping: Grouping) -> str:
 def suppression_text(product: Product) -> str:
     """State the rule of suppression, and say if the thresholds of the tables undo it."""
     grouping = product.grouping
-    upper = [level.name for level in grouping.levels if level.is_upper][-1]
+    upper = grouping.lowest_upper.name
     text = f"Every group is shown down to the {upper}, where an empty one may get a small count from its noise."
     if all(level.is_upper for level in grouping.levels):
         return text

@@ -72,7 +72,7 @@ def empty_groups_text(plan: Plan, document: dict[str, Any]) -> str:
     listed = ", ".join(f"{level} {up(expected, decimals=1)}" for level, expected in by_level.items())
     besides = ", besides any that the given release shows" if plan.given else ""
     total = up(sum(by_level.values()), decimals=1)
-    upper = [level.name for level in plan.product.grouping.levels if level.is_upper][-1]
+    upper = plan.product.grouping.lowest_upper.name
     return f"at most {total} empty groups are expected to be shown in areas below the {upper} ({listed}){besides}"
 
 

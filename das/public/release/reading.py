@@ -10,7 +10,7 @@ from das.engine.walk import climb
 from das.errors import DasError
 from das.files.parquet import parquet_lists, parquet_table
 from das.model.agreement import agreement_of
-from das.model.arrays import Bools, Ints, Texts, positions
+from das.model.arrays import Bools, Ints, coded_positions
 from das.model.bounds import GivenCounts, Held, parent_bounds
 from das.model.budget import Noise
 from das.model.product import Product
@@ -64,11 +64,7 @@ def _nmf_files(release: Release, level: int, shards: Ints | list[int]) -> list[s
 def places_of(rows: pa.RecordBatch, geounits: Geounits, product: Product) -> tuple[Ints, Ints]:
     """Find the geounit and the query of each row of the NMF, or -1. Those columns were read as dictionaries."""
     queries = [query.name for query in product.queries]
-    return _coded_positions(rows["geocode"], geounits.geocodes), _coded_positions(rows["query"], queries)
-
-
-def _coded_positions(column: pa.DictionaryArray, among: Texts | list[str]) -> Ints:
-    return positions(column.dictionary, among)[column.indices.to_numpy()]
+    return coded_positions(rows["geocode"], geounits.geocodes), coded_positions(rows["query"], queries)
 
 
 def read_noises(release: Release, geounits: Geounits, shards: Ints) -> tuple[list[Noise], Ints]:

@@ -17,7 +17,7 @@ from das.errors import BadInput
 from das.files.folder import Folder
 from das.files.parquet import NOT_PRIVATE_MARK, parquet_table, parquet_writer, part
 from das.model.arrays import Ints, Texts, as_arrow, as_texts, positions, sum_by
-from das.model.budget import GAUSSIAN
+from das.model.budget import GAUSSIAN, gaussian_chances
 from das.model.product import Product
 from das.model.schema import Query
 from das.model.tree import Geounits, Shard, Tree
@@ -179,10 +179,8 @@ def _every_answer(product: Product, measured: pa.Table, queries: Ints) -> pa.Chu
 
 def _simulated_noise(rng: np.random.Generator, scale: float, count: int) -> Ints:
     """Draw from the discrete Gaussian in floating point. This hides nothing, so it need not be exact."""
-    furthest = 1 + int(9 * scale**0.5)
-    values = np.arange(-furthest, furthest + 1)
-    weights = np.exp(-(values**2) / (2 * scale))
-    return rng.choice(values, count, p=weights / weights.sum())
+    values, chances = gaussian_chances(scale, furthest=1 + int(9 * scale**0.5))
+    return rng.choice(values, count, p=chances)
 
 
 def _constraint_rows(constraint: _Constraint, codes: Texts) -> pa.Table:
